@@ -1,0 +1,23 @@
+CONDA := $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))))
+# The official stack's mmcv comes from conda-forge; without conda, onedl's is compiled.
+STACK ?= $(if $(CONDA)$(wildcard .envs/official/.ready),official,onedl)
+ENV := .envs/$(STACK)
+RUN := PYTHONNOUSERSITE=1 $(ENV)/bin/python -m
+
+.PHONY: demo test lint env
+
+demo: env
+	$(RUN) reot_mm demo $(ARGS)
+
+test: env
+	$(RUN) pytest --numprocesses 2 $(ARGS)
+
+lint: env
+	$(RUN) ruff check .
+	$(RUN) ruff format --check .
+	$(RUN) mypy
+
+env: $(ENV)/.ready
+
+$(ENV)/.ready: pyproject.toml scripts/make_env.sh
+	@CONDA='$(CONDA)' bash scripts/make_env.sh '$(STACK)'
