@@ -1,0 +1,1 @@
+"""`reot demo`: a long-tailed instance segmentation task that needs no download."""

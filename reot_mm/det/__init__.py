@@ -1,0 +1,1 @@
+"""Detection and instance segmentation, on MMDetection. Importing this folder imports none."""

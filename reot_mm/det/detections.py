@@ -1,0 +1,74 @@
+"""One image's predictions, held compactly until evaluation: LVIS val has six million."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from pycocotools import mask as rle
+
+
+@dataclass(frozen=True)
+class Detections:
+    image_id: int
+    boxes: np.ndarray  # [N, 4] as x1, y1, x2, y2
+    scores: np.ndarray
+    labels: np.ndarray
+    mask_size: tuple[int, ...] = ()
+    masks: list[str] | None = None  # the `counts` of run-length encodings
+    mask_scores: np.ndarray | None = None
+
+    @classmethod
+    def from_sample(cls, sample: dict[str, Any]) -> "Detections":
+        predicted = sample["pred_instances"]
+        size, masks = (), None
+        if "masks" in predicted:
+            encoded = _encoded(predicted["masks"])
+            size = tuple(encoded[0]["size"]) if encoded else ()
+            counts = (mask["counts"] for mask in encoded)
+            masks = [text.decode() if isinstance(text, bytes) else text for text in counts]
+        return cls(
+            image_id=sample["img_id"],
+            boxes=_floats(predicted["bboxes"]),
+            scores=_floats(predicted["scores"]),
+            labels=predicted["labels"].cpu().numpy(),
+            mask_size=size,
+            masks=masks,
+            mask_scores=_floats(predicted["mask_scores"]) if "mask_scores" in predicted else None,
+        )
+
+    def scores_of(self, kind: str) -> np.ndarray:
+        return self.mask_scores if kind == "segm" and self.mask_scores is not None else self.scores
+
+    def records(
+        self, kind: str, category_ids: Sequence[int], rows: np.ndarray | None = None
+    ) -> Iterator[dict[str, Any]]:
+        """The given rows, or all, in the results format of COCO and LVIS."""
+        scores = self.scores_of(kind)
+        for row in range(len(scores)) if rows is None else rows.tolist():
+            left, top, right, bottom = self.boxes[row].tolist()
+            record = {
+                "image_id": self.image_id,
+                "bbox": [left, top, right - left, bottom - top],
+                "score": float(scores[row]),
+                "category_id": category_ids[self.labels[row]],
+            }
+            if kind == "segm" and self.masks is not None:
+                record["segmentation"] = {"size": list(self.mask_size), "counts": self.masks[row]}
+            yield record
+
+
+def _floats(values: torch.Tensor) -> np.ndarray:
+    # numpy has no bfloat16
+    return values.detach().to("cpu", torch.promote_types(values.dtype, torch.float32)).numpy()
+
+
+def _encoded(masks: torch.Tensor | Sequence[dict]) -> Sequence[dict]:
+    if not isinstance(masks, torch.Tensor):
+        return masks
+    if len(masks) == 0:
+        return []
+    # The encoder reads column by column. Transposing on the device spares a slow copy a mask.
+    columns = masks.detach().transpose(1, 2).to(torch.uint8).contiguous().cpu().numpy()
+    return rle.encode(columns.T)

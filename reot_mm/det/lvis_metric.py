@@ -1,0 +1,183 @@
+"""A drop-in for mmdet's ``LVISMetric``."""
+
+import json
+import logging
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from mmdet.evaluation import eval_recalls
+from mmengine.dist import is_main_process
+from mmengine.evaluator import BaseMetric
+from mmengine.logging import print_log
+
+from reot_mm.engine.checks import check_choice, check_range
+from reot_mm.environment import require
+
+from .detections import Detections
+from .lvis_file import LVISFile
+from .lvis_scoring import AP_ITEMS, AR_ITEMS, score_with_hotcoco, score_with_lvis
+
+BACKENDS = {"hotcoco": score_with_hotcoco, "lvis": score_with_lvis}
+
+
+class FastLVISMetric(BaseMetric):
+    """LVIS box and mask AP, with the arguments and result keys of ``LVISMetric``, unrounded.
+
+    Args:
+        ann_file: The LVIS-format file that the dataset reads.
+        metric: Any of ``'bbox'``, ``'segm'``, ``'proposal'`` and ``'proposal_fast'``.
+        classwise: Also give each class's AP as ``NAME_precision``, for the last of the metrics.
+        proposal_nums: The limits for ``'proposal_fast'``. AP always counts 300 an image.
+        iou_thrs: The IoU thresholds to average over; 0.5 to 0.95 if not given.
+        metric_items: The figures to return, such as ``['AP', 'APr', 'AR@300']``.
+        format_only: Export the results and score nothing.
+        outfile_prefix: Export to ``PREFIX.bbox.json`` and ``PREFIX.segm.json``.
+        backend: ``'hotcoco'``, or ``'lvis'`` for the official API.
+    """
+
+    default_prefix = "lvis"
+
+    def __init__(
+        self,
+        ann_file: str | None = None,
+        metric: str | Sequence[str] = "bbox",
+        classwise: bool = False,
+        proposal_nums: Sequence[int] = (100, 300, 1000),
+        iou_thrs: float | Sequence[float] | None = None,
+        metric_items: Sequence[str] | None = None,
+        format_only: bool = False,
+        outfile_prefix: str | None = None,
+        collect_device: str = "cpu",
+        prefix: str | None = None,
+        file_client_args: dict | None = None,
+        backend_args: dict | None = None,
+        backend: str = "hotcoco",
+    ) -> None:
+        super().__init__(collect_device=collect_device, prefix=prefix)
+        if ann_file is None:
+            raise ValueError("FastLVISMetric needs ann_file: only it lists the verified classes.")
+        if format_only and outfile_prefix is None:
+            raise ValueError("format_only=True needs outfile_prefix, the place of the results.")
+        if file_client_args is not None:
+            raise ValueError("MMDetection has dropped file_client_args. Use backend_args.")
+        self.metrics = [metric] if isinstance(metric, str) else list(metric)
+        for name in self.metrics:
+            check_choice("metric", name, ("bbox", "segm", "proposal", "proposal_fast"))
+        for item in metric_items or ():
+            check_choice("each of metric_items", item, AP_ITEMS + AR_ITEMS)
+        self.iou_thrs = np.linspace(0.5, 0.95, 10) if iou_thrs is None else np.atleast_1d(iou_thrs)
+        for threshold in self.iou_thrs.tolist():
+            check_range("each of iou_thrs", threshold, 0, 1)
+        self.backend = check_choice("backend", backend, BACKENDS)
+        if backend == "lvis":
+            require("lvis", purpose="backend='lvis'")
+        self.classwise = classwise
+        self.proposal_nums = list(proposal_nums)
+        self.metric_items = metric_items
+        self.format_only = format_only
+        self.outfile_prefix = outfile_prefix
+
+        # Read now, so that a faulty file stops the run before training; only one rank scores.
+        if is_main_process():
+            self.truth = LVISFile(ann_file, backend_args)
+            if not format_only:
+                self.truth.check_scorable(masks="segm" in self.metrics)
+                self._check_names()
+
+    def process(self, data_batch: Any, data_samples: Sequence[dict]) -> None:
+        for sample in data_samples:
+            if "segm" in self.metrics and "masks" not in sample["pred_instances"]:
+                raise ValueError("metric='segm' needs a model that predicts masks. Use 'bbox'.")
+            self.results.append(Detections.from_sample(sample))
+
+    def compute_metrics(self, results: list[Detections]) -> dict[str, float]:
+        self._check_results(results)
+        if self.outfile_prefix is not None:
+            self._export(results)
+        figures: dict[str, float] = {}
+        for metric in [] if self.format_only else self.metrics:
+            if metric == "proposal_fast":
+                figures |= self._proposal_recall(results)
+                continue
+            kind = "segm" if metric == "segm" else "bbox"
+            curves = BACKENDS[self.backend](self.truth, results, kind, self.iou_thrs)
+            summary = curves.summary()
+            if metric == "proposal":
+                figures |= {item: summary[item] for item in self.metric_items or AR_ITEMS}
+                continue
+            if self.classwise:
+                figures |= {f"{name}_precision": ap for name, ap in curves.class_ap().items()}
+            figures |= {f"{metric}_{item}": summary[item] for item in self.metric_items or AP_ITEMS}
+        return figures
+
+    def _check_names(self) -> None:
+        names = Counter(category["name"] for category in self.truth.categories)
+        repeated = [name for name, times in names.items() if times > 1]
+        if self.classwise and repeated:
+            raise ValueError(
+                f"{self.truth.path}: two categories are named {repeated[0]!r}, so classwise "
+                "would lose one's AP. Rename one."
+            )
+
+    def _check_results(self, results: list[Detections]) -> None:
+        path, seen = self.truth.path, set()
+        for each in results:
+            image = self.truth.images.get(each.image_id)
+            fault = None
+            if image is None:
+                fault = f"is not in {path}. Give the dataset and the metric the same ann_file"
+            elif each.image_id in seen:
+                fault = "was predicted twice. Take any repeating wrapper off the dataset"
+            elif ((each.labels < 0) | (each.labels >= len(self.truth.categories))).any():
+                fault = (
+                    f"has labels outside the {len(self.truth.categories)} categories of {path}. "
+                    "Set the head's num_classes to that number"
+                )
+            elif np.isnan(each.scores).any() or np.isnan(each.scores_of("segm")).any():
+                fault = "has NaN scores. Training has diverged: lower the learning rate"
+            elif each.masks and each.mask_size != (image.get("height"), image.get("width")):
+                fault = (
+                    f"has masks of height and width {each.mask_size}, unlike its entry in {path}. "
+                    "Mend the entry; a photo's EXIF rotation is a common cause"
+                )
+            if fault:
+                raise ValueError(f"Image {each.image_id!r} {fault}.")
+            seen.add(each.image_id)
+        if len(seen) < len(self.truth.images):
+            print_log(
+                f"Only {len(seen)} of the {len(self.truth.images)} images in {path} were "
+                "predicted. The objects of the others count as missed.",
+                "current",
+                logging.WARNING,
+            )
+
+    def _export(self, results: list[Detections]) -> None:
+        has_masks = any(each.masks is not None for each in results)
+        for kind in ["bbox", "segm"] if has_masks else ["bbox"]:
+            path = Path(f"{self.outfile_prefix}.{kind}.json")
+            path.parent.mkdir(parents=True, exist_ok=True)
+            # An image at a time: all records at once would take gigabytes.
+            images = (list(each.records(kind, self.truth.category_ids)) for each in results)
+            with path.open("w") as file:
+                file.write("[")
+                for index, records in enumerate(filter(None, images)):
+                    file.write(("," if index else "") + json.dumps(records)[1:-1])
+                file.write("]")
+            print_log(f"Wrote {path}", "current")
+
+    def _proposal_recall(self, results: list[Detections]) -> dict[str, float]:
+        objects = self.truth.annotations_by_image()
+        predicted = {each.image_id: each.boxes for each in results}
+        expected, found = [], []
+        for image_id in self.truth.images:
+            boxes = np.array([each["bbox"] for each in objects[image_id]]).reshape(-1, 4)
+            expected.append(np.hstack([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]]))
+            found.append(predicted.get(image_id, np.zeros((0, 4))))
+        recalls = eval_recalls(expected, found, self.proposal_nums, self.iou_thrs, logger="silent")
+        return {
+            f"AR@{limit}": float(recall)
+            for limit, recall in zip(self.proposal_nums, recalls.mean(axis=1), strict=True)
+        }

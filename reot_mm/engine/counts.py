@@ -1,0 +1,134 @@
+"""How many training samples each class has, and how many of them training draws."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from numbers import Integral
+from typing import Any
+
+from torch.utils.data import DataLoader
+
+# Samplers that draw every sample equally often, by (top-level package, class name).
+EVEN_SAMPLERS = {
+    ("torch", "SequentialSampler"),
+    ("torch", "RandomSampler"),
+    ("torch", "DistributedSampler"),
+    ("torch", "BatchSampler"),
+    ("mmengine", "DefaultSampler"),
+    ("mmengine", "InfiniteSampler"),
+    ("mmdet", "AspectRatioBatchSampler"),
+    ("mmpretrain", "RepeatAugSampler"),
+    ("mmpretrain", "SequentialSampler"),
+}
+
+
+def source_datasets(dataset: Any) -> Iterator[Any]:
+    """The datasets inside any wrappers."""
+    if hasattr(dataset, "datasets"):
+        for part in dataset.datasets:
+            yield from source_datasets(part)
+    elif inner := next((key for key in ("dataset", "_dataset") if key in vars(dataset)), None):
+        yield from source_datasets(getattr(dataset, inner))
+    else:
+        yield dataset
+
+
+def declared_class_count(dataset: Any) -> int | None:
+    """The number of classes that a dataset can label, or None where it does not say."""
+    sizes = []
+    for source in source_datasets(dataset):
+        metainfo = getattr(source, "metainfo", {})
+        # LVIS datasets report LVIS's own names whatever the file holds, so ids come first.
+        classes = (
+            metainfo.get("thing_classes")
+            or getattr(source, "cat_ids", None)
+            or metainfo.get("classes")
+        )
+        if classes:
+            sizes.append(len(classes))
+    return max(sizes, default=None)
+
+
+def sample_labels(dataset: Any) -> Iterator[list[int]]:
+    """For each sample, the labels that it trains on: its class, or those of its objects."""
+    if not hasattr(dataset, "get_data_info"):
+        raise TypeError(
+            f"Cannot count the classes of {type(dataset).__name__}, which has no get_data_info. "
+            "Subclass mmengine's BaseDataset, or give the loss class_counts."
+        )
+    for index in range(len(dataset)):
+        info = dataset.get_data_info(index)
+        if "instances" in info:
+            yield [box["bbox_label"] for box in info["instances"] if not box.get("ignore_flag")]
+            continue
+        label: Any = info.get("gt_label")
+        if getattr(label, "shape", None) == ():  # a numpy or torch scalar
+            label = label.item()
+        if not isinstance(label, Integral):
+            raise ValueError(
+                f"Cannot count classes: sample {index} ({info.get('img_path', 'no path')}) needs "
+                f"`instances` or one integer gt_label, but has gt_label={label!r}. Label it, or "
+                "give the loss class_counts."
+            )
+        yield [int(label)]
+
+
+def count_labels(dataset: Any) -> Counter[int]:
+    """Samples of each label in one pass over a dataset, with the repeats of its wrappers."""
+    return Counter(label for labels in sample_labels(dataset) for label in labels)
+
+
+def counts_as_list(labels: Counter[int], num_classes: int, ignore_index: int = -100) -> list[int]:
+    outside = sorted(label for label in labels.keys() - {ignore_index} if not 0 <= label < num_classes)
+    if outside:
+        raise ValueError(
+            f"The training set has label {outside[-1]}, but {num_classes} classes have the labels "
+            f"0 to {num_classes - 1}. Mend the labels, or set the head's num_classes."
+        )
+    counts = [0 if label == ignore_index else labels[label] for label in range(num_classes)]
+    if not any(counts):
+        raise ValueError(
+            "The training set has no labelled samples. Check its ann_file, and that the names in "
+            "its metainfo are those of the file."
+        )
+    return counts
+
+
+def drawn_counts(loader: DataLoader, counts: Sequence[float]) -> list[float]:
+    """The dataset's ``counts`` as the loader's samplers draw them.
+
+    A sampler that changes the class mix says how with ``drawn_class_counts(counts)``.
+    """
+    batch_sampler = loader.batch_sampler
+    # Beside a batch sampler of its own, a DataLoader's `sampler` is an unused default.
+    for sampler in (getattr(batch_sampler, "sampler", loader.sampler), batch_sampler):
+        if hasattr(sampler, "drawn_class_counts"):
+            counts = sampler.drawn_class_counts(counts)  # type: ignore[union-attr]
+        elif sampler is not None and not _draws_evenly(sampler):
+            raise ValueError(
+                f"{type(sampler).__name__} may change the class mix, and a prior that ignores "
+                "this corrects twice. Use DefaultSampler (ClassBalancedDataset can resample), "
+                "give the loss the class_counts that the sampler draws, or give the sampler a "
+                "method drawn_class_counts(counts) that returns them."
+            )
+    return list(counts)
+
+
+def _draws_evenly(sampler: object) -> bool:
+    kind = type(sampler)  # exactly: a subclass may draw in any way
+    return (kind.__module__.partition(".")[0], kind.__name__) in EVEN_SAMPLERS
+
+
+def check_category_order(train: Any, val: Any) -> None:
+    """Labels are positions in each file's category list, so two orders swap classes silently."""
+    orders = [
+        (list(source.cat_ids), getattr(source, "ann_file", "a dataset"))
+        for dataset in (train, val)
+        for source in source_datasets(dataset)
+        if getattr(source, "cat_ids", None)
+    ]
+    for ids, ann_file in orders[1:]:
+        if ids != orders[0][0] and set(ids) == set(orders[0][0]):
+            raise ValueError(
+                f"{ann_file} lists its categories in another order than {orders[0][1]}, so the "
+                "same label would mean two classes. Give both files the same `categories` list."
+            )

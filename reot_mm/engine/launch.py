@@ -1,0 +1,47 @@
+"""Builds a Runner as the toolkits' own tools do, for any task."""
+
+from mmengine.config import Config
+from mmengine.device import get_device
+from mmengine.registry import RUNNERS
+from mmengine.runner import Runner, find_latest_checkpoint
+
+from .distributed import prepare_ranks
+
+LOADERS = ("train_dataloader", "val_dataloader", "test_dataloader")
+
+
+def build_runner(cfg: Config) -> Runner:
+    for loader in filter(None, map(cfg.get, LOADERS)):
+        if cfg.get("default_scope") == "mmpretrain":  # its configs count on its train.py for these
+            loader.setdefault("collate_fn", {"type": "default_collate"})
+            loader.setdefault("pin_memory", get_device() != "cpu")
+            loader.setdefault("persistent_workers", True)
+        if not loader.get("num_workers"):
+            loader["persistent_workers"] = False  # torch refuses them without workers
+    prepare_ranks(cfg)
+    return RUNNERS.build(cfg) if "runner_type" in cfg else Runner.from_cfg(cfg)
+
+
+def enable_amp(cfg: Config) -> None:
+    if get_device() == "cpu":
+        raise ValueError("--amp needs a GPU, and torch sees none. Leave it out.")
+    cfg.optim_wrapper.type = "AmpOptimWrapper"
+    cfg.optim_wrapper.setdefault("loss_scale", "dynamic")
+
+
+def enable_auto_scale_lr(cfg: Config) -> None:
+    if "base_batch_size" not in cfg.get("auto_scale_lr", {}):
+        raise ValueError(
+            "--auto-scale-lr needs the batch size that the learning rate was chosen for. Add "
+            "auto_scale_lr = dict(base_batch_size=...) to the config."
+        )
+    cfg.auto_scale_lr.enable = True
+
+
+def resume_from(cfg: Config, checkpoint: str = "auto") -> None:
+    """Continue from a checkpoint; ``'auto'`` is the work folder's latest."""
+    found = find_latest_checkpoint(cfg.work_dir) if checkpoint == "auto" else checkpoint
+    # With nothing to resume, the run must still start from its `load_from` weights.
+    cfg.resume = found is not None
+    if found is not None:
+        cfg.load_from = found

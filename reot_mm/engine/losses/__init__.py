@@ -1,0 +1,6 @@
+"""Losses for the toolkits' heads."""
+
+from .base import CountedLoss
+from .reot import REOTLoss
+
+__all__ = ["CountedLoss", "REOTLoss"]

@@ -1,0 +1,99 @@
+"""What this Python environment can run, and how to mend what it cannot."""
+
+import importlib
+import platform
+import re
+from dataclasses import dataclass
+from importlib import metadata
+from pathlib import Path
+
+from .version import __version__
+
+# Each job with the modules that it imports, in the order in which to install them.
+JOBS = {
+    "detection, and reot demo": ("torch", "mmengine", "mmcv.ops", "mmdet.models", "hotcoco"),
+    "LVIS datasets": ("torch", "mmengine", "mmcv.ops", "mmdet.models", "lvis"),
+    "mmdet:: and mmpretrain:: base configs": ("mmengine", "config bases"),
+    "pretrained timm backbones": ("torch", "mmengine", "mmcv", "mmpretrain.models", "timm"),
+}
+OFFICIAL_FIXES = {
+    "torch": "pip install torch torchvision",
+    "mmengine": "pip install mmengine",
+    "mmcv": "pip install 'mmcv-lite>=2.0.0,<2.2.0'",
+    "mmcv.ops": "pip uninstall -y mmcv-lite mmcv && pip install openmim && mim install "
+    "mmcv==2.1.0 (or run `make env` in a clone, for an environment of its own)",
+    "mmdet": "pip install mmdet==3.3.0",
+    "mmpretrain": "pip install mmpretrain==1.2.0",
+    "hotcoco": "pip install 'hotcoco>=1.3'",
+    "config bases": "pip install 'setuptools<81'",
+}
+ONEDL_FIXES = OFFICIAL_FIXES | {
+    "mmengine": "pip install onedl-mmengine",
+    "mmcv": "pip install --no-build-isolation onedl-mmcv",
+    "mmcv.ops": "pip install --force-reinstall --no-deps --no-cache-dir --no-build-isolation "
+    "onedl-mmcv (compiles for about 15 minutes)",
+    "mmdet": "pip install onedl-mmdetection",
+    "mmpretrain": "pip install onedl-mmpretrain",
+}
+
+
+@dataclass(frozen=True)
+class Fault:
+    cause: str
+    fix: str
+
+
+def stack() -> str:
+    """``'onedl'`` where one of the forks is installed, else ``'official'``."""
+    names = (each.metadata["Name"] or "" for each in metadata.distributions())
+    return "onedl" if any(re.match("onedl[-_]mm", name) for name in names) else "official"
+
+
+def find_fault(module: str) -> Fault | None:
+    """Why ``module`` cannot be used, or None. Probes by import: distributions' names differ."""
+    try:
+        if module == "config bases":
+            from mmengine.utils import get_installed_path
+
+            get_installed_path("numpy")  # how mmengine finds a package; some need pkg_resources
+        else:
+            importlib.import_module(module)
+    # The toolkits refuse each other's versions by assert, and broken binaries raise anything.
+    except Exception as error:
+        return Fault(f"{module}: {type(error).__name__}: {error}", _fix(module, error))
+    return None
+
+
+def require(module: str, purpose: str) -> None:
+    if fault := find_fault(module):
+        raise ImportError(f"{purpose} needs {fault.cause}. Fix: {fault.fix}")
+
+
+def _fix(module: str, error: Exception) -> str:
+    fixes = ONEDL_FIXES if stack() == "onedl" else OFFICIAL_FIXES
+    if re.match("MMCV==.* incompatible", str(error)):
+        return fixes["mmcv.ops"]
+    missing = (error.name or "") if isinstance(error, ModuleNotFoundError) else ""
+    if module in fixes and (not missing or module.startswith(missing)):
+        return fixes[module]
+    special = {"mmcv._ext": "mmcv.ops", "pkg_resources": "config bases"}
+    package = special.get(missing) or (missing or module).partition(".")[0]
+    distribution = {"cv2": "opencv-python"}.get(package, package)
+    return fixes.get(package, f"pip install {distribution}")
+
+
+def describe_machine() -> dict[str, str | int]:
+    """The hardware and versions behind a figure."""
+    import mmengine
+    import torch
+
+    cpuinfo = Path("/proc/cpuinfo")
+    named = re.search(r"model name\s*: (.*)", cpuinfo.read_text() if cpuinfo.exists() else "")
+    processor = named[1] if named else platform.processor()
+    return {
+        "device": torch.cuda.get_device_name() if torch.cuda.is_available() else processor,
+        "threads": torch.get_num_threads(),
+        "torch": str(torch.__version__),
+        "mmengine": mmengine.__version__,
+        "reot_mm": __version__,
+    }

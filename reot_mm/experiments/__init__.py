@@ -1,0 +1,1 @@
+"""Trains several configs over several seeds, and tells which wins."""

@@ -1,0 +1,101 @@
+"""A comparison: arms by seeds, from planning the runs to their scores."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from mmengine.config import Config
+from rich.console import Console
+
+from reot_mm.engine.configs import find_config, load_config
+from reot_mm.engine.methods import with_method
+
+from .pool import finish_runs
+from .runs import FORMAT, Run, plan_run
+from .summary import CONFIDENCE, Row, Scores, summarise
+
+
+@dataclass(frozen=True)
+class Comparison:
+    runs: list[Run]
+    split: str
+
+    @cached_property
+    def scores(self) -> Scores:
+        scores: Scores = {run.arm: {} for run in self.runs}
+        for run in self.runs:
+            if result := run.result():
+                scores[run.arm][run.seed] = result["scores"].get(self.split, {})
+        return scores
+
+    @cached_property
+    def rows(self) -> list[Row]:
+        return summarise(self.scores)
+
+    @property
+    def failed(self) -> list[Run]:
+        return [run for run in self.runs if run.seed not in self.scores[run.arm]]
+
+    def to_dict(self) -> dict[str, Any]:
+        runs = []
+        for run in self.runs:
+            result = run.result() or {}
+            runs.append(
+                {"arm": run.arm, "seed": run.seed, "folder": f"runs/{run.folder.name}"}
+                | {key: result.get(key) for key in ("seconds", "resumed", "machine")}
+                | {"scores": self.scores[run.arm].get(run.seed)}
+            )
+        return {
+            "format": FORMAT,
+            "split": self.split,
+            "baseline": self.runs[0].arm,
+            "confidence": CONFIDENCE,
+            "summary": [asdict(row) for row in self.rows],
+            "runs": runs,
+        }
+
+
+def make_arms(
+    configs: Sequence[str | Path], losses: Sequence[str] = (), options: dict[str, Any] | None = None
+) -> dict[str, Config]:
+    """Every config, or every config with every loss, under a short name."""
+    paths = [find_config(name) for name in configs]
+    _refuse_repeats("config", [path.resolve() for path in paths])
+    _refuse_repeats("loss", losses)
+    stems_differ = len({path.stem for path in paths}) == len(paths)
+    arms = {}
+    for path in paths:
+        name, cfg = path.stem if stems_differ else str(path), load_config(path, options)
+        if not losses:
+            arms[name] = cfg
+        for loss in losses:
+            arms[loss if len(paths) == 1 else f"{name} + {loss}"] = with_method(cfg, loss)
+    return arms
+
+
+def compare(
+    arms: dict[str, Config],
+    seeds: Sequence[int],
+    work_dir: Path,
+    *,
+    split: str = "test",
+    jobs: int | None = None,
+    console: Console | None = None,
+) -> Comparison:
+    """Train what is not finished yet. The first arm is the baseline."""
+    _refuse_repeats("seed", seeds)
+    for arm, cfg in arms.items():
+        if split == "val" and cfg.get("val_cfg") is None:
+            raise ValueError(f"{arm} has no validation set. Use --split test.")
+    # Seed by seed, so that an interrupted comparison has whole pairs.
+    runs = [plan_run(arm, cfg, seed, work_dir) for seed in seeds for arm, cfg in arms.items()]
+    finish_runs(runs, jobs, console or Console(stderr=True))
+    return Comparison(runs, split)
+
+
+def _refuse_repeats(kind: str, values: Sequence[Any]) -> None:
+    for value in values:
+        if values.count(value) > 1:
+            raise ValueError(f"The {kind} {value} is given twice. Give each once.")

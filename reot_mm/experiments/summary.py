@@ -1,0 +1,66 @@
+"""Means over seeds, and each arm's paired difference from the baseline."""
+
+import math
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from scipy import stats
+
+CONFIDENCE = 0.95
+Scores = dict[str, dict[int, dict[str, float | None]]]  # arm, seed, metric
+
+
+@dataclass(frozen=True)
+class Row:
+    """One arm on one metric. None stands for a figure that its runs cannot give."""
+
+    arm: str
+    metric: str
+    runs: int
+    mean: float | None
+    sd: float | None
+    pairs: int = 0  # seeds that both this arm and the baseline finished
+    difference: float | None = None
+    low: float | None = None
+    high: float | None = None
+
+
+def summarise(scores: Scores) -> list[Row]:
+    """A row for each arm and metric. The first arm is the baseline."""
+    runs = (figures for seeds in scores.values() for figures in seeds.values())
+    metrics = list(dict.fromkeys(metric for figures in runs for metric in figures))
+    baseline = next(iter(scores))
+    rows = []
+    for arm in scores:
+        for metric in metrics:
+            own = _by_seed(scores[arm], metric)
+            base = {} if arm == baseline else _by_seed(scores[baseline], metric)
+            gains = [own[seed] - base[seed] for seed in own if seed in base]
+            mean, sd = _mean_and_sd(list(own.values()))
+            rows.append(Row(arm, metric, len(own), mean, sd, len(gains), *_interval(gains)))
+    return rows
+
+
+def _by_seed(seeds: dict[int, dict[str, float | None]], metric: str) -> dict[int, float]:
+    # LVIS and COCO write -1 for a group without ground truth.
+    undefined = (None, -1) if "AP" in metric or "AR" in metric else (None,)
+    return {
+        seed: value
+        for seed, figures in seeds.items()
+        if (value := figures.get(metric)) is not None and value not in undefined
+    }
+
+
+def _mean_and_sd(values: Sequence[float]) -> tuple[float | None, float | None]:
+    mean = statistics.fmean(values) if values else None
+    return mean, statistics.stdev(values) if len(values) > 1 else None
+
+
+def _interval(gains: Sequence[float]) -> tuple[float | None, float | None, float | None]:
+    """The mean gain and the ends of its Student's t interval."""
+    mean, sd = _mean_and_sd(gains)
+    if mean is None or sd is None:
+        return mean, None, None
+    reach = float(stats.t.ppf((1 + CONFIDENCE) / 2, len(gains) - 1)) * sd / math.sqrt(len(gains))
+    return mean, mean - reach, mean + reach

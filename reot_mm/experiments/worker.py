@@ -1,0 +1,89 @@
+"""Trains and scores the run in a folder: ``python -m reot_mm.experiments.worker FOLDER``."""
+
+import sys
+import time
+from numbers import Real
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+from mmengine.config import Config
+from mmengine.hooks import Hook
+from mmengine.runner import Runner
+
+from reot_mm.engine.launch import build_runner, resume_from
+from reot_mm.environment import describe_machine
+
+from .runs import FORMAT, write_json
+
+
+class _Observer(Hook):
+    """Tells the parent process how far training is, and keeps the scores of the final model."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.reported_at = 0.0
+        self.final_scores: dict[str, Any] | None = None
+
+    def after_train_iter(
+        self, runner: Runner, batch_idx: int, data_batch: Any = None, outputs: Any = None
+    ) -> None:
+        if time.monotonic() - self.reported_at < 0.5 and runner.iter + 1 < runner.max_iters:
+            return
+        self.reported_at = time.monotonic()
+        write_json(self.folder / "progress.json", (runner.iter + 1) / runner.max_iters)
+        # A diverged model still gets scores, and they would pass for a method's result.
+        if "loss" in (outputs or {}) and not outputs["loss"].isfinite():
+            raise FloatingPointError(
+                f"The loss is {outputs['loss']} at iteration {runner.iter}. Lower the learning rate."
+            )
+
+    def before_train_iter(self, runner: Runner, batch_idx: int, data_batch: Any = None) -> None:
+        self.final_scores = None
+
+    def after_val_epoch(self, runner: Runner, metrics: dict[str, Any] | None = None) -> None:
+        self.final_scores = dict(metrics or {})
+
+
+def train_and_score(folder: Path) -> dict[str, Any]:
+    """Scores are those of the last weights, never of an epoch picked by its score."""
+    started = time.monotonic()
+    cfg = Config.fromfile(str(folder / "config.py"))
+    cfg.work_dir = str(folder)
+    resume_from(cfg)
+    resumed = cfg.resume
+    same_data = all(
+        cfg.get(f"val_{part}") == cfg.get(f"test_{part}") for part in ("dataloader", "evaluator")
+    )
+    if cfg.get("val_cfg") is None and cfg.get("test_cfg") is None:
+        raise ValueError("The config neither validates nor tests, so there is nothing to compare.")
+    runner = build_runner(cfg)
+    observer = _Observer(folder)
+    runner.register_hook(observer, "LOWEST")
+    runner.train()
+
+    scores = {}
+    if runner.val_loop is not None:
+        scores["val"] = observer.final_scores or runner.val()
+    if runner.test_loop is None or (same_data and scores):
+        scores["test"] = scores["val"]
+    else:
+        scores["test"] = runner.test()
+    return {
+        "format": FORMAT,
+        "scores": {split: _numbers(figures) for split, figures in scores.items()},
+        "resumed": resumed,
+        "seconds": time.monotonic() - started,
+        "machine": describe_machine(),
+    }
+
+
+def _numbers(figures: dict[str, Any]) -> dict[str, float]:
+    return {key: float(value) for key, value in figures.items() if isinstance(value, Real)}
+
+
+if __name__ == "__main__":
+    run_folder = Path(sys.argv[1])
+    with FileLock(run_folder / "lock"):  # another comparison may be at the same run
+        if not (run_folder / "result.json").exists():
+            write_json(run_folder / "result.json", train_and_score(run_folder))
