@@ -4,6 +4,7 @@ import importlib
 import platform
 import re
 from dataclasses import dataclass
+from functools import cache
 from importlib import metadata
 from pathlib import Path
 
@@ -49,6 +50,7 @@ def stack() -> str:
     return "onedl" if any(re.match("onedl[-_]mm", name) for name in names) else "official"
 
 
+@cache  # a second import of a broken package can fail differently, or half succeed
 def find_fault(module: str) -> Fault | None:
     """Why ``module`` cannot be used, or None. Probes by import: distributions' names differ."""
     try:
@@ -62,6 +64,14 @@ def find_fault(module: str) -> Fault | None:
     except Exception as error:
         return Fault(f"{module}: {type(error).__name__}: {error}", _fix(module, error))
     return None
+
+
+def job_faults(job: str) -> list[Fault]:
+    """One fault for each fix: a missing package also breaks those that import it."""
+    by_fix: dict[str, Fault] = {}
+    for fault in filter(None, map(find_fault, JOBS[job])):
+        by_fix.setdefault(fault.fix, fault)
+    return list(by_fix.values())
 
 
 def require(module: str, purpose: str) -> None:

@@ -12,8 +12,10 @@ from reot_mm.engine.configs import SHIPPED, load_config
 def digits_config(folder: Path, categories: Sequence[dict[str, Any]]) -> Config:
     """A small Mask R-CNN with the stock cross-entropy."""
     root = folder.resolve()
-    metainfo = {"classes": [category["name"] for category in categories]}
-    dataset = {"data_root": str(root), "metainfo": metainfo}
+    # In a file, since mmengine takes seconds to format a config that holds a long list.
+    names = root / "classes.txt"
+    names.write_text("".join(f"{category['name']}\n" for category in categories))
+    dataset = {"data_root": str(root), "metainfo": {"classes": str(names)}}
     return load_config(
         SHIPPED / "_base_/mask-rcnn_tiny_digits.py",
         {

@@ -29,7 +29,7 @@ def write_digit_scenes(
     colours: int = 10,
     train_images: int = 800,
     val_images: int = 300,
-    zipf_exponent: float = 1.2,
+    zipf_exponent: float = 1.5,
     seed: int = 0,
 ) -> list[dict[str, Any]]:
     """Write train.json, val.json and their images. Returns the ``10 * colours`` categories."""

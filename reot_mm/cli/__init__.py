@@ -1,0 +1,62 @@
+"""The ``reot`` command. Each subcommand is a module with ``add_arguments`` and ``run``."""
+
+import argparse
+import importlib
+import signal
+import sys
+import traceback
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+
+from reot_mm.version import __version__
+
+COMMANDS = {
+    "demo": "train a small Mask R-CNN with and without RE-OT; needs no download",
+    "train": "train a model",
+    "test": "score a checkpoint",
+    "compare": "train several configs or losses over several seeds, and tell which wins",
+    "doctor": "report which jobs this environment can run, and how to mend the others",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    argv = sys.argv[1:] if argv is None else list(argv)
+    parser = argparse.ArgumentParser(prog="reot", description="RE-OT for OpenMMLab.")
+    parser.add_argument("--version", action="version", version=__version__)
+    subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    commands = {
+        name: subparsers.add_parser(name, help=text, description=text)
+        for name, text in COMMANDS.items()
+    }
+    # Only the chosen command is imported, so that `doctor` starts in a broken environment.
+    name = parser.parse_args(argv[:1]).command
+    warnings.filterwarnings("ignore", "pkg_resources is deprecated")  # mmengine's, at every start
+    try:
+        module = importlib.import_module(f"reot_mm.cli.{name}")
+    except ImportError as error:
+        print(f"reot {name} cannot start: {error}. `reot doctor` has the fix.", file=sys.stderr)
+        return 1
+    module.add_arguments(commands[name])
+    arguments = commands[name].parse_args(argv[1:])
+    if name in ("compare", "demo"):  # they must stop their workers when they are stopped
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        return module.run(arguments) or 0
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        return 130
+    except Exception as error:
+        if not _is_refusal(error):
+            raise
+        print(f"reot {name}: {error}", file=sys.stderr)
+        return 1
+
+
+def _is_refusal(error: Exception) -> bool:
+    """Our own ``raise`` statements explain themselves. Anything else keeps its traceback."""
+    if isinstance(error, OSError) and error.filename:
+        return True
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    ours = Path(frame.filename).is_relative_to(Path(__file__).parents[1])
+    return ours and (frame.line or "").startswith("raise ")

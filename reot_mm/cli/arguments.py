@@ -1,0 +1,59 @@
+"""Arguments that several subcommands share."""
+
+import os
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from pathlib import Path
+
+from mmengine.config import Config, DictAction
+
+from reot_mm.engine.configs import find_config, load_config
+from reot_mm.engine.methods import METHODS, with_method
+
+LOSS_HELP = f"NAME or NAME:key=value,...; the names are {', '.join(METHODS)}"
+
+
+def seed(text: str) -> int:
+    if not 0 <= int(text) < 2**32:
+        raise ArgumentTypeError(f"a seed is from 0 to {2**32 - 1}, got {text}")
+    return int(text)
+
+
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise ArgumentTypeError(f"must be at least 1, got {text}")
+    return int(text)
+
+
+def add_cfg_options(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--cfg-options",
+        nargs="+",
+        action=DictAction,
+        metavar="KEY=VALUE",
+        help='override settings, such as train_cfg.max_epochs=2 or key="[a,b]"',
+    )
+
+
+def add_run_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("config", help="a config file, or the name of a shipped config")
+    parser.add_argument("--work-dir", help="for logs and checkpoints; work_dirs/CONFIG by default")
+    parser.add_argument("--loss", help=f"swap the config's loss: {LOSS_HELP}")
+    add_cfg_options(parser)
+    parser.add_argument("--launcher", choices=["none", "pytorch", "slurm", "mpi"], default="none")
+    parser.add_argument(
+        "--local_rank", "--local-rank", type=int, default=0, help="set by torch's old launcher"
+    )
+
+
+def run_config(arguments: Namespace) -> Config:
+    """The config that ``add_run_arguments`` describes."""
+    cfg = load_config(arguments.config, arguments.cfg_options)
+    folder = Path("work_dirs", find_config(arguments.config).stem)
+    if arguments.loss:
+        cfg = with_method(cfg, arguments.loss)
+        folder /= arguments.loss.replace(":", "-")  # so that losses keep their own checkpoints
+    cfg.work_dir = arguments.work_dir or cfg.get("work_dir") or str(folder)
+    cfg.launcher = arguments.launcher
+    if arguments.launcher != "none":
+        os.environ.setdefault("LOCAL_RANK", str(arguments.local_rank))
+    return cfg

@@ -1,0 +1,43 @@
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from reot_mm.experiments.comparison import compare, make_arms
+from reot_mm.reports.comparison import print_comparison, write_comparison
+
+from .arguments import LOSS_HELP, add_cfg_options, positive, seed
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "configs", nargs="+", help="config files or shipped names; the first is the baseline"
+    )
+    parser.add_argument(
+        "--losses", nargs="+", default=[], help=f"train each config with each of: {LOSS_HELP}"
+    )
+    parser.add_argument("--seeds", nargs="+", type=seed, default=[0, 1, 2], help="default: 0 1 2")
+    parser.add_argument(
+        "--work-dir",
+        type=Path,
+        default=Path("work_dirs/compare"),
+        help="keeps the runs, so that the same command resumes; default: %(default)s",
+    )
+    parser.add_argument(
+        "--split",
+        choices=["test", "val"],
+        default="test",
+        help="the set to report; use val while you tune",
+    )
+    parser.add_argument("--metrics", nargs="+", help="the table's columns; the main ones by default")
+    parser.add_argument("--jobs", type=positive, help="runs at once; default: one a GPU, or a core")
+    add_cfg_options(parser)
+
+
+def run(arguments: Namespace) -> int:
+    arms = make_arms(arguments.configs, arguments.losses, arguments.cfg_options)
+    comparison = compare(
+        arms, arguments.seeds, arguments.work_dir, split=arguments.split, jobs=arguments.jobs
+    )
+    write_comparison(comparison, arguments.work_dir, arguments.metrics)
+    print_comparison(comparison, arguments.metrics)
+    print(f"Wrote comparison.md, .csv and .json in {arguments.work_dir}")
+    return 1 if comparison.failed else 0

@@ -1,0 +1,20 @@
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from reot_mm.environment import require
+
+from .arguments import seed
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("--seed", type=seed, default=0, help="of the scenes and of training")
+    parser.add_argument(
+        "--work-dir", type=Path, default=Path("work_dirs/demo"), help="default: %(default)s"
+    )
+
+
+def run(arguments: Namespace) -> None:
+    require("mmdet.models", purpose="The demo")
+    from reot_mm.demo.run import run_demo
+
+    run_demo(arguments.work_dir, arguments.seed)

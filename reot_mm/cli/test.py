@@ -1,0 +1,24 @@
+from argparse import ArgumentParser, Namespace
+
+from reot_mm.engine.testing import enable_tta, enable_visualization, score_checkpoint
+
+from .arguments import add_run_arguments, run_config
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_run_arguments(parser)
+    parser.add_argument("checkpoint")
+    parser.add_argument("--out", metavar="FILE.pkl", help="save the predictions")
+    parser.add_argument("--show", action="store_true", help="show the predictions in a window")
+    parser.add_argument("--show-dir", help="save pictures of the predictions in this folder")
+    parser.add_argument("--wait-time", type=float, default=2, help="seconds a picture, with --show")
+    parser.add_argument("--tta", action="store_true", help="test-time augmentation")
+
+
+def run(arguments: Namespace) -> None:
+    cfg = run_config(arguments)
+    if arguments.show or arguments.show_dir:
+        enable_visualization(cfg, arguments.show, arguments.show_dir, arguments.wait_time)
+    if arguments.tta:
+        enable_tta(cfg)
+    score_checkpoint(cfg, arguments.checkpoint, arguments.out)

@@ -1,0 +1,127 @@
+"""A comparison as a table: on the terminal, and as Markdown, CSV and JSON."""
+
+import csv
+import re
+from collections.abc import Sequence
+from dataclasses import astuple, fields
+from pathlib import Path
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from reot_mm.experiments.comparison import Comparison
+from reot_mm.experiments.runs import write_json
+from reot_mm.experiments.summary import CONFIDENCE, Row
+
+# What a table shows unless told otherwise: the first of these groups that the runs have.
+HEADLINES = (
+    ("segm_AP", "segm_APr", "segm_APc", "segm_APf"),
+    ("bbox_AP", "bbox_APr", "bbox_APc", "bbox_APf"),
+    ("segm_mAP", "bbox_mAP"),
+    ("top1", "many", "medium", "few", "ece"),
+)
+
+
+def choose_metrics(comparison: Comparison, wanted: Sequence[str] | None) -> list[str]:
+    """Full metric names. ``wanted`` ones may leave out their prefix."""
+    names = list(dict.fromkeys(row.metric for row in comparison.rows))
+
+    def matching(short_names: Sequence[str]) -> list[str]:
+        return [name for short in short_names for name in names if f"/{name}".endswith(f"/{short}")]
+
+    for short in wanted or ():
+        if names and not matching([short]):
+            raise ValueError(
+                f"The runs have no metric {short!r}. They have {', '.join(names[-30:])}. They are "
+                "kept, so the command with other --metrics answers at once."
+            )
+    chosen = matching(wanted) if wanted else next(filter(None, map(matching, HEADLINES)), names)
+    defined = {row.metric for row in comparison.rows if row.runs}
+    return [name for name in chosen if wanted or name in defined]
+
+
+def table_cells(comparison: Comparison, wanted: Sequence[str] | None) -> list[list[str]]:
+    """The header, then for each arm its means and, below them, its differences."""
+    metrics = choose_metrics(comparison, wanted)
+    short = [metric.rpartition("/")[2] for metric in metrics]
+    cells = [["", "seeds", *(short if len(set(short)) == len(short) else metrics)]]
+    rows = {(row.arm, row.metric): row for row in comparison.rows}
+    digits = {
+        metric: 2 if any(abs(rows[arm, metric].mean or 0) > 1 for arm in comparison.scores) else 3
+        for metric in metrics
+    }
+    baseline = next(iter(comparison.scores.values()))
+    for index, (arm, seeds) in enumerate(comparison.scores.items()):
+        cells.append([arm, str(len(seeds)), *(_mean(rows[arm, m], digits[m]) for m in metrics)])
+        if index > 0:
+            pairs = str(len(seeds.keys() & baseline.keys()))
+            cells.append(["↳ gain", pairs, *(_gain(rows[arm, m], digits[m]) for m in metrics)])
+    return cells
+
+
+def _mean(row: Row, digits: int) -> str:
+    if row.mean is None:
+        return "n/a"
+    return f"{row.mean:.{digits}f}" + ("" if row.sd is None else f" ± {row.sd:.{digits}f}")
+
+
+def _gain(row: Row, digits: int) -> str:
+    if row.difference is None:
+        return "n/a"
+    interval = "" if row.low is None else f" [{row.low:+.{digits}f}, {row.high:+.{digits}f}]"
+    return f"{row.difference:+.{digits}f}{interval}"
+
+
+def _legend(comparison: Comparison) -> str:
+    legend = (
+        f"Mean ± standard deviation over seeds, on the {comparison.split} set. Gain: the "
+        f"difference from the first row, paired by seed, with its {CONFIDENCE:.0%} t interval. "
+        "An interval that holds 0 shows no winner; one seed gives no interval."
+    )
+    failed = "; ".join(f"{run.arm}, seed {run.seed}" for run in comparison.failed)
+    return legend + (f" FAILED and left out: {failed}." if failed else "")
+
+
+def print_comparison(
+    comparison: Comparison, metrics: Sequence[str] | None = None, console: Console | None = None
+) -> None:
+    console = console or Console()
+    if not console.is_terminal:  # a log has no edge to wrap at
+        console.width = 200
+    header, *body = table_cells(comparison, metrics)
+    table = Table(box=box.SIMPLE_HEAD)
+    for name in header:
+        table.add_column(Text(name), overflow="fold")
+    for cells in body:
+        table.add_row(*map(Text, cells))
+    console.print(table, Text(_legend(comparison)))
+
+
+def write_comparison(
+    comparison: Comparison, folder: Path, metrics: Sequence[str] | None = None
+) -> None:
+    """comparison.json and .csv hold every metric; comparison.md holds the chosen ones."""
+    write_json(folder / "comparison.json", comparison.to_dict())
+    # With the byte-order mark, Excel reads accents in class names.
+    with (folder / "comparison.csv").open("w", newline="", encoding="utf-8-sig") as file:
+        writer = csv.writer(file)
+        writer.writerow(field.name for field in fields(Row))
+        writer.writerows(map(_spreadsheet_text, astuple(row)) for row in comparison.rows)
+    header, *body = table_cells(comparison, metrics)
+    lines = [map(_markdown_text, header), ["---"] * len(header)]
+    lines += [[_markdown_text(cells[0]), *cells[1:]] for cells in body]
+    table = "".join(f"| {' | '.join(cells)} |\n" for cells in lines)
+    legend = _markdown_text(_legend(comparison))
+    (folder / "comparison.md").write_text(f"{table}\n{legend}\n", encoding="utf-8")
+
+
+def _spreadsheet_text(value: object) -> object:
+    is_formula = isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
+    return f"'{value}" if is_formula else value
+
+
+def _markdown_text(text: str) -> str:
+    # An underscore inside a word is no emphasis.
+    return re.sub(r"[\\|*`<\[&~$]|\b_|_\b", r"\\\g<0>", " ".join(text.split()))
