@@ -16,7 +16,7 @@ SETS: dict[str, tuple[dict, int]] = {
     "20": ({"colours": 2, "zipf_exponent": 2.0}, 30),
     "1200": ({"colours": 120, "train_images": 3000, "zipf_exponent": 1.2}, 100),
 }
-LOSSES = ["softmax", *(f"reot:background={mode}" for mode in ("separate", 1.5, 3, "joint"))]
+LOSSES = ["softmax", *(f"reot:background={mode}" for mode in ("separate", 3, "joint"))]
 METRICS = ["segm_AP", "segm_APr", "segm_APf", "shown/right", "shown/false", "shown/stray"]
 
 

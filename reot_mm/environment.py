@@ -14,6 +14,7 @@ from .version import __version__
 JOBS = {
     "detection, and reot demo": ("torch", "mmengine", "mmcv.ops", "mmdet.models", "hotcoco"),
     "LVIS datasets": ("torch", "mmengine", "mmcv.ops", "mmdet.models", "lvis"),
+    "image classification": ("torch", "mmengine", "mmcv", "mmpretrain.models", "torchvision"),
     "mmdet:: and mmpretrain:: base configs": ("mmengine", "config bases"),
     "pretrained timm backbones": ("torch", "mmengine", "mmcv", "mmpretrain.models", "timm"),
 }

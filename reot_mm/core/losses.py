@@ -46,3 +46,36 @@ def prior_cross_entropy(
         reduction="none",
         label_smoothing=label_smoothing,
     )
+
+
+def target_distribution(targets: Tensor, logits: Tensor, ignore_index: int = -100) -> Tensor:
+    """Targets as ``[N, K]`` in the type of ``logits``. An ignored label gives a row of zeros."""
+    if targets.ndim == 2:
+        return targets.to(logits.dtype)
+    kept = targets != ignore_index
+    ones = kept.to(logits.dtype)[:, None]
+    return torch.zeros_like(logits).scatter(1, (targets * kept)[:, None], ones)
+
+
+def focal_loss(
+    logits: Tensor,
+    targets: Tensor,
+    *,
+    gamma: float = 2.0,
+    class_weight: Tensor | None = None,
+    label_smoothing: float = 0.0,
+    ignore_index: int = -100,
+) -> Tensor:
+    """``-(1 - p) ** gamma * log p`` of the true class's softmax p, ``[N]`` (Lin et al. 2017).
+
+    >>> focal_loss(torch.zeros(1, 2), torch.tensor([0]))  # a quarter of log 2
+    tensor([0.1733])
+    """
+    log_p = at_least_float32(logits).log_softmax(-1)
+    wanted = target_distribution(targets, log_p, ignore_index)
+    wanted = (1 - label_smoothing) * wanted + label_smoothing * wanted.mean(-1, keepdim=True)
+    if class_weight is not None:
+        wanted = wanted * class_weight.to(log_p.dtype)
+    # At p = 1, a power below 1 would have an infinite slope.
+    doubt = (-log_p.expm1()).clamp(min=torch.finfo(log_p.dtype).tiny)
+    return -(wanted * doubt**gamma * log_p).sum(-1)

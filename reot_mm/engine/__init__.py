@@ -1,5 +1,6 @@
-"""The parts that need mmengine and no toolkit."""
+"""The parts that need mmengine and no toolkit. Importing them registers them."""
 
+from . import losses, metrics, samplers, subsets  # noqa: F401
 from .hooks import ClassCountsHook, QSchedulerHook
 from .losses import REOTLoss
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection
-from numbers import Real
+from numbers import Integral, Real
 
 
 def is_number(value: object) -> bool:
@@ -13,6 +13,12 @@ def check_range(name: str, value: float, low: float = 0, high: float = math.inf)
     if not (is_number(value) and low <= value <= high):
         allowed = f"of at least {low}" if high == math.inf else f"from {low} to {high}"
         raise ValueError(f"{name} must be a number {allowed}, got {value!r}.")
+    return value
+
+
+def check_integer(name: str, value: int, low: int, high: float = math.inf) -> int:
+    if not isinstance(check_range(name, value, low, high), Integral):
+        raise ValueError(f"{name} must be a whole number, got {value!r}.")
     return value
 
 

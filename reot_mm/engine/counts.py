@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from numbers import Integral
 from typing import Any
 
+import numpy as np
 from torch.utils.data import DataLoader
 
 # Samplers that draw every sample equally often, by (top-level package, class name).
@@ -72,9 +73,25 @@ def sample_labels(dataset: Any) -> Iterator[list[int]]:
         yield [int(label)]
 
 
+def class_labels(dataset: Any) -> np.ndarray:
+    """``[N]``, for a dataset with one label a sample."""
+    if len(dataset) == 0 or "instances" in dataset.get_data_info(0):
+        raise ValueError(
+            f"This needs samples with one class each, but {type(dataset).__name__} is empty or "
+            "holds objects. To resample a detection set, use ClassBalancedDataset."
+        )
+    return np.array([label for (label,) in sample_labels(dataset)])
+
+
 def count_labels(dataset: Any) -> Counter[int]:
     """Samples of each label in one pass over a dataset, with the repeats of its wrappers."""
     return Counter(label for labels in sample_labels(dataset) for label in labels)
+
+
+def distinct_counts(dataset: Any) -> list[int]:
+    """Samples of each class, without the repeats of any wrapper."""
+    labels: Counter[int] = sum(map(count_labels, source_datasets(dataset)), Counter())
+    return counts_as_list(labels, declared_class_count(dataset) or max(labels, default=0) + 1)
 
 
 def counts_as_list(labels: Counter[int], num_classes: int, ignore_index: int = -100) -> list[int]:
@@ -118,17 +135,29 @@ def _draws_evenly(sampler: object) -> bool:
     return (kind.__module__.partition(".")[0], kind.__name__) in EVEN_SAMPLERS
 
 
-def check_category_order(train: Any, val: Any) -> None:
-    """Labels are positions in each file's category list, so two orders swap classes silently."""
-    orders = [
-        (list(source.cat_ids), getattr(source, "ann_file", "a dataset"))
-        for dataset in (train, val)
-        for source in source_datasets(dataset)
-        if getattr(source, "cat_ids", None)
-    ]
-    for ids, ann_file in orders[1:]:
-        if ids != orders[0][0] and set(ids) == set(orders[0][0]):
-            raise ValueError(
-                f"{ann_file} lists its categories in another order than {orders[0][1]}, so the "
-                "same label would mean two classes. Give both files the same `categories` list."
-            )
+def check_class_order(train: Any, scored: Any) -> None:
+    """Labels are positions in each dataset's own class list, so two lists swap classes silently."""
+    first, *others = (*source_datasets(train), *source_datasets(scored))
+    for other in others:
+        if getattr(first, "cat_ids", None) and getattr(other, "cat_ids", None):
+            expected, found = list(first.cat_ids), list(other.cat_ids)
+        else:
+            expected, found = _class_names(first), _class_names(other)
+        places = {name: label for label, name in enumerate(expected)}
+        for label, name in enumerate(found):
+            if name in places and expected[label : label + 1] != [name]:
+                raise ValueError(
+                    f"{_place(other)} has its classes in another order than {_place(first)}: "
+                    f"{name!r} is label {label} there, not {places[name]}. Give both the same "
+                    "list of categories or classes."
+                )
+
+
+def _class_names(dataset: Any) -> list[str]:
+    return list(getattr(dataset, "metainfo", {}).get("classes") or [])
+
+
+def _place(dataset: Any) -> str:
+    dataset = getattr(dataset, "source", dataset)
+    folder = getattr(dataset, "data_prefix", {}).get("img_path")
+    return str(getattr(dataset, "ann_file", None) or folder or type(dataset).__name__)

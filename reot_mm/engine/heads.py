@@ -7,7 +7,7 @@ from typing import NamedTuple
 from mmengine.logging import print_log
 from torch import nn
 
-from .losses import CountedLoss, REOTLoss
+from .losses import CountedLoss, LDAMLoss, LogitAdjustmentLoss, REOTLoss
 
 
 class Placement(NamedTuple):
@@ -44,6 +44,7 @@ def fit_to_head(placement: Placement) -> None:
     if not isinstance(loss, REOTLoss):
         if in_detector:
             raise ValueError(f"{where} has no background class, which {kind} needs. Use REOTLoss.")
+        _fit_baseline(loss, head, where)
         return
 
     if kind == "MultiInstanceBBoxHead":
@@ -66,6 +67,18 @@ def fit_to_head(placement: Placement) -> None:
         )
     if loss.background == "joint" and loss.background_share is None:
         loss.background_share = _background_share(roi_sampler, where)
+
+
+def _fit_baseline(loss: CountedLoss, head: nn.Module, where: str) -> None:
+    if isinstance(loss, LogitAdjustmentLoss) and not getattr(head, "adjusts_logits", False):
+        raise ValueError(
+            f"{where} only acts when the head predicts, and {type(head).__name__} would not apply "
+            "it. Set the head's type to 'LogitAdjustedClsHead'."
+        )
+    if isinstance(loss, LDAMLoss) and hasattr(head, "scale"):
+        if loss.scale not in (None, head.scale):
+            raise ValueError(f"{where} has scale={loss.scale}, unlike its head. Leave it out.")
+        loss.scale = head.scale  # type: ignore[assignment]
 
 
 def _background_share(roi_sampler: object | None, where: str) -> float:

@@ -4,17 +4,18 @@ from typing import Any
 
 from mmengine.hooks import Hook
 from mmengine.model import is_model_wrapper
-from mmengine.registry import HOOKS
+from mmengine.registry import DATASETS, HOOKS
 from mmengine.runner import EpochBasedTrainLoop, Runner
 
 from reot_mm.core import linear_ramp
 
 from .checks import check_choice, check_positive, check_range
 from .counts import (
-    check_category_order,
+    check_class_order,
     count_labels,
     counts_as_list,
     declared_class_count,
+    distinct_counts,
     drawn_counts,
 )
 from .heads import Placement, find_losses, fit_to_head
@@ -26,22 +27,29 @@ AUTHORS_EXPONENT = 1.03
 
 @HOOKS.register_module()
 class ClassCountsHook(Hook):
-    """Gives every loss that needs them the class counts that training draws."""
+    """Counts the training set's classes for every loss and metric that needs them.
+
+    Losses get the counts that training draws. Metrics get those of distinct samples; when only
+    testing, from the checkpoint, or else from the config's training set.
+    """
 
     def __init__(self) -> None:
         self._placements: list[Placement] = []
-        self._resumed_counts: dict[str, list[float]] = {}
+        self._train_counts: list[int] | None = None
+        self._loaded: dict[str, Any] = {}  # our entry in the last checkpoint that was loaded
 
     def before_train(self, runner: Runner) -> None:
         model = runner.model.module if is_model_wrapper(runner.model) else runner.model
         self._placements = list(find_losses(model))
+        self._loaded.pop("train_counts", None)  # those of the weights that this run starts from
         self._check_run(runner)
         for placement in self._placements:
             fit_to_head(placement)
 
         loader = runner.train_dataloader
         if runner.val_loop is not None:
-            check_category_order(loader.dataset, runner.val_dataloader.dataset)
+            check_class_order(loader.dataset, runner.val_dataloader.dataset)
+            self._serve_metrics(runner, runner.val_evaluator, loader.dataset)
         uncounted = [placed for placed in self._placements if not placed.loss.counts_given]
         if uncounted:
             labels = count_labels(loader.dataset)
@@ -60,18 +68,50 @@ class ClassCountsHook(Hook):
                 f"{path}: counted {num_classes} classes with {min(counts):g} to {max(counts):g} "
                 f"samples an epoch; {counts.count(0)} have none."
             )
-        if runner.iter > 0 and self._resumed_counts not in ({}, self._counts()):
+        if runner.iter > 0 and self._loaded.get("loss_counts") not in (None, {}, self._counts()):
             runner.logger.warning(
                 "The class counts differ from those in the checkpoint that training resumes from. "
                 "The prior follows the present training set."
             )
 
+    def before_val(self, runner: Runner) -> None:
+        self._serve_metrics(runner, runner.val_evaluator)
+
+    def before_test(self, runner: Runner) -> None:
+        self._serve_metrics(runner, runner.test_evaluator)
+
     def before_save_checkpoint(self, runner: Runner, checkpoint: dict) -> None:
-        if self._placements:
-            checkpoint["meta"]["reot"] = {"format": CHECKPOINT_FORMAT, "loss_counts": self._counts()}
+        # A config may have two of these hooks, and each adds what it knows.
+        entry = checkpoint["meta"].setdefault("reot", {"format": CHECKPOINT_FORMAT})
+        entry["loss_counts"] = self._counts()
+        if self._train_counts is not None:
+            entry["train_counts"] = self._train_counts
 
     def after_load_checkpoint(self, runner: Runner, checkpoint: dict) -> None:
-        self._resumed_counts = checkpoint.get("meta", {}).get("reot", {}).get("loss_counts", {})
+        self._loaded = checkpoint.get("meta", {}).get("reot", {})
+
+    def _serve_metrics(self, runner: Runner, evaluator: Any, training_set: Any = None) -> None:
+        metrics = getattr(evaluator, "metrics", [])
+        waiting = [metric for metric in metrics if getattr(metric, "train_counts", ()) is None]
+        if waiting and self._train_counts is None:
+            if training_set is not None:
+                self._train_counts = distinct_counts(training_set)
+            else:
+                self._train_counts = self._loaded.get("train_counts") or self._count_config(runner)
+        for metric in waiting:
+            metric.train_counts = self._train_counts
+
+    def _count_config(self, runner: Runner) -> list[int] | None:
+        if not (loader := runner.cfg.get("train_dataloader")):
+            return None
+        dataset = loader["dataset"]
+        try:
+            return distinct_counts(DATASETS.build(dataset) if isinstance(dataset, dict) else dataset)
+        except FileNotFoundError as error:
+            raise FileNotFoundError(
+                f"The checkpoint holds no class counts, and the training set is not here: {error}. "
+                "Give the metric class_counts."
+            ) from None
 
     def _check_run(self, runner: Runner) -> None:
         """Refuse what can be refused before the slow count."""
@@ -116,6 +156,8 @@ class QSchedulerHook(ClassCountsHook):
         self.sharpen = AUTHORS_EXPONENT if sharpen is None else check_positive("sharpen", sharpen)
 
     def before_train_iter(self, runner: Runner, batch_idx: int, data_batch: Any = None) -> None:
+        if not self._scheduled:
+            return
         # Read from the runner at every step, so that a resumed run needs no state of ours.
         time = self._time(runner.epoch, runner.iter, runner.max_iters)
         ramp = linear_ramp(time, self.begin, self.end)
@@ -132,10 +174,11 @@ class QSchedulerHook(ClassCountsHook):
 
     def _check_run(self, runner: Runner) -> None:
         self._scheduled = [each.loss for each in self._placements if each.loss.follows_schedule]
-        if not self._scheduled:
+        if not self._placements or (self._times and not self._scheduled):
             raise ValueError(
                 "QSchedulerHook found no REOTLoss in the model. Set the head's loss to "
-                "dict(type='REOTLoss'), in every stage of a cascade, or remove the hook."
+                "dict(type='REOTLoss'), in every stage of a cascade. A loss that follows no "
+                "schedule takes ClassCountsHook instead."
             )
         if sum(isinstance(hook, QSchedulerHook) for hook in runner.hooks) > 1:
             raise ValueError(

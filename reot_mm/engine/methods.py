@@ -3,15 +3,31 @@
 import copy
 import difflib
 from argparse import Namespace
+from dataclasses import dataclass
 from typing import Any
 
 from mmengine.config import Config, DictAction
 
-# name: the loss, and the schedule if it follows one
-METHODS: dict[str, tuple[dict[str, Any], dict[str, Any] | None]] = {
-    "softmax": ({"type": "CrossEntropyLoss"}, None),
-    "balanced_softmax": ({"type": "REOTLoss", "lam": 1.0, "gamma": 1.0}, {}),
-    "reot": ({"type": "REOTLoss"}, {}),
+
+@dataclass(frozen=True)
+class Method:
+    loss: dict[str, Any]
+    schedule: dict[str, Any] | None = None  # None for a loss that follows no schedule
+    head: str | None = None  # what replaces a LinearClsHead
+    detector_loss: dict[str, Any] | None = None  # None for a loss without a background class
+
+
+METHODS = {
+    "softmax": Method({"type": "SoftmaxCrossEntropyLoss"}, detector_loss={"type": "CrossEntropyLoss"}),
+    "focal": Method({"type": "SoftmaxFocalLoss"}),
+    "ldam": Method({"type": "LDAMLoss"}, {"begin": 0.8, "unit": "fraction"}, "CosineClsHead"),
+    "logit_adjustment": Method({"type": "LogitAdjustmentLoss"}, head="LogitAdjustedClsHead"),
+    "cb_ce": Method({"type": "ClassBalancedLoss"}),
+    "cb_focal": Method({"type": "ClassBalancedLoss", "gamma": 2.0}),
+    "balanced_softmax": Method(
+        {"type": "BalancedSoftmaxLoss"}, detector_loss={"type": "BalancedSoftmaxLoss"}
+    ),
+    "reot": Method({"type": "REOTLoss"}, {}, detector_loss={"type": "REOTLoss"}),
 }
 SCHEDULE_KEYS = ("begin", "end", "sharpen_at", "sharpen", "unit")
 # Part of the recipe, not of the method, so every method keeps them.
@@ -39,7 +55,8 @@ def with_method(cfg: Config, text: str) -> Config:
     ``reot`` keeps the settings and schedule of a config that already has ``REOTLoss``.
     """
     name, settings = parse_method(text)
-    loss, schedule = copy.deepcopy(METHODS[name])
+    method = METHODS[name]
+    schedule = method.schedule
     timing = {key: settings.pop(key) for key in SCHEDULE_KEYS if key in settings}
     if timing and schedule is None:
         raise ValueError(f"{name} follows no schedule, so it does not take {', '.join(timing)}.")
@@ -48,13 +65,36 @@ def with_method(cfg: Config, text: str) -> Config:
     old_schedule = _take_scheduler(cfg)
     for head, key in _loss_sites(cfg):
         old = dict(head.get(key) or {})
+        loss = method.detector_loss if key == "loss_cls" else method.loss
+        if loss is None:
+            usable = ", ".join(each for each in METHODS if METHODS[each].detector_loss)
+            raise ValueError(f"{name} has no background class. A detector takes {usable}.")
         if name == "reot" and _is(old, "REOTLoss"):
             head[key], schedule = old | settings, old_schedule
-        else:
-            head[key] = loss | {each: old[each] for each in RECIPE_KEYS if each in old} | settings
+            continue
+        if "label_smooth_val" in old:  # MMPreTrain's name for it
+            old["label_smoothing"] = old["label_smooth_val"]
+        head[key] = loss | {each: old[each] for each in RECIPE_KEYS if each in old} | settings
+        _swap_head(head, method.head, name)
+
     if schedule is not None:
         cfg.default_hooks["q_scheduler"] = schedule | timing | {"type": "QSchedulerHook"}
+    elif loss is not None and loss["type"] != "CrossEntropyLoss":  # a stock detector needs nothing
+        cfg.default_hooks["class_counts"] = {"type": "ClassCountsHook"}
     return cfg
+
+
+def _swap_head(head: dict[str, Any], wanted: str | None, method: str) -> None:
+    if _is(head, "LogitAdjustedClsHead"):
+        head["type"] = "LinearClsHead"
+    if wanted is None or _is(head, wanted):
+        return
+    if not _is(head, "LinearClsHead"):
+        raise ValueError(
+            f"{method} needs {wanted}, which can stand in for LinearClsHead but not for "
+            f"{head.get('type')}. Write a config with {wanted}."
+        )
+    head["type"] = wanted
 
 
 def _is(part: Any, name: str) -> bool:

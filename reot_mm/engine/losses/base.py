@@ -33,6 +33,7 @@ class SoftmaxLoss(nn.Module):
     def __init__(
         self,
         *,
+        label_smoothing: float = 0.0,
         class_weight: Sequence[float] | Tensor | None = None,
         ignore_index: int | None = None,
         reduction: str = "mean",
@@ -41,6 +42,7 @@ class SoftmaxLoss(nn.Module):
     ) -> None:
         super().__init__()
         self._refuse_inherited(inherited)
+        self.label_smoothing = check_range("label_smoothing", label_smoothing, 0, 1)
         self.ignore_index = -100 if ignore_index is None else ignore_index
         self.reduction = check_choice("reduction", reduction, REDUCTIONS)
         self.loss_weight = check_range("loss_weight", loss_weight)
@@ -55,6 +57,17 @@ class SoftmaxLoss(nn.Module):
     def sample_losses(self, logits: Tensor, targets: Tensor, counted: Tensor) -> Tensor:
         """``[N]`` losses. ``counted`` marks the samples that stand for the batch's class mix."""
         raise NotImplementedError
+
+    def target_options(self, own_weight: Tensor | None = None) -> dict[str, Any]:
+        """The keywords of ``core``'s losses. A method's ``own_weight`` multiplies the user's."""
+        weight = self.class_weight
+        if own_weight is not None:
+            weight = own_weight if weight is None else weight * own_weight
+        return {
+            "class_weight": weight,
+            "label_smoothing": self.label_smoothing,
+            "ignore_index": self.ignore_index,
+        }
 
     def forward(
         self,
@@ -146,10 +159,22 @@ class CountedLoss(SoftmaxLoss):
 
     def set_class_counts(self, counts: Sequence[float] | Tensor) -> None:
         self._shares = class_shares(counts)
-        self.class_counts = torch.as_tensor(counts, dtype=torch.float64).tolist()
+        self._counts = torch.as_tensor(counts, dtype=torch.float64)
+        self.class_counts = self._counts.tolist()
 
     def dataset_shares(self, logits: Tensor, has_background: bool = False) -> Tensor:
         """``[K]``, on the device and in the type of ``logits``."""
+        self._check_counts(logits, has_background)
+        self._shares = moved_like(self._shares, logits)
+        return self._shares.to(logits.dtype)
+
+    def dataset_counts(self, logits: Tensor) -> Tensor:
+        """``[K]``, on the device of ``logits``."""
+        self._check_counts(logits, has_background=False)
+        self._counts = moved_like(self._counts, logits)
+        return self._counts
+
+    def _check_counts(self, logits: Tensor, has_background: bool) -> None:
         name = type(self).__name__
         if self.class_counts is None:
             hook = "QSchedulerHook" if self.follows_schedule else "ClassCountsHook"
@@ -164,8 +189,6 @@ class CountedLoss(SoftmaxLoss):
                 "logits. Give the head one class a count; if its last logit is background, "
                 "say so with REOTLoss's `background`."
             )
-        self._shares = moved_like(self._shares, logits)
-        return self._shares.to(logits.dtype)
 
 
 def moved_like(constant: Tensor, logits: Tensor) -> Tensor:

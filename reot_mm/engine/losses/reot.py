@@ -56,7 +56,6 @@ class REOTLoss(CountedLoss):
         gamma: float = 0.75,
         epsilon: float = 1.0,
         sample_wise: bool = False,
-        label_smoothing: float = 0.0,
         background: str | float | None = None,
         background_share: float | None = None,
         **common: Any,
@@ -66,7 +65,6 @@ class REOTLoss(CountedLoss):
         self.gamma = check_range("gamma", gamma, 0, 1)
         self.epsilon = check_positive("epsilon", epsilon)
         self.sample_wise = check_flag("sample_wise", sample_wise)
-        self.label_smoothing = check_range("label_smoothing", label_smoothing, 0, 1)
         if background not in (None, "joint", "separate") and not is_number(background):
             raise ValueError(
                 f"background must be 'joint', 'separate', a number or None, got {background!r}."
@@ -83,15 +81,9 @@ class REOTLoss(CountedLoss):
         self.in_bbox_head = False
 
     def sample_losses(self, logits: Tensor, targets: Tensor, counted: Tensor) -> Tensor:
-        return prior_cross_entropy(
-            logits,
-            targets,
-            self._log_prior(logits, targets, counted),
-            epsilon=self.epsilon,
-            class_weight=self.class_weight,
-            label_smoothing=self.label_smoothing,
-            ignore_index=self.ignore_index,
-        )
+        log_prior = self._log_prior(logits, targets, counted)
+        options = self.target_options()
+        return prior_cross_entropy(logits, targets, log_prior, epsilon=self.epsilon, **options)
 
     def _log_prior(self, logits: Tensor, targets: Tensor, counted: Tensor) -> Tensor:
         shares = self.dataset_shares(logits, has_background=self.background is not None)

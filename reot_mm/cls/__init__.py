@@ -1,0 +1,1 @@
+"""Image classification, on MMPreTrain. Importing this folder imports none of it."""

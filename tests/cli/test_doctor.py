@@ -1,0 +1,21 @@
+from reot_mm.cli import main
+from reot_mm.environment import JOBS
+from tests.helpers import python_without
+
+DOCTOR = "from reot_mm.cli import main; print('status', main(['doctor']))"
+
+
+def test_this_environment_runs_every_job(capsys):
+    assert main(["doctor"]) == 0
+    assert capsys.readouterr().out.count("\nyes  ") == len(JOBS)
+
+
+def test_a_missing_package_gets_its_own_fix():
+    report = python_without(["lvis"], DOCTOR)
+    assert "NO   LVIS datasets" in report and "fix: pip install lvis" in report
+    assert "yes  detection" in report
+
+
+def test_starts_without_torch_or_mmengine():
+    report = python_without(["torch", "mmengine"], DOCTOR)
+    assert "fix: pip install torch" in report and "status 1" in report

@@ -1,0 +1,50 @@
+import os
+from pathlib import Path
+
+import pytest
+import torch
+from hypothesis import settings
+from mmengine.registry import DefaultScope
+
+from reot_mm.demo.digits import write_digit_scenes
+from tests.helpers import tiny_detector
+
+settings.register_profile("seeded", derandomize=True, max_examples=30, deadline=None, database=None)
+settings.load_profile("seeded")
+# Tests run side by side, and so do the processes that they start.
+os.environ["OMP_NUM_THREADS"] = os.environ["MKL_NUM_THREADS"] = "1"
+torch.set_num_threads(1)
+
+
+@pytest.fixture(autouse=True)
+def fresh_state():
+    torch.manual_seed(0)
+    yield
+    DefaultScope._instance_dict.clear()
+
+
+@pytest.fixture(autouse=True)
+def plain_config_text(monkeypatch):
+    """Spares the second that each Runner would spend on formatting its config for the log."""
+    monkeypatch.setattr("yapf.yapflib.yapf_api.FormatCode", lambda text, **_: (text, False))
+    monkeypatch.setattr("mmengine.config.config.FormatCode", lambda text, **_: (text, False), False)
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if "REOT_DATA" not in os.environ:
+        pytest.skip("set REOT_DATA to the folder of real data")
+    return Path(os.environ["REOT_DATA"])
+
+
+@pytest.fixture(scope="session")
+def scenes(tmp_path_factory):
+    """The folder and categories of 16 training and 5 validation scenes of 10 classes."""
+    folder = tmp_path_factory.mktemp("scenes")
+    return folder, write_digit_scenes(folder, colours=1, train_images=16, val_images=5)
+
+
+@pytest.fixture
+def detector(scenes, tmp_path):
+    """The config of a tiny Mask R-CNN with the three lines."""
+    return tiny_detector(*scenes, tmp_path / "work")

@@ -1,0 +1,61 @@
+import json
+import os
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+from mmengine.config import Config
+
+from reot_mm.demo.config import digits_config
+
+ROOT = Path(__file__).parents[1]
+
+
+def tiny_detector(folder, categories, work_dir):
+    cfg = digits_config(folder, categories)
+    cfg.model.roi_head.bbox_head.loss_cls.type = "REOTLoss"
+    cfg.default_hooks.q_scheduler = dict(type="QSchedulerHook")
+    cfg.default_hooks.logger.interval = 1
+    cfg.train_dataloader.batch_size = 2
+    cfg.train_cfg.update(max_iters=2, val_interval=2)
+    cfg.param_scheduler = None
+    cfg.randomness = dict(seed=0)
+    cfg.test_dataloader, cfg.test_evaluator = cfg.val_dataloader, cfg.val_evaluator
+    cfg.test_cfg = dict(type="TestLoop")
+    cfg.work_dir = str(work_dir)
+    return Config(cfg.to_dict())
+
+
+def saved(cfg, folder, name="config"):
+    path = Path(folder, f"{name}.py")
+    cfg.dump(str(path))
+    return str(path)
+
+
+def logged(work_dir, key):
+    """Every value of a scalar in the work folder's logs, in order."""
+    files = sorted(Path(work_dir).glob("*/vis_data/scalars.json"))
+    lines = [json.loads(line) for file in files for line in file.read_text().splitlines()]
+    return [line[key] for line in lines if key in line]
+
+
+def run(*command, cwd=None, **variables):
+    env = os.environ | {"PYTHON": sys.executable} | variables
+    done = subprocess.run(
+        list(map(str, command)), cwd=cwd, env=env, capture_output=True, text=True, timeout=600
+    )
+    assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
+    return done.stdout
+
+
+def python_without(modules, code):
+    """Runs code in a Python where importing the modules fails, as if they were not installed."""
+    hide = f"import sys; sys.modules.update(dict.fromkeys({list(modules)!r}))\n"
+    return run(sys.executable, "-c", hide + code, cwd=ROOT)
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return str(probe.getsockname()[1])

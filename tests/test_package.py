@@ -1,0 +1,43 @@
+import sys
+
+import mmdet.registry
+import mmdet.utils
+import mmengine.registry
+import mmpretrain.registry
+import mmpretrain.utils
+
+from tests.helpers import python_without, run
+
+
+def test_importing_the_plugin_imports_no_toolkit():
+    code = "import reot_mm, sys; print(sys.modules.keys() & {'mmdet', 'mmpretrain', 'mmcv'})"
+    assert run(sys.executable, "-c", code).strip() == "set()"
+
+
+def test_a_part_whose_toolkit_is_missing_says_what_to_install():
+    code = (
+        "import reot_mm, mmengine\n"
+        "try: mmengine.METRICS.build(dict(type='FastLVISMetric'))\n"
+        "except ImportError as error: print(error)"
+    )
+    message = python_without(["mmdet"], code)
+    assert "FastLVISMetric needs mmdet" in message and "pip install" in message
+
+
+def test_core_needs_no_mmengine():
+    code = "from reot_mm.core import class_shares; print(class_shares([3, 1]).tolist())"
+    assert python_without(["mmengine"], code).strip() == "[0.75, 0.25]"
+
+
+def test_no_toolkit_shadows_a_registered_name():
+    mmdet.utils.register_all_modules(init_default_scope=False)
+    mmpretrain.utils.register_all_modules(init_default_scope=False)
+    ours = [
+        (kind, name)
+        for kind in ("MODELS", "HOOKS", "METRICS", "DATASETS", "DATA_SAMPLERS", "TRANSFORMS")
+        for name, part in getattr(mmengine.registry, kind).module_dict.items()
+        if part.__module__.startswith("reot_mm")
+    ]
+    assert {"REOTLoss", "QSchedulerHook", "FastLVISMetric"} <= {name for _, name in ours}
+    for toolkit in (mmdet.registry, mmpretrain.registry):
+        assert [name for kind, name in ours if name in getattr(toolkit, kind).module_dict] == []
