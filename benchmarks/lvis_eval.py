@@ -81,7 +81,9 @@ def evaluate(name: str, folder: Path, images: int) -> tuple[float, float, float]
         if name == "lvis":  # the bare package, without the stock metric's trip through JSON
             truth = LVIS(annotations)
             ids = list(truth.cats)
-            found = [r for each in samples for r in Detections.from_sample(each).records("segm", ids)]
+            found = [
+                r for each in samples for r in Detections.from_sample(each).records("segm", ids)
+            ]
             evaluation = LVISEval(truth, LVISResults(truth, found), "segm")
             evaluation.run()
             ap = evaluation.get_results()["AP"]
@@ -109,7 +111,9 @@ def main() -> None:
             print("{:15} {:7.2f} s {:7.0f} MB  AP {:.12f}".format(name, *measured[-1]))
     if not arguments.alone:
         ours, theirs = measured
-        print(f"{theirs[0] / ours[0]:.1f} times as fast, at {ours[1] / theirs[1]:.2f} of the memory")
+        print(
+            f"{theirs[0] / ours[0]:.1f} times as fast, at {ours[1] / theirs[1]:.2f} of the memory"
+        )
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ from hypothesis import settings
 from mmengine.registry import DefaultScope
 
 from reot_mm.demo.digits import write_digit_scenes
-from tests.helpers import tiny_detector
+from tests.helpers import tiny_classifier, tiny_detector, write_class_folders
 
 settings.register_profile("seeded", derandomize=True, max_examples=30, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -21,13 +21,6 @@ def fresh_state():
     torch.manual_seed(0)
     yield
     DefaultScope._instance_dict.clear()
-
-
-@pytest.fixture(autouse=True)
-def plain_config_text(monkeypatch):
-    """Spares the second that each Runner would spend on formatting its config for the log."""
-    monkeypatch.setattr("yapf.yapflib.yapf_api.FormatCode", lambda text, **_: (text, False))
-    monkeypatch.setattr("mmengine.config.config.FormatCode", lambda text, **_: (text, False), False)
 
 
 @pytest.fixture(scope="session")
@@ -48,3 +41,18 @@ def scenes(tmp_path_factory):
 def detector(scenes, tmp_path):
     """The config of a tiny Mask R-CNN with the three lines."""
     return tiny_detector(*scenes, tmp_path / "work")
+
+
+@pytest.fixture(scope="session")
+def squares(tmp_path_factory):
+    """Class folders with a many-, a medium- and a few-shot class."""
+    folder = tmp_path_factory.mktemp("squares")
+    write_class_folders(folder / "train", dict(a=110, b=24, c=6))
+    write_class_folders(folder / "test", dict(a=30, b=30, c=30), seed=1)
+    return folder
+
+
+@pytest.fixture
+def classifier(squares, tmp_path):
+    """The reduced CIFAR recipe's config, for one epoch of the squares."""
+    return tiny_classifier(squares, tmp_path / "work")

@@ -5,9 +5,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 from mmengine.config import Config
+from PIL import Image
 
 from reot_mm.demo.config import digits_config
+from reot_mm.engine.configs import load_config
 
 ROOT = Path(__file__).parents[1]
 
@@ -59,3 +62,29 @@ def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         return str(probe.getsockname()[1])
+
+
+def write_class_folders(root, counts, seed=0):
+    """Noisy 32-pixel squares whose colour tells the class."""
+    rng = np.random.default_rng(seed)
+    for label, (name, count) in enumerate(counts.items()):
+        (root / name).mkdir(parents=True)
+        for index in range(count):
+            colour = 100 + 40 * np.eye(3)[label % 3] + rng.normal(0, 14, 3)
+            pixels = rng.normal(colour, 20, (32, 32, 3)).clip(0, 255).astype(np.uint8)
+            Image.fromarray(pixels).save(root / name / f"{index}.png")
+
+
+def tiny_classifier(folder, work_dir):
+    cfg = load_config("resnet8_reot_20e_cifar10-lt-folders")
+    cfg.model.head.num_classes = 3
+    cfg.train_dataloader.batch_size = 16
+    cfg.train_dataloader.dataset.data_root = str(folder)
+    for loader in (cfg.val_dataloader, cfg.test_dataloader):
+        loader.dataset.dataset.data_root = str(folder)
+    cfg.train_cfg.update(max_epochs=1, val_interval=1)
+    cfg.optim_wrapper.optimizer.lr = 0.05
+    cfg.param_scheduler = None
+    cfg.randomness = dict(seed=0)
+    cfg.work_dir = str(work_dir)
+    return cfg

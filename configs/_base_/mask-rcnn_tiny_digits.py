@@ -30,7 +30,9 @@ model = dict(
         mask_roi_extractor=dict(
             roi_layer=dict(output_size=7, sampling_ratio=1), out_channels=width, featmap_strides=[4]
         ),
-        mask_head=dict(num_convs=2, in_channels=width, conv_out_channels=width, class_agnostic=True),
+        mask_head=dict(
+            num_convs=2, in_channels=width, conv_out_channels=width, class_agnostic=True
+        ),
     ),
     train_cfg=dict(
         rpn=dict(sampler=dict(num=64)),

@@ -20,14 +20,18 @@ val_dataloader, test_dataloader = [
         batch_size=128,
         sampler=dict(type="DefaultSampler", shuffle=False),
         dataset=dict(
-            type="StratifiedPart", part=part, dataset=dict(**folders, data_prefix="test", pipeline=[pack])
+            type="StratifiedPart",
+            part=part,
+            dataset=dict(**folders, data_prefix="test", pipeline=[pack]),
         ),
     )
     for part in (0, 1)
 ]
 
 train_cfg = dict(by_epoch=True, max_epochs=20, val_interval=20)
-optim_wrapper = dict(optimizer=dict(type="SGD", lr=0.2, momentum=0.9, weight_decay=5e-4, nesterov=True))
+optim_wrapper = dict(
+    optimizer=dict(type="SGD", lr=0.2, momentum=0.9, weight_decay=5e-4, nesterov=True)
+)
 param_scheduler = [
     dict(type="LinearLR", start_factor=0.05, end=2, convert_to_iter_based=True),
     dict(type="CosineAnnealingLR", begin=2, convert_to_iter_based=True),

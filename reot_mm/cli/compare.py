@@ -27,7 +27,9 @@ def add_arguments(parser: ArgumentParser) -> None:
         default="test",
         help="the set to report; use val while you tune",
     )
-    parser.add_argument("--metrics", nargs="+", help="the table's columns; the main ones by default")
+    parser.add_argument(
+        "--metrics", nargs="+", help="the table's columns; the main ones by default"
+    )
     parser.add_argument("--jobs", type=positive, help="runs at once; default: one a GPU, or a core")
     add_cfg_options(parser)
 

@@ -1,4 +1,4 @@
-"""CIFAR-10-LT and CIFAR-100-LT, from the official archives. Images are RGB, as in the stock sets."""
+"""CIFAR-10-LT and CIFAR-100-LT, from the official archives. RGB, as the stock sets are."""
 
 from pathlib import Path
 from typing import Any
@@ -20,7 +20,9 @@ class CIFAR10LT(CIFAR10):
             is unpacked, and needs no download.
     """
 
-    def __init__(self, imbalance: float, reverse: bool = False, seed: int = 0, **stock: Any) -> None:
+    def __init__(
+        self, imbalance: float, reverse: bool = False, seed: int = 0, **stock: Any
+    ) -> None:
         self.imbalance, self.reverse, self.seed = imbalance, reverse, seed
         super().__init__(**stock)
 
@@ -37,7 +39,9 @@ class CIFAR10LT(CIFAR10):
     def _unpack(self) -> None:
         """The stock class takes a damaged file for a missing one, and would download over it."""
         root = Path(self.data_prefix["root"])
-        batches = {root / self.base_folder / name: md5 for name, md5 in self.train_list + self.test_list}
+        batches = {
+            root / self.base_folder / name: md5 for name, md5 in self.train_list + self.test_list
+        }
         unpacked = all(path.exists() for path in batches)
         archive = root / self.filename
         for path, md5 in (batches if unpacked else {archive: self.tgz_md5}).items():

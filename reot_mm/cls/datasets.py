@@ -34,7 +34,9 @@ class ClassFolders(BaseDataset):
 
     def load_data_list(self) -> list[dict[str, Any]]:
         root = Path(self.img_prefix)
-        folders = sorted(p.name for p in root.iterdir() if p.is_dir() and not _is_stray(Path(p.name)))
+        folders = sorted(
+            p.name for p in root.iterdir() if p.is_dir() and not _is_stray(Path(p.name))
+        )
         classes = self._metainfo.setdefault("classes", tuple(folders))
         labels = {str(name): label for label, name in enumerate(classes)}
         if unknown := [name for name in folders if name not in labels]:
@@ -51,12 +53,14 @@ class ClassFolders(BaseDataset):
             encoded = Path(sample["img_path"]).read_bytes()
             sample["img"] = mmcv.imfrombytes(encoded) if encoded else None
             if sample["img"] is None:
-                raise ValueError(f"{sample['img_path']} is not a whole image. Replace or remove it.")
+                raise ValueError(
+                    f"{sample['img_path']} is not a whole image. Replace or remove it."
+                )
         return samples
 
 
 class ImageList(BaseDataset):
-    """``ann_file`` has a line ``PATH LABEL`` an image, with paths from ``data_root/data_prefix``."""
+    """``ann_file`` has a line ``PATH LABEL`` an image, from ``data_root/data_prefix``."""
 
     def load_data_list(self) -> list[dict[str, Any]]:
         try:

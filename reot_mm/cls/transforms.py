@@ -19,7 +19,9 @@ class ShiftAndFlip(BaseTransform):
     def transform(self, results: dict[str, Any]) -> dict[str, Any]:
         image, padding = results["img"], self.padding
         height, width = image.shape[:2]
-        padded = np.zeros((height + 2 * padding, width + 2 * padding, *image.shape[2:]), image.dtype)
+        padded = np.zeros(
+            (height + 2 * padding, width + 2 * padding, *image.shape[2:]), image.dtype
+        )
         padded[padding : padding + height, padding : padding + width] = image
         shifts = 2 * padding + 1
         flip, place = divmod(np.random.randint(2 * shifts**2), shifts**2)

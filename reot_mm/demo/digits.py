@@ -91,7 +91,9 @@ def _draw_scene(
         side = int(rng.integers(*GLYPH_SIDES, endpoint=True))
         top, left = CELL * np.array(divmod(cell, 3)) + rng.integers(CELL - side + 1, size=2)
         ink = np.zeros((SIDE, SIDE))
-        ink[top : top + side, left : left + side] = cv2.resize(rng.choice(glyphs[digit]), (side, side))
+        ink[top : top + side, left : left + side] = cv2.resize(
+            rng.choice(glyphs[digit]), (side, side)
+        )
         masks.append(ink > 0.3)
         opacity = np.minimum(2 * ink, 1)[..., None]
         pixels += opacity * (palette[colour] - pixels)

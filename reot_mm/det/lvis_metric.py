@@ -170,14 +170,14 @@ class FastLVISMetric(BaseMetric):
 
     def _proposal_recall(self, results: list[Detections]) -> dict[str, float]:
         objects = self.truth.annotations_by_image()
-        predicted = {each.image_id: each.boxes for each in results}
-        expected, found = [], []
-        for image_id in self.truth.images:
-            boxes = np.array([each["bbox"] for each in objects[image_id]]).reshape(-1, 4)
-            expected.append(np.hstack([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]]))
-            found.append(predicted.get(image_id, np.zeros((0, 4))))
-        recalls = eval_recalls(expected, found, self.proposal_nums, self.iou_thrs, logger="silent")
-        return {
-            f"AR@{limit}": float(recall)
-            for limit, recall in zip(self.proposal_nums, recalls.mean(axis=1), strict=True)
-        }
+        limits = self.proposal_nums
+        recalled = np.zeros(len(limits))
+        # An image at a time: on current numpy, mmdet crashes when their object counts differ.
+        for each in results:
+            if boxes := [annotation["bbox"] for annotation in objects[each.image_id]]:
+                corners = np.array(boxes, dtype=np.float32)
+                corners[:, 2:] += corners[:, :2]
+                recalls = eval_recalls([corners], [each.boxes], limits, self.iou_thrs, "silent")
+                recalled += len(boxes) * recalls.mean(axis=1)
+        shares = (recalled / len(self.truth.annotations)).tolist()
+        return {f"AR@{limit}": share for limit, share in zip(limits, shares, strict=True)}

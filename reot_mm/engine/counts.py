@@ -95,7 +95,9 @@ def distinct_counts(dataset: Any) -> list[int]:
 
 
 def counts_as_list(labels: Counter[int], num_classes: int, ignore_index: int = -100) -> list[int]:
-    outside = sorted(label for label in labels.keys() - {ignore_index} if not 0 <= label < num_classes)
+    outside = sorted(
+        label for label in labels.keys() - {ignore_index} if not 0 <= label < num_classes
+    )
     if outside:
         raise ValueError(
             f"The training set has label {outside[-1]}, but {num_classes} classes have the labels "

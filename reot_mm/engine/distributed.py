@@ -49,4 +49,7 @@ def prepare_ranks(cfg: Config) -> None:
         "broadcast_buffers": False,
         "find_unused_parameters": cfg.get("find_unused_parameters", False),
     }
-    cfg.model_wrapper_cfg = {**(cfg.get("model_wrapper_cfg") or default_wrapper), "device_ids": None}
+    cfg.model_wrapper_cfg = {
+        **(cfg.get("model_wrapper_cfg") or default_wrapper),
+        "device_ids": None,
+    }

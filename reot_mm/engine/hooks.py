@@ -106,7 +106,9 @@ class ClassCountsHook(Hook):
             return None
         dataset = loader["dataset"]
         try:
-            return distinct_counts(DATASETS.build(dataset) if isinstance(dataset, dict) else dataset)
+            return distinct_counts(
+                DATASETS.build(dataset) if isinstance(dataset, dict) else dataset
+            )
         except FileNotFoundError as error:
             raise FileNotFoundError(
                 f"The checkpoint holds no class counts, and the training set is not here: {error}. "

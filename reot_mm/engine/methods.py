@@ -18,7 +18,9 @@ class Method:
 
 
 METHODS = {
-    "softmax": Method({"type": "SoftmaxCrossEntropyLoss"}, detector_loss={"type": "CrossEntropyLoss"}),
+    "softmax": Method(
+        {"type": "SoftmaxCrossEntropyLoss"}, detector_loss={"type": "CrossEntropyLoss"}
+    ),
     "focal": Method({"type": "SoftmaxFocalLoss"}),
     "ldam": Method({"type": "LDAMLoss"}, {"begin": 0.8, "unit": "fraction"}, "CosineClsHead"),
     "logit_adjustment": Method({"type": "LogitAdjustmentLoss"}, head="LogitAdjustedClsHead"),

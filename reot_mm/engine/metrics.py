@@ -54,7 +54,9 @@ class LongTailAccuracy(BaseMetric):
             scores = sample["pred_score"].float().cpu().numpy()
             label = int(sample["gt_label"])
             if not np.isfinite(scores).all():
-                raise ValueError("The model predicts NaN. It has diverged: lower the learning rate.")
+                raise ValueError(
+                    "The model predicts NaN. It has diverged: lower the learning rate."
+                )
             if not 0 <= label < len(scores):
                 raise ValueError(
                     f"A sample has label {label}, but the model scores {len(scores)} classes. "

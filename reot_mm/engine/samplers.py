@@ -28,7 +28,9 @@ class ClassBalancedSampler(DefaultSampler):
             raise ValueError("ClassBalancedSampler draws at random. Leave out shuffle=False.")
         super().__init__(dataset, seed=seed)
         self.power = check_range("power", power, 0, 1)
-        _, classes, counts = np.unique(class_labels(dataset), return_inverse=True, return_counts=True)
+        _, classes, counts = np.unique(
+            class_labels(dataset), return_inverse=True, return_counts=True
+        )
         weights = counts[classes] ** (self.power - 1.0)
         self._chances = weights / weights.sum()
 

@@ -106,7 +106,12 @@ class LongTailedSubset(_Subset):
     ) -> None:
         super().__init__(dataset)
         self.indices = long_tailed_indices(
-            self._labels, self._num_classes, imbalance, reverse=reverse, max_count=max_count, seed=seed
+            self._labels,
+            self._num_classes,
+            imbalance,
+            reverse=reverse,
+            max_count=max_count,
+            seed=seed,
         )
 
 

@@ -19,7 +19,9 @@ def score_checkpoint(cfg: Config, checkpoint: str, out: str | None = None) -> di
     if out is not None and not out.endswith((".pkl", ".pickle")):
         raise ValueError(f"--out must end in .pkl or .pickle, got {out}.")
     if cfg.get("test_dataloader") is None:
-        raise ValueError("The config has no test set. Add test_dataloader, test_evaluator, test_cfg.")
+        raise ValueError(
+            "The config has no test set. Add test_dataloader, test_evaluator, test_cfg."
+        )
     cfg.load_from, cfg.resume = checkpoint, False
     runner = build_runner(cfg)
     if out is not None:

@@ -35,7 +35,7 @@ class _Observer(Hook):
         # A diverged model still gets scores, and they would pass for a method's result.
         if "loss" in (outputs or {}) and not outputs["loss"].isfinite():
             raise FloatingPointError(
-                f"The loss is {outputs['loss']} at iteration {runner.iter}. Lower the learning rate."
+                f"The loss is {outputs['loss']} at step {runner.iter}. Lower the learning rate."
             )
 
     def before_train_iter(self, runner: Runner, batch_idx: int, data_batch: Any = None) -> None:

@@ -40,6 +40,7 @@ def stock_model(name, **loss):
         model.train_cfg.rpn_proposal.max_per_img = model.test_cfg.rpn.max_per_img = 10
         model.test_cfg.rcnn.max_per_img = 3
     model = MODELS.build(model)
+    model.init_weights()
     placements = list(find_losses(model))
     for placement in placements:
         fit_to_head(placement)
@@ -118,7 +119,9 @@ def test_checkpoint_predicts_the_same_in_the_stock_model(detector):
     load_checkpoint(stock, f"{detector.work_dir}/iter_2.pth", strict=True)
     batch = next(iter(runner.val_dataloader))
     with torch.no_grad():
-        ours, theirs = (model.test_step(batch)[0].pred_instances.cpu() for model in (trained, stock))
+        ours, theirs = (
+            model.test_step(batch)[0].pred_instances.cpu() for model in (trained, stock)
+        )
     assert len(ours) > 0
     for field in ("scores", "labels", "bboxes", "masks"):
         torch.testing.assert_close(ours[field], theirs[field])

@@ -64,7 +64,9 @@ def predict(ann_file, per_image, seed=0):
             labels.append(ids.index(near["category_id"]) if right else rng.integers(len(ids)))
         scores, mask_scores = torch.tensor(rng.random((2, per_image)).round(1)).float()
         predicted = dict(bboxes=torch.tensor(boxes).float().reshape(-1, 4), masks=masks)
-        predicted |= dict(labels=torch.tensor(labels).long(), scores=scores, mask_scores=mask_scores)
+        predicted |= dict(
+            labels=torch.tensor(labels).long(), scores=scores, mask_scores=mask_scores
+        )
         shape = (image["height"], image["width"])
         samples.append(dict(img_id=image_id, ori_shape=shape, pred_instances=predicted))
     return samples
@@ -117,13 +119,25 @@ def test_equals_the_official_api_on_real_annotations(real_data, tmp_path):
 def test_is_a_drop_in_for_the_stock_metric(ann_file, tmp_path):
     samples, results = predict(ann_file, 10), {}
     for kind in (LVISMetric, FastLVISMetric):
-        metrics = ["bbox", "segm", "proposal", "proposal_fast"]
-        settings = dict(proposal_nums=(1, 5), outfile_prefix=f"{tmp_path}/{kind.__name__}")
+        metrics = ["bbox", "segm", "proposal"]
+        settings = dict(outfile_prefix=f"{tmp_path}/{kind.__name__}")
         results[kind] = score(kind(ann_file, metrics, **settings), samples)
     assert results[FastLVISMetric] == pytest.approx(results[LVISMetric], abs=5.1e-4)
     for kind in ("bbox", "segm"):
         ours, stock = (tmp_path / f"{name}LVISMetric.{kind}.json" for name in ("Fast", ""))
         assert json.loads(ours.read_text()) == json.loads(stock.read_text())
+
+
+def test_proposal_recall_counts_objects_within_the_limit(ann_file):
+    truth, samples = LVIS(ann_file), predict(ann_file, 0)
+    for sample in samples:
+        boxes = torch.tensor([each["bbox"] for each in truth.img_ann_map[sample["img_id"]]])
+        boxes = boxes.float().reshape(-1, 2, 2).cumsum(1).reshape(-1, 4)
+        ones = torch.ones(len(boxes))
+        sample["pred_instances"] = dict(bboxes=boxes, scores=ones, labels=ones.long())
+    first_of_each = sum(map(bool, truth.img_ann_map.values())) / len(truth.anns)
+    figures = score(FastLVISMetric(ann_file, "proposal_fast", proposal_nums=(1, 9)), samples)
+    assert figures == pytest.approx({"lvis/AR@1": first_of_each, "lvis/AR@9": 1})
 
 
 def test_iou_thresholds_are_honoured(ann_file):
@@ -136,7 +150,9 @@ def test_iou_thresholds_are_honoured(ann_file):
 
 @pytest.mark.parametrize("backend", ["hotcoco", "lvis"])
 def test_no_detections_give_zero(ann_file, backend):
-    figures = score(FastLVISMetric(ann_file, ["bbox", "segm"], backend=backend), predict(ann_file, 0))
+    figures = score(
+        FastLVISMetric(ann_file, ["bbox", "segm"], backend=backend), predict(ann_file, 0)
+    )
     assert figures["lvis/bbox_AP"] == figures["lvis/segm_AP"] == figures["lvis/segm_APr"] == 0
 
 

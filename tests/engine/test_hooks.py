@@ -60,17 +60,17 @@ def test_resume_in_mid_ramp_with_ema_equals_an_unbroken_run(tmp_path):
     assert stored["meta"]["reot"]["loss_counts"] == {"loss_module": [8, 3, 1]}
 
 
-def test_resume_on_other_data_says_so(tmp_path, capsys):
+def test_resume_on_other_data_says_so(tmp_path):
     toy_runner(tmp_path, train_cfg=dict(by_epoch=True, max_epochs=1)).train()
     toy_runner(tmp_path, dataset=ToyDataset([0, 1, 2] * 4), resume=True).train()
-    assert "class counts differ" in capsys.readouterr().out
+    assert any("class counts differ" in log.read_text() for log in tmp_path.glob("*/*.log"))
 
 
 @pytest.mark.parametrize(
     ("wrap", "expected"),
     [
         (lambda data: RepeatDataset(data, 2), [16, 6, 2]),
-        (lambda data: ConcatDataset([data, RepeatDataset(ToyDataset([2]), 3)]), [8, 3, 4]),
+        (lambda data: ConcatDataset([data, ToyDataset([2] * 3)]), [8, 3, 4]),
         (lambda data: ClassBalancedDataset(data, 0.5), [8, 6, 3]),  # ceil(sqrt(0.5 / share))
     ],
 )

@@ -43,7 +43,9 @@ def test_equals_the_formula(background, sample_wise):
     logits = 3 * torch.randn(9, width, dtype=torch.float64)
     labels = torch.tensor([0, 0, 1, 3, -100, 2, width - 1, width - 1, 0])
     weights = torch.tensor([1, 2, 0.5, 1, 1, 0, 1, 1, 1])
-    for lam, gamma, epsilon, power in itertools.product((0, 0.3, 1), (0, 0.6, 1), (1, 0.5), (1, 1.2)):
+    for lam, gamma, epsilon, power in itertools.product(
+        (0, 0.3, 1), (0, 0.6, 1), (1, 0.5), (1, 1.2)
+    ):
         loss = make_loss(background, lam=lam, gamma=gamma, epsilon=epsilon, sample_wise=sample_wise)
         loss.exponent = power
         arrays = (logits.numpy(), labels.numpy(), weights.numpy())

@@ -1,5 +1,7 @@
 """A classifier and a dataset that need only mmengine, for tests of the hooks."""
 
+import uuid
+
 import torch
 from mmengine.dataset import BaseDataset
 from mmengine.model import BaseModel
@@ -56,6 +58,7 @@ def toy_runner(work_dir, loss=None, hook=None, dataset=None, loader=None, classe
         train_cfg=dict(by_epoch=True, max_epochs=4),
         optim_wrapper=dict(optimizer=dict(type="SGD", lr=0.5)),
         default_hooks=hooks,
+        experiment_name=uuid.uuid4().hex,  # Runners of one name would share a log
         randomness=dict(seed=0),
     )
     model = ToyModel(dict(type="REOTLoss") | (loss or {}), classes)
