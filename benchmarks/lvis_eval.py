@@ -8,11 +8,8 @@ timed from the annotation file and the encoded masks to the figures. Linux only,
 import argparse
 import itertools
 import json
-import multiprocessing
 import pickle
-import re
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +17,7 @@ import torch
 from lvis import LVIS, LVISEval, LVISResults
 from pycocotools import mask as rle
 
+from benchmarks.timing import Usage, in_fresh_process
 from reot_mm.det.detections import Detections
 from reot_mm.det.lvis_metric import FastLVISMetric
 from reot_mm.environment import describe_machine
@@ -59,14 +57,9 @@ def write_inputs(source: Path, images: int, folder: Path) -> None:
     (folder / "annotations.json").write_text(json.dumps(contents))
 
 
-def megabytes(field: str) -> float:
-    return int(re.findall(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
-
-
 def evaluate(name: str, folder: Path, images: int) -> tuple[float, float, float]:
     """Seconds, peak megabytes beyond the imports, and mask AP."""
-    Path("/proc/self/clear_refs").write_text("5")  # forget the imports' own peak
-    imports, started = megabytes("VmRSS"), time.perf_counter()
+    usage = Usage()
     annotations = str(folder / "annotations.json")
     with (folder / "detections.pkl").open("rb") as file:
         keys = ("bboxes", "scores", "labels")
@@ -92,7 +85,7 @@ def evaluate(name: str, folder: Path, images: int) -> tuple[float, float, float]
             for sample in samples:
                 metric.process(None, [sample])
             ap = metric.evaluate(images)["lvis/segm_AP"]
-    return time.perf_counter() - started, megabytes("VmHWM") - imports, ap
+    return *usage.so_far(), ap
 
 
 def main() -> None:
@@ -106,8 +99,7 @@ def main() -> None:
         write_inputs(arguments.annotations, arguments.images, Path(folder))
         measured = []
         for name in ["FastLVISMetric"] + ([] if arguments.alone else ["lvis"]):
-            with multiprocessing.get_context("spawn").Pool(1) as pool:
-                measured.append(pool.apply(evaluate, (name, Path(folder), arguments.images)))
+            measured.append(in_fresh_process(evaluate, name, Path(folder), arguments.images))
             print("{:15} {:7.2f} s {:7.0f} MB  AP {:.12f}".format(name, *measured[-1]))
     if not arguments.alone:
         ours, theirs = measured

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import torch
 from mmengine.config import Config
 from PIL import Image
 
@@ -88,3 +89,10 @@ def tiny_classifier(folder, work_dir):
     cfg.randomness = dict(seed=0)
     cfg.work_dir = str(work_dir)
     return cfg
+
+
+def calibrated_logits(trained_on, mix, samples):
+    """Bayes's own logits under one class mix, for Gaussian classes drawn with another."""
+    labels = torch.multinomial(torch.as_tensor(mix), samples, replacement=True)
+    points = 2 * torch.eye(len(mix))[labels] + torch.randn(samples, len(mix))
+    return 2 * points + torch.tensor(trained_on).log(), labels

@@ -6,7 +6,7 @@ import mmengine.registry
 import mmpretrain.registry
 import mmpretrain.utils
 
-from tests.helpers import python_without, run
+from tests.helpers import ROOT, python_without, run
 
 
 def test_importing_the_plugin_imports_no_toolkit():
@@ -41,3 +41,8 @@ def test_no_toolkit_shadows_a_registered_name():
     assert {"REOTLoss", "QSchedulerHook", "FastLVISMetric"} <= {name for _, name in ours}
     for toolkit in (mmdet.registry, mmpretrain.registry):
         assert [name for kind, name in ours if name in getattr(toolkit, kind).module_dict] == []
+
+
+def test_the_example_draws_its_figure(tmp_path):
+    run(sys.executable, "-Werror::RuntimeWarning", ROOT / "examples/transport_plans.py", cwd=tmp_path)
+    assert (tmp_path / "transport_plans.png").stat().st_size > 20_000

@@ -16,6 +16,7 @@ COMMANDS = {
     "train": "train a model",
     "test": "score a checkpoint",
     "compare": "train several configs or losses over several seeds, and tell which wins",
+    "rebalance": "mend a trained model's bias toward frequent classes, without training",
     "doctor": "report which jobs this environment can run, and how to mend the others",
 }
 

@@ -17,6 +17,23 @@ def _is_stray(path: Path) -> bool:
     return any(part.startswith(".") or part == "__MACOSX" for part in path.parts)
 
 
+def _images_under(folder: Path) -> list[str]:
+    return [
+        str(path)
+        for path in sorted(folder.rglob("*"))
+        if path.suffix.lower() in IMAGE_SUFFIXES and not _is_stray(path.relative_to(folder))
+    ]
+
+
+class UnlabelledImages(BaseDataset):
+    """Every image under ``data_root``."""
+
+    def load_data_list(self) -> list[dict[str, Any]]:
+        if not (paths := _images_under(Path(self.data_root))):
+            raise FileNotFoundError(f"{self.data_root} is not a folder with images. Name one.")
+        return [{"img_path": path} for path in paths]
+
+
 class ClassFolders(BaseDataset):
     """``data_root/data_prefix/CLASS/**/IMAGE``.
 
@@ -42,10 +59,9 @@ class ClassFolders(BaseDataset):
         if unknown := [name for name in folders if name not in labels]:
             raise ValueError(f"{root / unknown[0]} is not in `classes`. Add it there, or move it.")
         samples: list[dict[str, Any]] = [
-            {"img_path": str(path), "gt_label": labels[name]}
+            {"img_path": path, "gt_label": labels[name]}
             for name in folders
-            for path in sorted((root / name).rglob("*"))
-            if path.suffix.lower() in IMAGE_SUFFIXES and not _is_stray(path.relative_to(root))
+            for path in _images_under(root / name)
         ]
         if not samples:
             raise ValueError(f"{root} has no images in class folders, such as {root}/cat/1.jpg.")

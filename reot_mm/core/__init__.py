@@ -1,7 +1,29 @@
 """The maths, as plain torch functions. Equation numbers are those of the RE-OT paper."""
 
-from .losses import prior_cross_entropy
+from .inference import estimate_class_mix, sinkhorn_offsets
+from .losses import focal_loss, prior_cross_entropy
 from .priors import batch_shares, class_shares, reot_prior
 from .schedule import linear_ramp
+from .transport import (
+    ConvergenceWarning,
+    SinkhornResult,
+    barycentric_projection,
+    sinkhorn,
+    triplet_loss,
+)
 
-__all__ = ["batch_shares", "class_shares", "linear_ramp", "prior_cross_entropy", "reot_prior"]
+__all__ = [
+    "ConvergenceWarning",
+    "SinkhornResult",
+    "barycentric_projection",
+    "batch_shares",
+    "class_shares",
+    "estimate_class_mix",
+    "focal_loss",
+    "linear_ramp",
+    "prior_cross_entropy",
+    "reot_prior",
+    "sinkhorn",
+    "sinkhorn_offsets",
+    "triplet_loss",
+]

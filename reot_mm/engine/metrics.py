@@ -12,6 +12,25 @@ from mmengine.registry import METRICS
 from .checks import check_integer, check_range
 
 
+def scores_and_label(sample: dict) -> tuple[np.ndarray, int]:
+    scores, label = sample["pred_score"].float().cpu().numpy(), int(sample["gt_label"])
+    if not np.isfinite(scores).all():
+        raise ValueError("The model predicts NaN. It has diverged: lower the learning rate.")
+    if not 0 <= label < len(scores):
+        raise ValueError(
+            f"A sample has label {label}, but the model scores {len(scores)} classes. "
+            "Mend the labels, or set the head's num_classes."
+        )
+    return scores, label
+
+
+def outcome(scores: np.ndarray, label: int) -> tuple[int, int, float, int]:
+    """The label, its rank among the scores, the top score and the number of classes."""
+    # Of equal scores the first wins, as with argmax.
+    rank = (scores > scores[label]).sum() + (scores[:label] == scores[label]).sum()
+    return label, int(rank), float(scores.max()), len(scores)
+
+
 @METRICS.register_module()
 class LongTailAccuracy(BaseMetric):
     """Top-1, balanced, many-, medium- and few-shot accuracy, and calibration error, in percent.
@@ -50,21 +69,7 @@ class LongTailAccuracy(BaseMetric):
         self.topk = [check_integer("topk", k, 1) for k in np.atleast_1d(topk).tolist()]
 
     def process(self, data_batch: Any, data_samples: Sequence[dict]) -> None:
-        for sample in data_samples:
-            scores = sample["pred_score"].float().cpu().numpy()
-            label = int(sample["gt_label"])
-            if not np.isfinite(scores).all():
-                raise ValueError(
-                    "The model predicts NaN. It has diverged: lower the learning rate."
-                )
-            if not 0 <= label < len(scores):
-                raise ValueError(
-                    f"A sample has label {label}, but the model scores {len(scores)} classes. "
-                    "Mend the labels, or set the head's num_classes."
-                )
-            # Of equal scores the first wins, as with argmax.
-            rank = (scores > scores[label]).sum() + (scores[:label] == scores[label]).sum()
-            self.results.append((label, rank, scores.max(), len(scores)))
+        self.results += [outcome(*scores_and_label(sample)) for sample in data_samples]
 
     def compute_metrics(self, results: list) -> dict[str, float]:
         labels, ranks, confidences, widths = map(np.array, zip(*results, strict=True))

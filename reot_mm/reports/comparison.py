@@ -13,20 +13,20 @@ from rich.text import Text
 
 from reot_mm.experiments.comparison import Comparison
 from reot_mm.experiments.runs import write_json
-from reot_mm.experiments.summary import CONFIDENCE, Row
+from reot_mm.experiments.summary import CONFIDENCE, Row, Scores, summarise
 
 # What a table shows unless told otherwise: the first of these groups that the runs have.
 HEADLINES = (
     ("segm_AP", "segm_APr", "segm_APc", "segm_APf"),
     ("bbox_AP", "bbox_APr", "bbox_APc", "bbox_APf"),
     ("segm_mAP", "bbox_mAP"),
-    ("top1", "many", "medium", "few", "ece"),
+    ("top1", "sinkhorn_whole_set_top1", "many", "medium", "few", "ece"),
 )
 
 
-def choose_metrics(comparison: Comparison, wanted: Sequence[str] | None) -> list[str]:
+def choose_metrics(rows: Sequence[Row], wanted: Sequence[str] | None) -> list[str]:
     """Full metric names. ``wanted`` ones may leave out their prefix."""
-    names = list(dict.fromkeys(row.metric for row in comparison.rows))
+    names = list(dict.fromkeys(row.metric for row in rows))
 
     def matching(short_names: Sequence[str]) -> list[str]:
         return [name for short in short_names for name in names if f"/{name}".endswith(f"/{short}")]
@@ -38,22 +38,22 @@ def choose_metrics(comparison: Comparison, wanted: Sequence[str] | None) -> list
                 "kept, so the command with other --metrics answers at once."
             )
     chosen = matching(wanted) if wanted else next(filter(None, map(matching, HEADLINES)), names)
-    defined = {row.metric for row in comparison.rows if row.runs}
+    defined = {row.metric for row in rows if row.runs}
     return [name for name in chosen if wanted or name in defined]
 
 
-def table_cells(comparison: Comparison, wanted: Sequence[str] | None) -> list[list[str]]:
+def table_cells(scores: Scores, wanted: Sequence[str] | None) -> list[list[str]]:
     """The header, then for each arm its means and, below them, its differences."""
-    metrics = choose_metrics(comparison, wanted)
+    rows = {(row.arm, row.metric): row for row in summarise(scores)}
+    metrics = choose_metrics(list(rows.values()), wanted)
     short = [metric.rpartition("/")[2] for metric in metrics]
     cells = [["", "seeds", *(short if len(set(short)) == len(short) else metrics)]]
-    rows = {(row.arm, row.metric): row for row in comparison.rows}
     digits = {
-        metric: 2 if any(abs(rows[arm, metric].mean or 0) > 1 for arm in comparison.scores) else 3
+        metric: 2 if any(abs(rows[arm, metric].mean or 0) > 1 for arm in scores) else 3
         for metric in metrics
     }
-    baseline = next(iter(comparison.scores.values()))
-    for index, (arm, seeds) in enumerate(comparison.scores.items()):
+    baseline = next(iter(scores.values()))
+    for index, (arm, seeds) in enumerate(scores.items()):
         cells.append([arm, str(len(seeds)), *(_mean(rows[arm, m], digits[m]) for m in metrics)])
         if index > 0:
             pairs = str(len(seeds.keys() & baseline.keys()))
@@ -90,7 +90,7 @@ def print_comparison(
     console = console or Console()
     if not console.is_terminal:  # a log has no edge to wrap at
         console.width = 200
-    header, *body = table_cells(comparison, metrics)
+    header, *body = table_cells(comparison.scores, metrics)
     table = Table(box=box.SIMPLE_HEAD)
     for name in header:
         table.add_column(Text(name), overflow="fold")
@@ -109,12 +109,16 @@ def write_comparison(
         writer = csv.writer(file)
         writer.writerow(field.name for field in fields(Row))
         writer.writerows(map(_spreadsheet_text, astuple(row)) for row in comparison.rows)
-    header, *body = table_cells(comparison, metrics)
-    lines = [map(_markdown_text, header), ["---"] * len(header)]
-    lines += [[_markdown_text(cells[0]), *cells[1:]] for cells in body]
-    table = "".join(f"| {' | '.join(cells)} |\n" for cells in lines)
+    table = markdown_table(comparison.scores, metrics)
     legend = _markdown_text(_legend(comparison))
     (folder / "comparison.md").write_text(f"{table}\n{legend}\n", encoding="utf-8")
+
+
+def markdown_table(scores: Scores, metrics: Sequence[str] | None = None) -> str:
+    header, *body = table_cells(scores, metrics)
+    lines = [map(_markdown_text, header), ["---"] * len(header)]
+    lines += [[_markdown_text(cells[0]), *cells[1:]] for cells in body]
+    return "".join(f"| {' | '.join(cells)} |\n" for cells in lines)
 
 
 def _spreadsheet_text(value: object) -> object:

@@ -137,9 +137,11 @@ def test_the_toolkits_own_script_runs_it(classifier, tmp_path):
 def test_two_ranks_with_balanced_sampling_score_as_one(classifier, tmp_path):
     classifier.train_dataloader.sampler.type = "ClassBalancedSampler"
     classifier.custom_hooks = [dict(type="SyncBuffersHook")]  # or each rank keeps its own BatchNorm
+    classifier.val_evaluator.type = "SinkhornAccuracy"
     command = ("bash", ROOT / "tools/dist_train.sh", saved(classifier, tmp_path), 2)
     run(*command, PORT=free_port(), CUDA_VISIBLE_DEVICES="")
-    on_two = {key: logged(classifier.work_dir, f"accuracy/{key}")[0] for key in ("top1", "few")}
+    keys = ("top1", "few", "sinkhorn_whole_set_top1")
+    on_two = {key: logged(classifier.work_dir, f"accuracy/{key}")[0] for key in keys}
     classifier.load_from = f"{classifier.work_dir}/epoch_1.pth"
     on_one = build_runner(classifier).val()  # 45 images, so one rank was padded
     assert on_two == {key: on_one[f"accuracy/{key}"] for key in on_two}

@@ -1,0 +1,95 @@
+"""Sinkhorn's iteration, at the speed of a plain kernel and with the stability of logs.
+
+Shapes: ``[..., N, M]`` matrices, with ``[..., N, 1]`` rows and ``[..., 1, M]`` columns.
+
+The plan is ``u * kernel * v``. The kernel is ``exp(scores + absorbed - row_max)``, so every row
+has an entry of 1 and cannot underflow. While v stays moderate, an iteration is two matrix-vector
+products. When it does not, one exact iteration in logs moves v into ``absorbed`` (Schmitzer 2019).
+Everything happens in one buffer, which ``write_scores`` refills.
+"""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+# Within this factor of 1, v cannot make the kernel's underflowed entries matter.
+SCALING_LIMIT = 1e6
+
+
+class Scaling(NamedTuple):
+    """``plan = exp(scores + log_u + log_v)``. Rows are exact; ``error`` is the columns' L1."""
+
+    plan: Tensor
+    log_u: Tensor
+    log_v: Tensor
+    iterations: int
+    error: float
+
+
+def exp_in_place(logs: Tensor, dim: int) -> Tensor:
+    """Turn ``logs`` into ``exp(logs - peak)``, and return ``peak``, their largest along ``dim``."""
+    peak = logs.amax(dim, keepdim=True)
+    logs -= peak.nan_to_num(neginf=0)
+    # Subnormal numbers are many times slower, in exp and in every product after it.
+    floor = math.log(torch.finfo(logs.dtype).tiny) + 1
+    torch.threshold_(logs.clamp_(min=floor).exp_(), math.exp(floor + 16), 0)
+    return peak
+
+
+@torch.no_grad()
+def scale_to_marginals(
+    write_scores: Callable[[Tensor], object],
+    buffer: Tensor,
+    a: Tensor,
+    b: Tensor,
+    *,
+    tol: float,
+    max_iter: int,
+) -> Scaling:
+    """Scale ``exp(scores)`` to row sums ``a`` and column sums ``b``. The buffer becomes the plan."""
+    total = a.sum(-2, keepdim=True)
+    a, b = a / total, b / b.sum(-1, keepdim=True)
+    has_row, has_column = a > 0, b > 0
+
+    def build_kernel(absorbed: Tensor) -> Tensor:
+        write_scores(buffer)
+        return exp_in_place(buffer.add_(absorbed), dim=-1)
+
+    absorbed = b.log()
+    row_max = build_kernel(absorbed)
+    _refuse_stranded(has_row & row_max.isneginf(), "row")
+    v = torch.ones_like(b)
+    for iteration in range(1, max_iter + 1):
+        u = torch.where(has_row, a / (v @ buffer.mT).mT, 0)
+        reached = u.mT @ buffer
+        error = float(((v * reached - b).abs().sum(-1, keepdim=True) * total).max())
+        if error <= tol or iteration == max_iter:
+            break
+        next_v = torch.where(has_column, b / reached, 1)
+        if next_v.log().abs().max() < math.log(SCALING_LIMIT):
+            v = next_v
+            continue
+        write_scores(buffer)
+        peak = exp_in_place(buffer.add_(_log_rows(u, row_max)), dim=-2)
+        _refuse_stranded(has_column & peak.isneginf(), "column")
+        log_reached = peak + buffer.sum(-2, keepdim=True).log()
+        absorbed = torch.where(has_column, b.log() - log_reached, -math.inf)
+        row_max, v = build_kernel(absorbed), torch.ones_like(b)
+    plan = buffer.mul_(u * total).mul_(v)
+    return Scaling(plan, _log_rows(u * total, row_max), absorbed + v.log(), iteration, error)
+
+
+def _log_rows(u: Tensor, row_max: Tensor) -> Tensor:
+    return torch.where(u > 0, u.log() - row_max, -math.inf)
+
+
+def _refuse_stranded(stranded: Tensor, kind: str) -> None:
+    if stranded.any():
+        index = int(stranded.nonzero()[0, -2 if kind == "row" else -1])
+        raise ValueError(
+            f"No plan exists: {kind} {index} has mass, but each of its entries has a prior of 0, "
+            "an infinite cost or no mass at the other end. Open an entry, or remove the mass."
+        )

@@ -1,0 +1,1 @@
+"""`reot rebalance`: folds a correction for class bias into a checkpoint's last biases."""

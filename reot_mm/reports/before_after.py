@@ -1,0 +1,21 @@
+"""One model's scores before and after a change."""
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from reot_mm.engine.checks import is_number
+from reot_mm.experiments.summary import summarise
+
+from .comparison import choose_metrics
+
+
+def print_before_after(before: dict[str, float], after: dict[str, float]) -> None:
+    rows = summarise({"before": {0: {k: v for k, v in before.items() if is_number(v)}}})
+    table = Table("test set", "before", "after", "gain", box=box.SIMPLE_HEAD)
+    for name in choose_metrics(rows, None):
+        old, new = before[name], after[name]
+        digits = 2 if max(old, new) > 1 else 3
+        table.add_row(Text(name), f"{old:.{digits}f}", f"{new:.{digits}f}", f"{new - old:+.{digits}f}")
+    Console().print(table)
