@@ -42,7 +42,9 @@ def main(config: str, work_dir: str) -> None:
     }
     seconds = median_seconds(calls, ROUNDS)
     print(describe_machine(), {name: f"{1e3 * time:.2f} ms" for name, time in seconds.items()})
-    print(f"A RE-OT step takes {seconds['RE-OT'] / seconds['cross-entropy']:.3f} of cross-entropy's")
+    print(
+        f"A RE-OT step takes {seconds['RE-OT'] / seconds['cross-entropy']:.3f} of cross-entropy's"
+    )
     share = seconds["loading"] / (seconds["loading"] + seconds["RE-OT"])
     print(f"Loading, augmenting and normalising take {share:.1%} of the time")
 

@@ -28,7 +28,9 @@ def draw(path: str) -> None:
 
     figure = Figure(figsize=(10, 10), layout="constrained")
     top, *rows = figure.subplots(1 + len(priors), len(EPSILONS))
-    for axes, title, shown in zip(top, ("a", "b", "cost", "Q"), (a, b, cost, opposite), strict=True):
+    for axes, title, shown in zip(
+        top, ("a", "b", "cost", "Q"), (a, b, cost, opposite), strict=True
+    ):
         (axes.plot if shown.ndim == 1 else axes.imshow)(shown)
         axes.set(title=title, xticks=[], yticks=[])
     for row, (name, prior) in zip(rows, priors.items(), strict=True):

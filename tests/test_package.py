@@ -44,5 +44,10 @@ def test_no_toolkit_shadows_a_registered_name():
 
 
 def test_the_example_draws_its_figure(tmp_path):
-    run(sys.executable, "-Werror::RuntimeWarning", ROOT / "examples/transport_plans.py", cwd=tmp_path)
+    run(
+        sys.executable,
+        "-Werror::RuntimeWarning",
+        ROOT / "examples/transport_plans.py",
+        cwd=tmp_path,
+    )
     assert (tmp_path / "transport_plans.png").stat().st_size > 20_000

@@ -38,7 +38,10 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="the mix that the model expects, for an estimate; train by default",
     )
     parser.add_argument(
-        "--class-counts", type=Path, metavar="FILE.json", help="instead of counting the training set"
+        "--class-counts",
+        type=Path,
+        metavar="FILE.json",
+        help="instead of counting the training set",
     )
     parser.add_argument("--no-score", dest="score", action="store_false", help="skip the test set")
     parser.add_argument("--loss", help="the --loss that the checkpoint was trained with")

@@ -42,7 +42,12 @@ def sinkhorn_offsets(
     mix = as_shares("class_mix", class_mix, buffer)
     rows = buffer.new_ones(len(buffer), 1) / len(buffer)
     solution = scale_to_marginals(
-        lambda out: _write(logits, out, epsilon), buffer, rows, mix[None], tol=tol, max_iter=max_iter
+        lambda out: _write(logits, out, epsilon),
+        buffer,
+        rows,
+        mix[None],
+        tol=tol,
+        max_iter=max_iter,
     )
     warn_unless_converged("Sinkhorn inference", solution.error, tol, solution.iterations)
     offsets = epsilon * solution.log_v[0]

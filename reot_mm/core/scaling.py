@@ -49,7 +49,7 @@ def scale_to_marginals(
     tol: float,
     max_iter: int,
 ) -> Scaling:
-    """Scale ``exp(scores)`` to row sums ``a`` and column sums ``b``. The buffer becomes the plan."""
+    """Scale ``exp(scores)`` to row sums ``a`` and column sums ``b``, in the buffer."""
     total = a.sum(-2, keepdim=True)
     a, b = a / total, b / b.sum(-1, keepdim=True)
     has_row, has_column = a > 0, b > 0

@@ -71,6 +71,7 @@ def sinkhorn(
     if prior is not None:
         prior = torch.as_tensor(prior, dtype=cost.dtype, device=cost.device)
     shape = _check_problem(cost, a, b, prior)
+    _check_cost(cost, epsilon)
     a, b = a.expand(shape[:-1]), b.expand((*shape[:-2], shape[-1]))
     with torch.autocast("cuda" if cost.is_cuda else "cpu", enabled=False):
         plan, log_u, log_v, iterations, error = _Solve.apply(
@@ -120,8 +121,6 @@ class _Solve(torch.autograd.Function):
         plan, log_u, log_v, iterations, error = scale_to_marginals(
             write_scores, buffer, a[..., None], b[..., None, :], tol=tol, max_iter=max_iter
         )
-        if math.isnan(error):
-            raise ValueError(f"cost / epsilon overflows {cost.dtype}. Raise epsilon={epsilon}.")
         ctx.save_for_backward(plan, prior)
         ctx.epsilon = epsilon
         return plan, log_u[..., 0], log_v[..., 0, :], iterations, error
@@ -174,7 +173,7 @@ def check_masses(name: str, masses: Tensor) -> None:
 
 
 def warn_unless_converged(solver: str, error: float, tol: float, iterations: int) -> bool:
-    if error > tol:
+    if not error <= tol:
         warnings.warn(
             f"{solver} did not converge: the error is {error:.2g} after {iterations} iterations, "
             f"above tol={tol:g}. Raise max_iter or epsilon.",
@@ -182,6 +181,14 @@ def warn_unless_converged(solver: str, error: float, tol: float, iterations: int
             stacklevel=3,
         )
     return error <= tol
+
+
+def _check_cost(cost: Tensor, epsilon: float) -> None:
+    lowest = cost.detach().min()
+    if not lowest > -math.inf:
+        raise ValueError("cost has NaN or -inf entries. Only +inf is allowed, to forbid an entry.")
+    if not lowest * (1 / epsilon) > -math.inf:
+        raise ValueError(f"cost / epsilon overflows {cost.dtype}. Raise epsilon={epsilon}.")
 
 
 def _check_problem(cost: Tensor, a: Tensor, b: Tensor, prior: Tensor | None) -> torch.Size:
@@ -195,8 +202,6 @@ def _check_problem(cost: Tensor, a: Tensor, b: Tensor, prior: Tensor | None) -> 
     except RuntimeError:
         shapes += "" if prior is None else f", prior {list(prior.shape)}"
         raise ValueError(f"The shapes do not broadcast: {shapes}.") from None
-    if not cost.detach().min() > -math.inf:
-        raise ValueError("cost has NaN or -inf entries. Only +inf is allowed, to forbid an entry.")
     for name, masses in {"a": a, "b": b, "prior": prior}.items():
         if masses is not None:
             check_masses(name, masses)

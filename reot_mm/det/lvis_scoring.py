@@ -83,7 +83,8 @@ def score_with_hotcoco(
     image_ids = sorted(truth.images)
     for start in range(0, len(image_ids), IMAGES_A_BATCH):
         images = [truth.images[key] for key in image_ids[start : start + IMAGES_A_BATCH]]
-        expected, found = [], []
+        expected: list[dict[str, Any]] = []
+        found: list[dict[str, Any]] = []
         for image in images:
             present = objects[image["id"]]
             expected += [_as_lvis_reads(annotation, kind) for annotation in present]
@@ -97,7 +98,7 @@ def score_with_hotcoco(
         stream.update(images, expected, found)
     evaluation = stream.finalize()
     evaluation.accumulate()
-    return _curves(evaluation.eval, truth, iou_thresholds)
+    return _curves(evaluation.eval or {}, truth, iou_thresholds)
 
 
 def _as_lvis_reads(annotation: dict[str, Any], kind: str) -> dict[str, Any]:

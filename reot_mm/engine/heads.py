@@ -19,7 +19,7 @@ class Placement(NamedTuple):
 
 def find_losses(model: nn.Module) -> Iterator[Placement]:
     """Every loss in the model that needs class counts, with its surroundings."""
-    roi_samplers = {}
+    roi_samplers: dict[object, object] = {}
     for path, module in model.named_modules():  # parents come first
         if hasattr(module, "bbox_sampler") and hasattr(module, "bbox_head"):
             heads, samplers = module.bbox_head, module.bbox_sampler

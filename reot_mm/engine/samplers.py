@@ -37,7 +37,7 @@ class ClassBalancedSampler(DefaultSampler):
     def __iter__(self) -> Iterator[int]:
         # Every rank makes the same draw, and takes its own part of it.
         rng = np.random.default_rng([self.seed, self.epoch])
-        drawn = rng.choice(len(self._chances), self.total_size, p=self._chances)
+        drawn = rng.choice(len(self._chances), (self.total_size,), p=self._chances)
         return iter(drawn[self.rank :: self.world_size].tolist())
 
     def drawn_class_counts(self, counts: Sequence[float]) -> list[float]:

@@ -47,7 +47,8 @@ def finish_runs(runs: Sequence[Run], jobs: int | None, console: Console) -> None
     waiting = list({run.folder: run for run in runs if run.result() is None}.values())
     if kept := sum(run.result() is not None for run in runs):
         console.print(f"{kept} of {len(runs)} runs are already finished.")
-    free, active = plan_slots(jobs), []
+    free = plan_slots(jobs)
+    active: list[_Job] = []
     columns = (*Progress.get_default_columns()[:3], TimeElapsedColumn())
     with Progress(*columns, console=console, transient=True) as progress:
         overall = progress.add_task("all runs", total=len(waiting))

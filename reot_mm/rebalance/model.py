@@ -20,7 +20,8 @@ LAST_LAYERS = {"LinearClsHead": "fc", "VisionTransformerClsHead": "layers.head"}
 ROI_HEADS = ("StandardRoIHead", "CascadeRoIHead", "HybridTaskCascadeRoIHead")
 # In a config's text: what already moves a model away from its training shares.
 CORRECTIONS = re.compile(
-    r"(?:REOT|BalancedSoftmax|ClassBalanced|LDAM|Seesaw|EQLV2)Loss|class_weight(?=['\"]?[=:] ?[\[(])"
+    r"(?:REOT|BalancedSoftmax|ClassBalanced|LDAM|Seesaw|EQLV2)Loss"
+    r"|class_weight(?=['\"]?[=:] ?[\[(])"
 )
 
 
@@ -37,7 +38,9 @@ class TrainedModel:
         self.runner = build_runner(self.cfg)
         self.model = self.runner.model.eval()
         self.is_detector = hasattr(self.model, "roi_head")
-        self.layers = _bbox_layers(self.model) if self.is_detector else _classifier_layer(self.model)
+        self.layers = (
+            _bbox_layers(self.model) if self.is_detector else _classifier_layer(self.model)
+        )
         self.num_classes = self.layers[0].out_features - self.is_detector
         self._load_weights(checkpoint)
 
@@ -92,6 +95,9 @@ def _for_scoring(cfg: Config, work_dir: str) -> Config:
     cfg = copy.deepcopy(cfg)
     cfg.merge_from_dict({"work_dir": work_dir, "launcher": "none", "log_level": "ERROR"})
     cfg.load_from, cfg.resume = None, False
+    # Nothing goes to the user's TensorBoard or W&B. mmengine keeps one visualizer a name.
+    cfg.visualizer = {"type": "Visualizer", "name": work_dir, "vis_backends": []}
+    (cfg.get("default_hooks") or {}).pop("visualization", None)
     # EMAHook would swap its own copy of the weights in; a checkpoint's are already the averaged.
     cfg.custom_hooks = [h for h in cfg.get("custom_hooks") or [] if "EMA" not in str(h["type"])]
     for split in ("val", "test"):

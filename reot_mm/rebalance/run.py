@@ -93,7 +93,9 @@ def _fitted(
     logits = trained.logits(unlabelled_loader(trained, str(request.fit_on)))
     if estimating:
         uniform = request.model_prior == "uniform"
-        mix = estimate_class_mix(logits, None if uniform else class_shares(_counts(trained, request)))
+        mix = estimate_class_mix(
+            logits, None if uniform else class_shares(_counts(trained, request))
+        )
     tell(
         f"Fitted on {len(logits)} images of {request.fit_on}, without their labels, assuming that "
         f"their class mix is: {request.class_mix}."
@@ -123,9 +125,13 @@ def _from_counts(
     if trained.is_detector:
         direction = -torch.tensor(counts).clamp(min=1).log()
     else:
-        direction = as_shares("--class-mix", _given_mix(trained, request), shares).log() - shares.log()
+        direction = (
+            as_shares("--class-mix", _given_mix(trained, request), shares).log() - shares.log()
+        )
     if direction.max() - direction.min() < 1e-6:
-        raise ValueError("Training already drew the wanted class mix, so the counts correct nothing.")
+        raise ValueError(
+            "Training already drew the wanted class mix, so the counts correct nothing."
+        )
 
     record: dict[str, Any] = {"method": "counts", "class_counts": counts}
     if request.tune_on:
@@ -146,7 +152,9 @@ def _best_strength(trained: TrainedModel, direction: Tensor, tell: Callable[[str
             figures = trained.score("val")
         keys = [key for name in TUNING_METRICS for key in figures if key.endswith(f"/{name}")]
         if not keys:
-            raise ValueError(f"--tune-on needs one of {', '.join(TUNING_METRICS)}. Give --strength.")
+            raise ValueError(
+                f"--tune-on needs one of {', '.join(TUNING_METRICS)}. Give --strength."
+            )
         scores[strength] = figures[keys[0]]
         tell(f"strength {strength:<4g} {keys[0]} {scores[strength]:.4f} on the tuning set")
     return max(scores, key=scores.__getitem__)

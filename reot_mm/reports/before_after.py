@@ -17,5 +17,7 @@ def print_before_after(before: dict[str, float], after: dict[str, float]) -> Non
     for name in choose_metrics(rows, None):
         old, new = before[name], after[name]
         digits = 2 if max(old, new) > 1 else 3
-        table.add_row(Text(name), f"{old:.{digits}f}", f"{new:.{digits}f}", f"{new - old:+.{digits}f}")
+        table.add_row(
+            Text(name), f"{old:.{digits}f}", f"{new:.{digits}f}", f"{new - old:+.{digits}f}"
+        )
     Console().print(table)

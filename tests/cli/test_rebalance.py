@@ -39,12 +39,17 @@ def load(path):
 def changes(source, out):
     before, after = load(source)["state_dict"], load(out)["state_dict"]
     assert before.keys() == after.keys()
-    return {key: after[key] - before[key] for key in before if not torch.equal(before[key], after[key])}
+    return {
+        key: after[key] - before[key] for key in before if not torch.equal(before[key], after[key])
+    }
 
 
 def test_counts_shift_only_the_last_bias_and_are_recorded(biased, tmp_path, capsys):
     cfg, checkpoint = biased
-    source, out = shutil.copy(checkpoint, tmp_path / "my model.pth"), tmp_path / "my model-rebalanced.pth"
+    source, out = (
+        shutil.copy(checkpoint, tmp_path / "my model.pth"),
+        tmp_path / "my model-rebalanced.pth",
+    )
     config = saved(cfg, tmp_path)
     assert main(["rebalance", config, str(source), "--strength", "0.5"]) == 0
     expected = 0.5 * (COUNTS.mean() / COUNTS).log()
@@ -71,7 +76,9 @@ def test_fitted_on_a_folder_it_serves_single_images_without_the_plugin(biased, s
     (tmp_path / "mix.json").write_text("[1, 1, 2]", encoding="utf-8-sig")
     request = Request(fit_on=str(tmp_path / "images"), class_mix=str(tmp_path / "mix.json"))
     outcome = rebalance(cfg, checkpoint, tmp_path / "out.pth", request)
-    assert outcome.after == score_checkpoint(cfg.copy(), str(tmp_path / "out.pth")) != outcome.before
+    assert (
+        outcome.after == score_checkpoint(cfg.copy(), str(tmp_path / "out.pth")) != outcome.before
+    )
 
     model = cfg.model.to_dict() | dict(data_preprocessor=cfg.data_preprocessor.to_dict())
     pipeline = [dict(type="LoadImageFromFile"), dict(type="PackInputs")]
@@ -99,11 +106,17 @@ def test_each_way_favours_the_rare_class(biased, tmp_path, request_):
 def test_without_any_data_it_takes_counts_from_a_file(biased, tmp_path, capsys):
     cfg, checkpoint = biased
     (tmp_path / "counts.json").write_text("[1, 1, 0.5]")
-    gone = ["train_dataloader.dataset.data_root=gone", "test_dataloader.dataset.dataset.data_root=gone"]
+    gone = [
+        "train_dataloader.dataset.data_root=gone",
+        "test_dataloader.dataset.dataset.data_root=gone",
+    ]
     command = ["rebalance", saved(cfg, tmp_path), checkpoint, "--out", str(tmp_path / "out.pth")]
     assert main([*command, "--cfg-options", *gone]) == 1
     assert "--class-counts" in capsys.readouterr().err
-    assert main([*command, "--class-counts", str(tmp_path / "counts.json"), "--cfg-options", *gone]) == 0
+    assert (
+        main([*command, "--class-counts", str(tmp_path / "counts.json"), "--cfg-options", *gone])
+        == 0
+    )
     assert "Not scored" in capsys.readouterr().out
     shift = changes(checkpoint, tmp_path / "out.pth")[BIAS]
     assert shift[2] - shift[0] == pytest.approx(math.log(2))
@@ -141,7 +154,9 @@ def test_a_reot_checkpoint_is_not_corrected_twice_even_under_a_stock_config(clas
 
 
 @pytest.mark.parametrize("stages", [1, 3])
-def test_detectors_lower_each_foreground_bias_and_leave_background(detector, scenes, tmp_path, stages):
+def test_detectors_lower_each_foreground_bias_and_leave_background(
+    detector, scenes, tmp_path, stages
+):
     cfg = with_method(detector, "softmax")
     if stages == 3:
         cascade = get_config("mmdet::cascade_rcnn/cascade-mask-rcnn_r50_fpn_1x_coco.py").model
@@ -164,7 +179,9 @@ def test_a_detectors_strength_is_the_best_on_the_named_file(detector, scenes, tm
     cfg.train_cfg.max_iters = cfg.train_cfg.val_interval = 40
     build_runner(cfg).train()
     request = Request(tune_on=str(scenes[0] / "train.json"), score=False)
-    outcome = rebalance(cfg, f"{cfg.work_dir}/iter_40.pth", tmp_path / "out.pth", request, told.append)
+    outcome = rebalance(
+        cfg, f"{cfg.work_dir}/iter_40.pth", tmp_path / "out.pth", request, told.append
+    )
     tried = {float(line.split()[1]): float(line.split()[3]) for line in told if "tuning" in line}
     assert len(set(tried.values())) > 1 and tried[outcome.record["strength"]] == max(tried.values())
     assert outcome.record["tuned_on"] == "train.json"

@@ -145,3 +145,13 @@ def test_two_ranks_with_balanced_sampling_score_as_one(classifier, tmp_path):
     classifier.load_from = f"{classifier.work_dir}/epoch_1.pth"
     on_one = build_runner(classifier).val()  # 45 images, so one rank was padded
     assert on_two == {key: on_one[f"accuracy/{key}"] for key in on_two}
+
+
+def test_bfloat16_trains_the_model_in_half_and_the_loss_in_full_precision(classifier):
+    classifier.optim_wrapper.type = "BFloat16OptimWrapper"
+    runner, types = build_runner(classifier), set()
+    runner.model.head.loss_module.register_forward_hook(
+        lambda _, arguments, loss: types.add((arguments[0].dtype, loss.dtype))
+    )
+    runner.train()
+    assert types == {(torch.bfloat16, torch.float32)}

@@ -17,12 +17,14 @@ def test_offsets_give_the_argmax_of_pots_plan(epsilon):
     plan = ot.sinkhorn(np.full(200, 1 / 200), mix, -logits.numpy(), epsilon, "sinkhorn_log")
     offsets = sinkhorn_offsets(logits, 50 * mix, epsilon=epsilon, tol=1e-10)
     np.testing.assert_allclose(((logits + offsets) / epsilon).softmax(1) / 200, plan, atol=1e-8)
-    assert torch.equal(sinkhorn_offsets(list(logits), 50 * mix, epsilon=epsilon, tol=1e-10), offsets)
+    assert torch.equal(
+        sinkhorn_offsets(list(logits), 50 * mix, epsilon=epsilon, tol=1e-10), offsets
+    )
 
 
 def test_on_calibrated_logits_both_recover_the_true_shift():
-    mix = torch.tensor([0.2, 0.3, 0.5])
-    logits, _ = calibrated_logits(TRAINED_ON, mix, 20_000)
+    logits, labels = calibrated_logits(TRAINED_ON, [0.2, 0.3, 0.5], 20_000)
+    mix = labels.bincount() / len(labels)
     torch.testing.assert_close(estimate_class_mix(logits, TRAINED_ON), mix, atol=0.015, rtol=0)
     gap = sinkhorn_offsets(logits, mix) - (mix / torch.tensor(TRAINED_ON)).log()
     assert gap.max() - gap.min() < 0.1

@@ -43,7 +43,9 @@ def test_equals_pot_and_the_dual_equals_the_primal(drawn, epsilon):
     plan = result.plan
     assert result.converged
     np.testing.assert_allclose(plan, by_pot(*drawn, epsilon), atol=1e-9)
-    torch.testing.assert_close(plan, prior * ((result.f[:, None] + result.g - cost) / epsilon).exp())
+    torch.testing.assert_close(
+        plan, prior * ((result.f[:, None] + result.g - cost) / epsilon).exp()
+    )
     objective = (cost * plan + epsilon * plan * ((plan / prior).log() - 1)).sum()
     torch.testing.assert_close(result.primal, objective)
     torch.testing.assert_close(result.dual, objective)

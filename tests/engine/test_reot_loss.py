@@ -5,6 +5,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from mmdet.models import CrossEntropyLoss
+from mmengine.logging import MMLogger
 from scipy.special import log_softmax, softmax
 
 from reot_mm import REOTLoss
@@ -180,3 +181,36 @@ def test_bad_settings_are_refused_by_name(settings, message):
 def test_shapes_that_would_broadcast_are_refused(labels, weights):
     with pytest.raises(ValueError, match=r"got \[3, "):
         make_loss()(torch.randn(3, 4), labels, weights)
+
+
+def best_logits(loss):
+    """What a model would learn for a sample that is surely of the largest class."""
+    logits = torch.zeros(1, 10, dtype=torch.float64, requires_grad=True)
+    optimiser = torch.optim.LBFGS([logits], max_iter=200, line_search_fn="strong_wolfe")
+
+    def step():
+        optimiser.zero_grad()
+        value = loss(logits, torch.tensor([0]))
+        value.backward()
+        return value
+
+    optimiser.step(step)
+    return logits.detach()[0]
+
+
+def test_uniform_smoothing_can_favour_the_rarest_class_and_says_so(capsys):
+    settings = dict(class_counts=5000 * torch.logspace(0, -2, 10), gamma=1, label_smoothing=0.1)
+    MMLogger.get_instance("smoothing")
+    assert best_logits(REOTLoss(**settings, smooth_toward="prior")).argmax() == 0
+    REOTLoss(**settings, lam=0)
+    assert capsys.readouterr().out == ""
+    logits = best_logits(REOTLoss(**settings))
+    assert logits.argmax() == 9
+    assert f"rarest {(logits[9] - logits[0]).exp():.2f} times" in capsys.readouterr().out
+
+
+def test_smoothing_toward_a_uniform_prior_is_torchs():
+    logits, labels = torch.randn(4, 4), torch.tensor([0, 3, -100, 1])
+    loss = make_loss(lam=0, label_smoothing=0.2, smooth_toward="prior", reduction="none")
+    expected = F.cross_entropy(logits, labels, label_smoothing=0.2, reduction="none")
+    torch.testing.assert_close(loss(logits, labels), expected)

@@ -4,20 +4,24 @@ Shapes: N samples and K classes. Logits are ``[N, K]``, or in a detector ``[N, K
 background last. Counts are always ``[K]``.
 """
 
+import logging
 import math
 from collections.abc import Sequence
 from typing import Any
 
 import torch.nn.functional as F
+from mmengine.logging import print_log
 from mmengine.registry import MODELS
 from torch import Tensor
 
-from reot_mm.core import batch_shares, prior_cross_entropy, reot_prior
-from reot_mm.engine.checks import check_flag, check_positive, check_range, is_number
+from reot_mm.core import batch_shares, class_shares, prior_cross_entropy, reot_prior
+from reot_mm.core.losses import target_distribution
+from reot_mm.engine.checks import check_choice, check_flag, check_positive, check_range, is_number
 
 from .base import CountedLoss
 
 DEFAULT_BACKGROUND = "separate"  # chosen by benchmarks/background.py
+RISKY_SMOOTHING = 0.1  # the score that smoothing alone gives the rarest class, over the right one
 
 
 @MODELS.register_module()
@@ -33,6 +37,8 @@ class REOTLoss(CountedLoss):
         epsilon: The temperature.
         sample_wise: Weight each sample's prior by its own softmax (Eq. 42).
         label_smoothing: As in ``torch.nn.CrossEntropyLoss``.
+        smooth_toward: ``'uniform'``, as torch does, or ``'prior'``: toward Q. Uniform smoothing
+            gives a rare class more target mass than its share, and the correction magnifies that.
         background: What the last logit gets. ``'joint'``: a share of Q, like any class.
             ``'separate'``: an offset of 0, while class j gets ``log(K * Q_j)``. A number: as
             ``'separate'``, with that offset. None: the default mode in a bbox head, and no
@@ -56,12 +62,15 @@ class REOTLoss(CountedLoss):
         gamma: float = 0.75,
         epsilon: float = 1.0,
         sample_wise: bool = False,
+        smooth_toward: str = "uniform",
         background: str | float | None = None,
         background_share: float | None = None,
         **common: Any,
     ) -> None:
-        super().__init__(class_counts, **common)
+        # Before the counts, which are checked against these two.
         self.lam = check_range("lam", lam, 0, 1)
+        self.smooth_toward = check_choice("smooth_toward", smooth_toward, ("uniform", "prior"))
+        super().__init__(class_counts, **common)
         self.gamma = check_range("gamma", gamma, 0, 1)
         self.epsilon = check_positive("epsilon", epsilon)
         self.sample_wise = check_flag("sample_wise", sample_wise)
@@ -80,9 +89,30 @@ class REOTLoss(CountedLoss):
         self.background_share = background_share
         self.in_bbox_head = False
 
+    def set_class_counts(self, counts: Sequence[float] | Tensor) -> None:
+        super().set_class_counts(counts)
+        if self.label_smoothing and self.smooth_toward == "uniform":
+            self._warn_of_smoothing(reot_prior(class_shares(counts), lam=self.lam))
+
+    def _warn_of_smoothing(self, prior: Tensor) -> None:
+        """At the optimum, a class's score is its smoothed target over its Q."""
+        spread = self.label_smoothing / len(prior)
+        ratio = float(spread / prior.min() * prior.max() / (1 - self.label_smoothing + spread))
+        if ratio > RISKY_SMOOTHING and prior.max() > 2 * prior.min():
+            print_log(
+                f"With label_smoothing={self.label_smoothing}, even a sure sample of the largest "
+                f"class will score the rarest {ratio:.2f} times as high as its own class. Give "
+                f"{type(self).__name__} smooth_toward='prior'.",
+                "current",
+                logging.WARNING,
+            )
+
     def sample_losses(self, logits: Tensor, targets: Tensor, counted: Tensor) -> Tensor:
         log_prior = self._log_prior(logits, targets, counted)
         options = self.target_options()
+        if self.smooth_toward == "prior" and (smoothing := options.pop("label_smoothing")):
+            wanted = target_distribution(targets, logits, self.ignore_index)
+            targets = wanted.lerp(wanted.sum(-1, keepdim=True) * log_prior.softmax(-1), smoothing)
         return prior_cross_entropy(logits, targets, log_prior, epsilon=self.epsilon, **options)
 
     def _log_prior(self, logits: Tensor, targets: Tensor, counted: Tensor) -> Tensor:
