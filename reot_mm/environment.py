@@ -8,13 +8,16 @@ from functools import cache
 from importlib import metadata
 from pathlib import Path
 
+from .mol.ogb_patch import import_ogb
 from .version import __version__
 
+MOLECULE_LIBRARIES = ("torch_geometric", "rdkit", "ogb")
 # Each job with the modules that it imports, in the order in which to install them.
 JOBS = {
     "detection, and reot demo": ("torch", "mmengine", "mmcv.ops", "mmdet.models", "hotcoco"),
     "LVIS datasets": ("torch", "mmengine", "mmcv.ops", "mmdet.models", "lvis"),
     "image classification": ("torch", "mmengine", "mmcv", "mmpretrain.models", "torchvision"),
+    "molecules": ("torch", "mmengine", *MOLECULE_LIBRARIES),
     "mmdet:: and mmpretrain:: base configs": ("mmengine", "config bases"),
     "pretrained timm backbones": ("torch", "mmengine", "mmcv", "mmpretrain.models", "timm"),
 }
@@ -59,6 +62,8 @@ def find_fault(module: str) -> Fault | None:
             from mmengine.utils import get_installed_path
 
             get_installed_path("numpy")  # how mmengine finds a package; some need pkg_resources
+        elif module == "ogb":
+            import_ogb()
         else:
             importlib.import_module(module)
     # The toolkits refuse each other's versions by assert, and broken binaries raise anything.
@@ -75,8 +80,8 @@ def job_faults(job: str) -> list[Fault]:
     return list(by_fix.values())
 
 
-def require(module: str, purpose: str) -> None:
-    if fault := find_fault(module):
+def require(*modules: str, purpose: str) -> None:
+    if fault := next(filter(None, map(find_fault, modules)), None):
         raise ImportError(f"{purpose} needs {fault.cause}. Fix: {fault.fix}")
 
 

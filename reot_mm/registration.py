@@ -6,23 +6,30 @@ from typing import Any
 from mmengine.registry import DATA_SAMPLERS, DATASETS, METRICS, MODELS, TRANSFORMS, Registry
 
 from .det.lvis_patch import mend_lvis
-from .environment import require
+from .environment import MOLECULE_LIBRARIES, require
 
-# name: (registry, module, the toolkit that the module imports)
-LAZY_PARTS: dict[str, tuple[Registry, str, str]] = {
-    "FastLVISMetric": (METRICS, "det.lvis_metric", "mmdet"),
-    "CIFAR10LT": (DATASETS, "cls.cifar", "mmpretrain"),
-    "CIFAR100LT": (DATASETS, "cls.cifar", "mmpretrain"),
-    "ClassFolders": (DATASETS, "cls.datasets", "mmpretrain"),
-    "ImageList": (DATASETS, "cls.datasets", "mmpretrain"),
-    "ImageNetLT": (DATASETS, "cls.datasets", "mmpretrain"),
-    "INaturalist2018": (DATASETS, "cls.datasets", "mmpretrain"),
-    "CIFARAutoAugment": (TRANSFORMS, "cls.transforms", "mmpretrain"),
-    "ShiftAndFlip": (TRANSFORMS, "cls.transforms", "mmpretrain"),
-    "ResNet10": (MODELS, "cls.backbones", "mmpretrain"),
-    "SmallImageResNet": (MODELS, "cls.backbones", "mmpretrain"),
-    "CosineClsHead": (MODELS, "cls.heads", "mmpretrain"),
-    "LogitAdjustedClsHead": (MODELS, "cls.heads", "mmpretrain"),
+# What the modules of each task folder import.
+TOOLKITS = {"det": ("mmdet",), "cls": ("mmpretrain",), "mol": MOLECULE_LIBRARIES}
+LAZY_PARTS: dict[str, tuple[Registry, str]] = {
+    "FastLVISMetric": (METRICS, "det.lvis_metric"),
+    "CIFAR10LT": (DATASETS, "cls.cifar"),
+    "CIFAR100LT": (DATASETS, "cls.cifar"),
+    "ClassFolders": (DATASETS, "cls.datasets"),
+    "ImageList": (DATASETS, "cls.datasets"),
+    "ImageNetLT": (DATASETS, "cls.datasets"),
+    "INaturalist2018": (DATASETS, "cls.datasets"),
+    "CIFARAutoAugment": (TRANSFORMS, "cls.transforms"),
+    "ShiftAndFlip": (TRANSFORMS, "cls.transforms"),
+    "ResNet10": (MODELS, "cls.backbones"),
+    "SmallImageResNet": (MODELS, "cls.backbones"),
+    "CosineClsHead": (MODELS, "cls.heads"),
+    "LogitAdjustedClsHead": (MODELS, "cls.heads"),
+    "OGBMolecules": (DATASETS, "mol.ogb_sets"),
+    "SmilesCSV": (DATASETS, "mol.csv_set"),
+    "MoleculeGCN": (MODELS, "mol.gcn"),
+    "MoleculeHead": (MODELS, "mol.classifier"),
+    "MoleculeClassifier": (MODELS, "mol.classifier"),
+    "MoleculeMetric": (METRICS, "mol.metric"),
 }
 
 
@@ -34,8 +41,8 @@ def __getattr__(name: str) -> Any:
             if part is not None and part.__module__.startswith("reot_mm."):
                 return part
         raise AttributeError(f"module 'reot_mm' has no attribute {name!r}")
-    _, module, toolkit = LAZY_PARTS[name]
-    require(toolkit, purpose=name)
+    _, module = LAZY_PARTS[name]
+    require(*TOOLKITS[module.partition(".")[0]], purpose=name)
     return getattr(importlib.import_module(f"reot_mm.{module}"), name)
 
 
@@ -47,6 +54,6 @@ def _register(name: str, registry: Registry) -> None:
     registry.register_module(name=name, module=build)
 
 
-for _name, (_registry, _, _) in LAZY_PARTS.items():
+for _name, (_registry, _) in LAZY_PARTS.items():
     _register(_name, _registry)
 mend_lvis()

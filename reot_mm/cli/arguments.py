@@ -34,6 +34,18 @@ def add_cfg_options(parser: ArgumentParser) -> None:
     )
 
 
+def add_trained_model(parser: ArgumentParser) -> None:
+    parser.add_argument("config", help="the config that trained the checkpoint")
+    parser.add_argument("checkpoint")
+    parser.add_argument("--loss", help="the --loss that the checkpoint was trained with")
+    add_cfg_options(parser)
+
+
+def trained_config(arguments: Namespace) -> Config:
+    cfg = load_config(arguments.config, arguments.cfg_options)
+    return with_method(cfg, arguments.loss) if arguments.loss else cfg
+
+
 def add_run_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("config", help="a config file, or the name of a shipped config")
     parser.add_argument("--work-dir", help="for logs and checkpoints; work_dirs/CONFIG by default")
@@ -47,10 +59,9 @@ def add_run_arguments(parser: ArgumentParser) -> None:
 
 def run_config(arguments: Namespace) -> Config:
     """The config that ``add_run_arguments`` describes."""
-    cfg = load_config(arguments.config, arguments.cfg_options)
+    cfg = trained_config(arguments)
     folder = Path("work_dirs", find_config(arguments.config).stem)
     if arguments.loss:
-        cfg = with_method(cfg, arguments.loss)
         folder /= arguments.loss.replace(":", "-")  # so that losses keep their own checkpoints
     cfg.work_dir = arguments.work_dir or cfg.get("work_dir") or str(folder)
     cfg.launcher = arguments.launcher

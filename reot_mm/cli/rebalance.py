@@ -2,17 +2,14 @@ from argparse import ArgumentParser, Namespace
 from dataclasses import fields
 from pathlib import Path
 
-from reot_mm.engine.configs import load_config
-from reot_mm.engine.methods import with_method
 from reot_mm.rebalance.run import Request, rebalance
 from reot_mm.reports.before_after import print_before_after
 
-from .arguments import add_cfg_options
+from .arguments import add_trained_model, trained_config
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("config", help="the config that trained the checkpoint")
-    parser.add_argument("checkpoint")
+    add_trained_model(parser)
     parser.add_argument("--out", type=Path, help="default: CHECKPOINT-rebalanced.pth, beside it")
     way = parser.add_mutually_exclusive_group()
     way.add_argument(
@@ -44,17 +41,12 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="instead of counting the training set",
     )
     parser.add_argument("--no-score", dest="score", action="store_false", help="skip the test set")
-    parser.add_argument("--loss", help="the --loss that the checkpoint was trained with")
-    add_cfg_options(parser)
 
 
 def run(arguments: Namespace) -> None:
-    cfg = load_config(arguments.config, arguments.cfg_options)
-    if arguments.loss:
-        cfg = with_method(cfg, arguments.loss)
     source = Path(arguments.checkpoint)
     out = arguments.out or source.with_name(f"{source.stem}-rebalanced.pth")
     request = Request(**{field.name: getattr(arguments, field.name) for field in fields(Request)})
-    outcome = rebalance(cfg, arguments.checkpoint, out, request)
+    outcome = rebalance(trained_config(arguments), arguments.checkpoint, out, request)
     if outcome.before:
         print_before_after(outcome.before, outcome.after)

@@ -88,6 +88,20 @@ def count_labels(dataset: Any) -> Counter[int]:
     return Counter(label for labels in sample_labels(dataset) for label in labels)
 
 
+def count_task_labels(dataset: Any, num_tasks: int) -> list[Counter[int]]:
+    """As ``count_labels``, for each task of samples that have ``task_labels``."""
+    rows = np.array([dataset.get_data_info(i)["task_labels"] for i in range(len(dataset))])
+    if rows.shape[1] != num_tasks:
+        raise ValueError(
+            f"The head has num_tasks={num_tasks}, but the training set has {rows.shape[1]} tasks. "
+            f"Set model.head.num_tasks={rows.shape[1]}."
+        )
+    if unlabelled := np.flatnonzero((rows < 0).all(axis=0)).tolist():
+        task = dataset.metainfo["tasks"][unlabelled[0]]
+        raise ValueError(f"The task {task!r} has no label in the training set. Leave it out.")
+    return [Counter(column.tolist()) for column in rows.T]
+
+
 def distinct_counts(dataset: Any) -> list[int]:
     """Samples of each class, without the repeats of any wrapper."""
     labels: Counter[int] = sum(map(count_labels, source_datasets(dataset)), Counter())

@@ -56,7 +56,8 @@ def fit_to_head(placement: Placement) -> None:
             "otherwise it cannot use this loss."
         )
     # Sparse R-CNN's head announces its background, yet predicts with a softmax of its own.
-    if loss.epsilon != 1 and (not loss.in_bbox_head or kind == "DIIHead"):
+    divides = getattr(head, "adjusts_logits", loss.in_bbox_head and kind != "DIIHead")
+    if loss.epsilon != 1 and not divides:
         unscaled = f"{where}: {kind} predicts without dividing by epsilon={loss.epsilon}"
         if in_detector:
             raise ValueError(f"{unscaled}, which would reorder its detections. Use epsilon=1.")

@@ -13,6 +13,7 @@ from .checks import check_choice, check_positive, check_range
 from .counts import (
     check_class_order,
     count_labels,
+    count_task_labels,
     counts_as_list,
     declared_class_count,
     distinct_counts,
@@ -50,11 +51,22 @@ class ClassCountsHook(Hook):
         if runner.val_loop is not None:
             check_class_order(loader.dataset, runner.val_dataloader.dataset)
             self._serve_metrics(runner, runner.val_evaluator, loader.dataset)
-        uncounted = [placed for placed in self._placements if not placed.loss.counts_given]
-        if uncounted:
-            labels = count_labels(loader.dataset)
-            declared = declared_class_count(loader.dataset)
-        for path, loss, head, _ in uncounted:
+        if uncounted := [placed for placed in self._placements if not placed.loss.counts_given]:
+            self._count_for(uncounted, runner)
+        if runner.iter > 0 and self._loaded.get("loss_counts") not in (None, {}, self._counts()):
+            runner.logger.warning(
+                "The class counts differ from those in the checkpoint that training resumes from. "
+                "The prior follows the present training set."
+            )
+
+    def _count_for(self, placements: list[Placement], runner: Runner) -> None:
+        loader = runner.train_dataloader
+        declared = declared_class_count(loader.dataset)
+        if hasattr(placements[0].head, "task"):
+            tallies = count_task_labels(loader.dataset, len(placements))
+        else:
+            tallies = [count_labels(loader.dataset)] * len(placements)
+        for (path, loss, head, _), labels in zip(placements, tallies, strict=True):
             num_classes = getattr(head, "num_classes", None) or declared or max(labels) + 1
             if declared not in (None, num_classes):
                 raise ValueError(
@@ -67,11 +79,6 @@ class ClassCountsHook(Hook):
             runner.logger.info(
                 f"{path}: counted {num_classes} classes with {min(counts):g} to {max(counts):g} "
                 f"samples an epoch; {counts.count(0)} have none."
-            )
-        if runner.iter > 0 and self._loaded.get("loss_counts") not in (None, {}, self._counts()):
-            runner.logger.warning(
-                "The class counts differ from those in the checkpoint that training resumes from. "
-                "The prior follows the present training set."
             )
 
     def before_val(self, runner: Runner) -> None:

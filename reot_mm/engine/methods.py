@@ -89,7 +89,7 @@ def with_method(cfg: Config, text: str) -> Config:
 def _swap_head(head: dict[str, Any], wanted: str | None, method: str) -> None:
     if _is(head, "LogitAdjustedClsHead"):
         head["type"] = "LinearClsHead"
-    if wanted is None or _is(head, wanted):
+    if wanted is None or _is(head, wanted) or _is(head, "MoleculeHead"):  # it follows its loss
         return
     if not _is(head, "LinearClsHead"):
         raise ValueError(

@@ -44,7 +44,7 @@ class Comparison:
             result = run.result() or {}
             runs.append(
                 {"arm": run.arm, "seed": run.seed, "folder": f"runs/{run.folder.name}"}
-                | {key: result.get(key) for key in ("seconds", "resumed", "machine")}
+                | {key: result.get(key) for key in ("weights", "seconds", "resumed", "machine")}
                 | {"scores": self.scores[run.arm].get(run.seed)}
             )
         return {

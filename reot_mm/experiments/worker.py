@@ -46,7 +46,7 @@ class _Observer(Hook):
 
 
 def train_and_score(folder: Path) -> dict[str, Any]:
-    """Scores are those of the last weights, never of an epoch picked by its score."""
+    """Scores the last weights, or those that ``save_best`` chose without the test set."""
     started = time.monotonic()
     cfg = Config.fromfile(str(folder / "config.py"))
     cfg.work_dir = str(folder)
@@ -57,11 +57,19 @@ def train_and_score(folder: Path) -> dict[str, Any]:
     )
     if cfg.get("val_cfg") is None and cfg.get("test_cfg") is None:
         raise ValueError("The config neither validates nor tests, so there is nothing to compare.")
+    held_out = cfg.get("test_dataloader") and cfg.get("val_dataloader")
+    may_choose = held_out and not _same_samples(
+        cfg.val_dataloader.dataset, cfg.test_dataloader.dataset
+    )
     runner = build_runner(cfg)
     observer = _Observer(folder)
     runner.register_hook(observer, "LOWEST")
     runner.train()
 
+    best = runner.message_hub.get_info("best_ckpt") if may_choose else None
+    if best:
+        runner.load_checkpoint(str(folder / Path(best).name))
+        observer.final_scores = None
     scores = {}
     if runner.val_loop is not None:
         scores["val"] = observer.final_scores or runner.val()
@@ -72,10 +80,19 @@ def train_and_score(folder: Path) -> dict[str, Any]:
     return {
         "format": FORMAT,
         "scores": {split: _numbers(figures) for split, figures in scores.items()},
+        "weights": Path(best).name if best else "last",
         "resumed": resumed,
         "seconds": time.monotonic() - started,
         "machine": describe_machine(),
     }
+
+
+def _same_samples(first: Any, second: Any) -> bool:
+    """Whether two datasets' configs differ at most in their pipelines."""
+    if not (isinstance(first, dict) and isinstance(second, dict)):
+        return first == second
+    keys = (first.keys() | second.keys()) - {"pipeline", "test_mode"}
+    return all(_same_samples(first.get(key), second.get(key)) for key in keys)
 
 
 def _numbers(figures: dict[str, Any]) -> dict[str, float]:

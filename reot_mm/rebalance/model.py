@@ -9,9 +9,10 @@ from typing import Any
 
 import torch
 from mmengine.config import Config
-from mmengine.runner import CheckpointLoader, save_checkpoint
+from mmengine.runner import save_checkpoint
 from torch import Tensor, nn
 
+from reot_mm.engine.checkpoints import load_strictly, read_checkpoint
 from reot_mm.engine.hooks import CHECKPOINT_FORMAT
 from reot_mm.engine.launch import build_runner
 
@@ -27,7 +28,7 @@ CORRECTIONS = re.compile(
 
 class TrainedModel:
     def __init__(self, cfg: Config, checkpoint: str, work_dir: str) -> None:
-        self.checkpoint = CheckpointLoader.load_checkpoint(checkpoint, map_location="cpu")
+        self.checkpoint = read_checkpoint(checkpoint)
         self.meta = self.checkpoint.get("meta", {})
         if record := self.meta.get("reot", {}).get("rebalanced"):
             raise ValueError(
@@ -42,7 +43,8 @@ class TrainedModel:
             _bbox_layers(self.model) if self.is_detector else _classifier_layer(self.model)
         )
         self.num_classes = self.layers[0].out_features - self.is_detector
-        self._load_weights(checkpoint)
+        load_strictly(self.model, self.checkpoint, checkpoint)
+        self.runner.call_hook("after_load_checkpoint", checkpoint=self.checkpoint)
 
     def training_correction(self) -> str | None:
         """What corrected the model while it trained, by the checkpoint's word or the config's."""
@@ -77,18 +79,6 @@ class TrainedModel:
         partial = path.with_name(f"{path.name}.partial")
         save_checkpoint({"meta": self.meta | {"reot": ours}, "state_dict": weights}, str(partial))
         partial.replace(path)
-
-    def _load_weights(self, name: str) -> None:
-        stored = self.checkpoint.get("state_dict", self.checkpoint)
-        weights = {key.removeprefix("module."): value for key, value in stored.items()}
-        try:
-            self.model.load_state_dict(weights)
-        except RuntimeError as error:  # mmengine would warn, and go on with random weights
-            raise ValueError(
-                f"{name} does not fit the config's model. Give the config that trained it. "
-                f"{' '.join(str(error).split())[:400]}"
-            ) from None
-        self.runner.call_hook("after_load_checkpoint", checkpoint=self.checkpoint)
 
 
 def _for_scoring(cfg: Config, work_dir: str) -> Config:

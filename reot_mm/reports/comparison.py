@@ -1,6 +1,5 @@
 """A comparison as a table: on the terminal, and as Markdown, CSV and JSON."""
 
-import csv
 import re
 from collections.abc import Sequence
 from dataclasses import astuple, fields
@@ -15,12 +14,15 @@ from reot_mm.experiments.comparison import Comparison
 from reot_mm.experiments.runs import write_json
 from reot_mm.experiments.summary import CONFIDENCE, Row, Scores, summarise
 
+from .spreadsheet import write_csv
+
 # What a table shows unless told otherwise: the first of these groups that the runs have.
 HEADLINES = (
     ("segm_AP", "segm_APr", "segm_APc", "segm_APf"),
     ("bbox_AP", "bbox_APr", "bbox_APc", "bbox_APf"),
     ("segm_mAP", "bbox_mAP"),
     ("top1", "sinkhorn_whole_set_top1", "many", "medium", "few", "ece"),
+    ("roc_auc", "average_precision", "balanced_accuracy", "sinkhorn_whole_set_balanced_accuracy"),
 )
 
 
@@ -104,11 +106,8 @@ def write_comparison(
 ) -> None:
     """comparison.json and .csv hold every metric; comparison.md holds the chosen ones."""
     write_json(folder / "comparison.json", comparison.to_dict())
-    # With the byte-order mark, Excel reads accents in class names.
-    with (folder / "comparison.csv").open("w", newline="", encoding="utf-8-sig") as file:
-        writer = csv.writer(file)
-        writer.writerow(field.name for field in fields(Row))
-        writer.writerows(map(_spreadsheet_text, astuple(row)) for row in comparison.rows)
+    header = [field.name for field in fields(Row)]
+    write_csv(folder / "comparison.csv", [header, *map(astuple, comparison.rows)])
     table = markdown_table(comparison.scores, metrics)
     legend = _markdown_text(_legend(comparison))
     (folder / "comparison.md").write_text(f"{table}\n{legend}\n", encoding="utf-8")
@@ -119,11 +118,6 @@ def markdown_table(scores: Scores, metrics: Sequence[str] | None = None) -> str:
     lines = [map(_markdown_text, header), ["---"] * len(header)]
     lines += [[_markdown_text(cells[0]), *cells[1:]] for cells in body]
     return "".join(f"| {' | '.join(cells)} |\n" for cells in lines)
-
-
-def _spreadsheet_text(value: object) -> object:
-    is_formula = isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
-    return f"'{value}" if is_formula else value
 
 
 def _markdown_text(text: str) -> str:

@@ -1,0 +1,1 @@
+"""Molecule classification, on PyTorch Geometric. Importing this folder imports none of it."""
