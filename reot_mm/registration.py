@@ -9,7 +9,12 @@ from .det.lvis_patch import mend_lvis
 from .environment import MOLECULE_LIBRARIES, require
 
 # What the modules of each task folder import.
-TOOLKITS = {"det": ("mmdet",), "cls": ("mmpretrain",), "mol": MOLECULE_LIBRARIES}
+TOOLKITS = {
+    "det": ("mmdet",),
+    "cls": ("mmpretrain",),
+    "contrastive": ("mmpretrain",),
+    "mol": MOLECULE_LIBRARIES,
+}
 LAZY_PARTS: dict[str, tuple[Registry, str]] = {
     "FastLVISMetric": (METRICS, "det.lvis_metric"),
     "CIFAR10LT": (DATASETS, "cls.cifar"),
@@ -24,6 +29,18 @@ LAZY_PARTS: dict[str, tuple[Registry, str]] = {
     "SmallImageResNet": (MODELS, "cls.backbones"),
     "CosineClsHead": (MODELS, "cls.heads"),
     "LogitAdjustedClsHead": (MODELS, "cls.heads"),
+    "SimCLRLoss": (MODELS, "contrastive.losses"),
+    "SupConLoss": (MODELS, "contrastive.losses"),
+    "REOTContrastiveLoss": (MODELS, "contrastive.losses"),
+    "KCLLoss": (MODELS, "contrastive.losses"),
+    "TSCLoss": (MODELS, "contrastive.losses"),
+    "InBatchContrastive": (MODELS, "contrastive.models"),
+    "MomentumContrastive": (MODELS, "contrastive.models"),
+    "LinearProbe": (MODELS, "contrastive.probe"),
+    "TwoViews": (TRANSFORMS, "contrastive.data"),
+    "ReferencesAndQueries": (DATASETS, "contrastive.data"),
+    "KNNAccuracy": (METRICS, "contrastive.metrics"),
+    "FeatureMeasures": (METRICS, "contrastive.metrics"),
     "OGBMolecules": (DATASETS, "mol.ogb_sets"),
     "SmilesCSV": (DATASETS, "mol.csv_set"),
     "MoleculeGCN": (MODELS, "mol.gcn"),

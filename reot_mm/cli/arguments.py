@@ -7,9 +7,12 @@ from pathlib import Path
 from mmengine.config import Config, DictAction
 
 from reot_mm.engine.configs import find_config, load_config
-from reot_mm.engine.methods import METHODS, with_method
+from reot_mm.engine.methods import CONTRASTIVE_METHODS, METHODS, with_method
 
-LOSS_HELP = f"NAME or NAME:key=value,...; the names are {', '.join(METHODS)}"
+LOSS_HELP = (
+    f"NAME or NAME:key=value,...; the names are {', '.join(METHODS)}; for contrastive "
+    f"pre-training, {', '.join(CONTRASTIVE_METHODS)}"
+)
 
 
 def seed(text: str) -> int:

@@ -14,6 +14,12 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--losses", nargs="+", default=[], help=f"train each config with each of: {LOSS_HELP}"
     )
+    parser.add_argument(
+        "--then",
+        metavar="CONFIG",
+        help="a second stage for every run, such as a linear probe; set its keys as then.KEY=VALUE",
+    )
+    parser.add_argument("--then-loss", metavar="LOSS", help="swap the second stage's loss")
     parser.add_argument("--seeds", nargs="+", type=seed, default=[0, 1, 2], help="default: 0 1 2")
     parser.add_argument(
         "--work-dir",
@@ -35,7 +41,13 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    arms = make_arms(arguments.configs, arguments.losses, arguments.cfg_options)
+    arms = make_arms(
+        arguments.configs,
+        arguments.losses,
+        arguments.cfg_options,
+        arguments.then,
+        arguments.then_loss,
+    )
     comparison = compare(
         arms, arguments.seeds, arguments.work_dir, split=arguments.split, jobs=arguments.jobs
     )

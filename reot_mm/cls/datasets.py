@@ -5,9 +5,10 @@ from pathlib import Path
 from typing import Any
 
 import mmcv
-from mmengine import fileio
 from mmpretrain.datasets import BaseDataset
 from mmpretrain.datasets.categories import IMAGENET_CATEGORIES
+
+from reot_mm.engine.text import numbered_lines
 
 IMAGE_SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".ppm", ".pgm", ".tif", ".tiff", ".webp"}
 
@@ -79,17 +80,11 @@ class ImageList(BaseDataset):
     """``ann_file`` has a line ``PATH LABEL`` an image, from ``data_root/data_prefix``."""
 
     def load_data_list(self) -> list[dict[str, Any]]:
-        try:
-            text = fileio.get(self.ann_file).decode("utf-8-sig")
-        except UnicodeDecodeError:
-            raise ValueError(f"{self.ann_file} is not UTF-8 text. Save it as UTF-8.") from None
         limit = len(self.CLASSES) if self.CLASSES else float("inf")
         prefix = self.img_prefix.rstrip("/") + "/" if self.img_prefix else ""
         samples: list[dict[str, Any]] = []
-        for number, line in enumerate(text.splitlines(), start=1):
-            if not line.strip():
-                continue
-            fields = re.fullmatch(r"(.*\S)\s+([0-9]+)", line.strip())
+        for number, line in numbered_lines(self.ann_file):
+            fields = re.fullmatch(r"(.*\S)\s+([0-9]+)", line)
             if fields is None or int(fields[2]) >= limit:
                 labels = f"from 0 to {limit - 1}" if self.CLASSES else "from 0"
                 raise ValueError(

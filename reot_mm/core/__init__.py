@@ -1,9 +1,11 @@
 """The maths, as plain torch functions. Equation numbers are those of the RE-OT paper."""
 
+from .contrastive import contrastive_loss
 from .inference import estimate_class_mix, sinkhorn_offsets
 from .losses import focal_loss, prior_cross_entropy
 from .priors import batch_shares, class_shares, reot_prior
 from .schedule import linear_ramp
+from .targets import uniform_targets
 from .transport import (
     ConvergenceWarning,
     SinkhornResult,
@@ -18,6 +20,7 @@ __all__ = [
     "barycentric_projection",
     "batch_shares",
     "class_shares",
+    "contrastive_loss",
     "estimate_class_mix",
     "focal_loss",
     "linear_ramp",
@@ -26,4 +29,5 @@ __all__ = [
     "sinkhorn",
     "sinkhorn_offsets",
     "triplet_loss",
+    "uniform_targets",
 ]

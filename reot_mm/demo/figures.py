@@ -65,8 +65,11 @@ def _outline(axes: Axes, predicted: Any, truth: list[dict], categories: list[dic
         colour = "lime" if truth[nearest]["bbox_label"] == label else "red"
         category = categories[label]
         title = category["name"] + (" (r)" if category["frequency"] == "r" else "")
+        backing = {"facecolor": "black", "alpha": 0.7, "pad": 1, "linewidth": 0}
         axes.contour(mask, levels=[0.5], colors=colour, linewidths=0.9)
-        axes.text(min(box[0], 60), max(box[1] - 1, 4), title, color=colour, fontsize=7)
+        axes.text(
+            min(box[0], 60), max(box[1] - 1, 4), title, color=colour, fontsize=7, bbox=backing
+        )
 
 
 @torch.no_grad()

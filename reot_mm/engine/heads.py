@@ -7,12 +7,13 @@ from typing import NamedTuple
 from mmengine.logging import print_log
 from torch import nn
 
-from .losses import CountedLoss, LDAMLoss, LogitAdjustmentLoss, REOTLoss
+from .losses import LDAMLoss, LogitAdjustmentLoss, REOTLoss
+from .losses.base import NeedsCounts
 
 
 class Placement(NamedTuple):
     path: str
-    loss: CountedLoss
+    loss: NeedsCounts
     head: nn.Module
     roi_sampler: object | None
 
@@ -27,7 +28,7 @@ def find_losses(model: nn.Module) -> Iterator[Placement]:
                 roi_samplers.update(zip(heads, samplers, strict=True))  # type: ignore[arg-type]
             else:
                 roi_samplers[heads] = samplers
-        if isinstance(module, CountedLoss):
+        if isinstance(module, NeedsCounts):
             head = model.get_submodule(path.rpartition(".")[0])
             yield Placement(path, module, head, roi_samplers.get(head))
 
@@ -70,7 +71,7 @@ def fit_to_head(placement: Placement) -> None:
         loss.background_share = _background_share(roi_sampler, where)
 
 
-def _fit_baseline(loss: CountedLoss, head: nn.Module, where: str) -> None:
+def _fit_baseline(loss: NeedsCounts, head: nn.Module, where: str) -> None:
     if isinstance(loss, LogitAdjustmentLoss) and not getattr(head, "adjusts_logits", False):
         raise ValueError(
             f"{where} only acts when the head predicts, and {type(head).__name__} would not apply "

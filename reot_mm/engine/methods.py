@@ -31,18 +31,25 @@ METHODS = {
     ),
     "reot": Method({"type": "REOTLoss"}, {}, detector_loss={"type": "REOTLoss"}),
 }
+CONTRASTIVE_METHODS = {
+    "simclr": Method({"type": "SimCLRLoss"}),
+    "supcon": Method({"type": "SupConLoss"}),
+    "reot": Method({"type": "REOTContrastiveLoss"}, {}),
+    "kcl": Method({"type": "KCLLoss"}),
+    "tsc": Method({"type": "TSCLoss"}),
+}
 SCHEDULE_KEYS = ("begin", "end", "sharpen_at", "sharpen", "unit")
 # Part of the recipe, not of the method, so every method keeps them.
-RECIPE_KEYS = ("loss_weight", "label_smoothing", "ignore_index")
+RECIPE_KEYS = ("loss_weight", "label_smoothing", "ignore_index", "temperature")
 
 
-def parse_method(text: str) -> tuple[str, dict[str, Any]]:
+def parse_method(text: str, methods: dict[str, Method] = METHODS) -> tuple[str, dict[str, Any]]:
     """``'reot:gamma=0.5,begin=2'`` as a name and its settings."""
     name, _, listed = text.partition(":")
-    if name not in METHODS:
-        near = difflib.get_close_matches(name, METHODS, n=1)
-        hint = f"Did you mean {near[0]}?" if near else f"Choose from {', '.join(METHODS)}."
-        raise ValueError(f"There is no loss named {name!r}. {hint}")
+    if name not in methods:
+        near = difflib.get_close_matches(name, methods, n=1)
+        hint = f"Did you mean {near[0]}?" if near else f"Choose from {', '.join(methods)}."
+        raise ValueError(f"This kind of model has no loss named {name!r}. {hint}")
     pairs = [pair.strip() for pair in listed.split(",")] if listed else []
     if not all("=" in pair for pair in pairs):
         raise ValueError(f"Write a loss as NAME or NAME:key=value,key=value; got {text!r}.")
@@ -54,10 +61,11 @@ def parse_method(text: str) -> tuple[str, dict[str, Any]]:
 def with_method(cfg: Config, text: str) -> Config:
     """A copy of ``cfg`` that trains with the named loss, and has the hook that the loss needs.
 
-    ``reot`` keeps the settings and schedule of a config that already has ``REOTLoss``.
+    ``reot`` keeps the settings and schedule of a config that already has its loss.
     """
-    name, settings = parse_method(text)
-    method = METHODS[name]
+    methods = CONTRASTIVE_METHODS if _is_contrastive(cfg) else METHODS
+    name, settings = parse_method(text, methods)
+    method = methods[name]
     schedule = method.schedule
     timing = {key: settings.pop(key) for key in SCHEDULE_KEYS if key in settings}
     if timing and schedule is None:
@@ -71,7 +79,7 @@ def with_method(cfg: Config, text: str) -> Config:
         if loss is None:
             usable = ", ".join(each for each in METHODS if METHODS[each].detector_loss)
             raise ValueError(f"{name} has no background class. A detector takes {usable}.")
-        if name == "reot" and _is(old, "REOTLoss"):
+        if name == "reot" and _is(old, loss["type"]):
             head[key], schedule = old | settings, old_schedule
             continue
         if "label_smooth_val" in old:  # MMPreTrain's name for it
@@ -104,6 +112,10 @@ def _is(part: Any, name: str) -> bool:
     return str(getattr(kind, "__name__", kind)).rpartition(".")[2] == name
 
 
+def _is_contrastive(cfg: Config) -> bool:
+    return any(_is(cfg.get("model"), f"{form}Contrastive") for form in ("InBatch", "Momentum"))
+
+
 def _take_scheduler(cfg: Config) -> dict[str, Any]:
     """Remove the config's QSchedulerHook, and return its settings."""
     defaults, customs = cfg.get("default_hooks") or {}, cfg.get("custom_hooks") or []
@@ -118,6 +130,8 @@ def _loss_sites(cfg: Config) -> list[tuple[dict[str, Any], str]]:
     model = cfg.get("model") or {}
     if heads := (model.get("roi_head") or {}).get("bbox_head"):
         return [(head, "loss_cls") for head in (heads if isinstance(heads, list) else [heads])]
+    if _is_contrastive(cfg):
+        return [(model, "loss")]
     if model.get("head"):
         return [(model["head"], "loss")]
     raise ValueError(

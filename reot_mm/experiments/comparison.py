@@ -58,16 +58,31 @@ class Comparison:
 
 
 def make_arms(
-    configs: Sequence[str | Path], losses: Sequence[str] = (), options: dict[str, Any] | None = None
+    configs: Sequence[str | Path],
+    losses: Sequence[str] = (),
+    options: dict[str, Any] | None = None,
+    then: str | None = None,
+    then_loss: str | None = None,
 ) -> dict[str, Config]:
-    """Every config, or every config with every loss, under a short name."""
+    """Every config, or every config with every loss, under a short name.
+
+    The config ``then`` becomes each arm's second stage, under the key ``then``.
+    """
+    if then_loss and not then:
+        raise ValueError("--then-loss swaps the loss of a second stage. Name one with --then.")
     paths = [find_config(name) for name in configs]
     _refuse_repeats("config", [path.resolve() for path in paths])
     _refuse_repeats("loss", losses)
     stems_differ = len({path.stem for path in paths}) == len(paths)
     arms = {}
     for path in paths:
-        name, cfg = path.stem if stems_differ else str(path), load_config(path, options)
+        name, cfg = path.stem if stems_differ else str(path), load_config(path)
+        if then:
+            second = load_config(then)
+            cfg.then = (with_method(second, then_loss) if then_loss else second).to_dict()
+        cfg.merge_from_dict(options or {})
+        if cfg.get("then"):
+            _check_second_stage(cfg)
         if not losses:
             arms[name] = cfg
         for loss in losses:
@@ -93,6 +108,16 @@ def compare(
     runs = [plan_run(arm, cfg, seed, work_dir) for seed in seeds for arm, cfg in arms.items()]
     finish_runs(runs, jobs, console or Console(stderr=True))
     return Comparison(runs, split)
+
+
+def _check_second_stage(cfg: Config) -> None:
+    if "LinearProbe" not in str(cfg.then.model.type):
+        raise ValueError(f"A second stage's model is a LinearProbe, got {cfg.then.model.type}.")
+    if cfg.then.model.backbone != cfg.model.get("backbone"):
+        raise ValueError(
+            f"The second stage has the backbone {cfg.then.model.backbone}, but the first has "
+            f"{cfg.model.get('backbone')}. Give both the same."
+        )
 
 
 def _refuse_repeats(kind: str, values: Sequence[Any]) -> None:

@@ -1,5 +1,6 @@
 """Trains and scores the run in a folder: ``python -m reot_mm.experiments.worker FOLDER``."""
 
+import json
 import sys
 import time
 from numbers import Real
@@ -9,19 +10,19 @@ from typing import Any
 from filelock import FileLock
 from mmengine.config import Config
 from mmengine.hooks import Hook
-from mmengine.runner import Runner
+from mmengine.runner import Runner, find_latest_checkpoint
 
 from reot_mm.engine.launch import build_runner, resume_from
 from reot_mm.environment import describe_machine
 
-from .runs import FORMAT, write_json
+from .runs import FORMAT, plan_run, write_json
 
 
 class _Observer(Hook):
     """Tells the parent process how far training is, and keeps the scores of the final model."""
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, progress: Path, stage: int, stages: int) -> None:
+        self.progress, self.stage, self.stages = progress, stage, stages
         self.reported_at = 0.0
         self.final_scores: dict[str, Any] | None = None
 
@@ -31,7 +32,7 @@ class _Observer(Hook):
         if time.monotonic() - self.reported_at < 0.5 and runner.iter + 1 < runner.max_iters:
             return
         self.reported_at = time.monotonic()
-        write_json(self.folder / "progress.json", (runner.iter + 1) / runner.max_iters)
+        write_json(self.progress, (self.stage + (runner.iter + 1) / runner.max_iters) / self.stages)
         # A diverged model still gets scores, and they would pass for a method's result.
         if "loss" in (outputs or {}) and not outputs["loss"].isfinite():
             raise FloatingPointError(
@@ -45,10 +46,9 @@ class _Observer(Hook):
         self.final_scores = dict(metrics or {})
 
 
-def train_and_score(folder: Path) -> dict[str, Any]:
+def train_and_score(cfg: Config, folder: Path, observer: _Observer) -> dict[str, Any]:
     """Scores the last weights, or those that ``save_best`` chose without the test set."""
     started = time.monotonic()
-    cfg = Config.fromfile(str(folder / "config.py"))
     cfg.work_dir = str(folder)
     resume_from(cfg)
     resumed = cfg.resume
@@ -62,7 +62,6 @@ def train_and_score(folder: Path) -> dict[str, Any]:
         cfg.val_dataloader.dataset, cfg.test_dataloader.dataset
     )
     runner = build_runner(cfg)
-    observer = _Observer(folder)
     runner.register_hook(observer, "LOWEST")
     runner.train()
 
@@ -99,8 +98,35 @@ def _numbers(figures: dict[str, Any]) -> dict[str, float]:
     return {key: float(value) for key, value in figures.items() if isinstance(value, Real)}
 
 
+def _both_stages(cfg: Config, folder: Path) -> dict[str, Any]:
+    """The first stage is a run of its own, so that other second stages can share it."""
+    second, seed = Config(cfg.pop("then")), cfg.randomness.seed
+    first = plan_run("first stage", cfg, seed, folder.parents[1])
+    first.folder.mkdir(exist_ok=True)
+    first.cfg.dump(str(first.folder / "config.py"))
+    progress = folder / "progress.json"
+    earlier = _finish(first.folder, _Observer(progress, 0, 2))
+    second.model.checkpoint = find_latest_checkpoint(str(first.folder))
+    second.randomness = {**second.get("randomness", {}), "seed": seed}
+    result = train_and_score(second, folder, _Observer(progress, 1, 2))
+    for split, figures in earlier["scores"].items():
+        result["scores"][split] = figures | result["scores"].get(split, {})
+    seconds = earlier["seconds"] + result["seconds"]
+    return result | {"seconds": seconds, "first_stage": first.folder.name}
+
+
+def _finish(folder: Path, observer: _Observer) -> dict[str, Any]:
+    path = folder / "result.json"
+    with FileLock(folder / "lock"):  # another comparison may be at the same run
+        if not path.exists():
+            cfg = Config.fromfile(str(folder / "config.py"))
+            two = cfg.get("then")
+            write_json(
+                path, _both_stages(cfg, folder) if two else train_and_score(cfg, folder, observer)
+            )
+    return json.loads(path.read_bytes())
+
+
 if __name__ == "__main__":
     run_folder = Path(sys.argv[1])
-    with FileLock(run_folder / "lock"):  # another comparison may be at the same run
-        if not (run_folder / "result.json").exists():
-            write_json(run_folder / "result.json", train_and_score(run_folder))
+    _finish(run_folder, _Observer(run_folder / "progress.json", 0, 1))

@@ -1,11 +1,12 @@
 """Reads a CSV file as spreadsheets and people save it, and keeps each row's line number."""
 
 import csv
-import io
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
+
+from reot_mm.engine.text import read_lines
 
 DELIMITERS = ",;\t"
 TITLE_LINES = 50  # how far down the header may be
@@ -39,11 +40,7 @@ class Table:
 
 def read_table(path: Path, columns: Sequence[str]) -> Table:
     """The header is the line that names the first of ``columns`` and most of the others."""
-    try:
-        lines = io.StringIO(path.read_bytes().decode("utf-8-sig"), newline="").readlines()
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise ValueError(f"{path}, line {line}: not UTF-8 text. Save it as CSV UTF-8.") from None
+    lines = read_lines(path)
     start, delimiter = _find_header(path, lines, [name.strip().casefold() for name in columns])
     reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True, strict=True)
     records, line = [], start + 1

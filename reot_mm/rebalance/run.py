@@ -54,6 +54,10 @@ def rebalance(
         raise ValueError("--model-prior only serves --class-mix estimate. Leave it out.")
     if request.tune_on and not cfg.get("val_dataloader"):
         raise ValueError("--tune-on needs the config's val_dataloader. Add it, or give --strength.")
+    if not cfg.get("test_dataloader") and cfg.get("val_dataloader"):
+        cfg = Config(cfg.to_dict())
+        cfg.test_dataloader, cfg.test_evaluator = cfg.val_dataloader, cfg.val_evaluator
+        cfg.test_cfg = {"type": "TestLoop"}
     same_sets = cfg.get("val_dataloader") == cfg.get("test_dataloader")
     if request.tune_on not in (None, "val"):
         cfg = Config(cfg.to_dict())  # its val and test settings may be one object

@@ -24,6 +24,7 @@ HEADLINES = (
     ("top1", "sinkhorn_whole_set_top1", "many", "medium", "few", "ece"),
     ("roc_auc", "average_precision", "balanced_accuracy", "sinkhorn_whole_set_balanced_accuracy"),
 )
+FEATURE_HEADLINES = ("top1", "alignment", "uniformity", "neighbourhood_uniformity", "reasonability")
 
 
 def choose_metrics(rows: Sequence[Row], wanted: Sequence[str] | None) -> list[str]:
@@ -39,7 +40,8 @@ def choose_metrics(rows: Sequence[Row], wanted: Sequence[str] | None) -> list[st
                 f"The runs have no metric {short!r}. They have {', '.join(names[-30:])}. They are "
                 "kept, so the command with other --metrics answers at once."
             )
-    chosen = matching(wanted) if wanted else next(filter(None, map(matching, HEADLINES)), names)
+    groups = [FEATURE_HEADLINES] if matching(["knn/top1"]) else HEADLINES
+    chosen = matching(wanted) if wanted else next(filter(None, map(matching, groups)), names)
     defined = {row.metric for row in rows if row.runs}
     return [name for name in chosen if wanted or name in defined]
 

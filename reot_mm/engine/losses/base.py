@@ -144,14 +144,14 @@ class SoftmaxLoss(nn.Module):
             )
 
 
-class CountedLoss(SoftmaxLoss):
+class NeedsCounts:
     """A loss that needs the training set's class counts: given, or set by a hook."""
 
     ramp = 1.0  # from 0 to 1, set by QSchedulerHook; only for losses that `follow_schedule`
     follows_schedule = False
+    ignore_index = -100
 
-    def __init__(self, class_counts: Sequence[float] | Tensor | None = None, **common: Any) -> None:
-        super().__init__(**common)
+    def start_with_counts(self, class_counts: Sequence[float] | Tensor | None) -> None:
         self.counts_given = class_counts is not None
         self.class_counts: list[float] | None = None
         if class_counts is not None:
@@ -161,6 +161,23 @@ class CountedLoss(SoftmaxLoss):
         self._shares = class_shares(counts)
         self._counts = torch.as_tensor(counts, dtype=torch.float64)
         self.class_counts = self._counts.tolist()
+
+    def require_counts(self) -> list[float]:
+        if self.class_counts is None:
+            hook = "QSchedulerHook" if self.follows_schedule else "ClassCountsHook"
+            raise RuntimeError(
+                f"{type(self).__name__} has no class counts. Add default_hooks = "
+                f"dict(q_scheduler=dict(type='{hook}')) to the config, or give class_counts."
+            )
+        return self.class_counts
+
+
+class CountedLoss(NeedsCounts, SoftmaxLoss):
+    """A softmax loss with class counts."""
+
+    def __init__(self, class_counts: Sequence[float] | Tensor | None = None, **common: Any) -> None:
+        super().__init__(**common)
+        self.start_with_counts(class_counts)
 
     def dataset_shares(self, logits: Tensor, has_background: bool = False) -> Tensor:
         """``[K]``, on the device and in the type of ``logits``."""
@@ -175,16 +192,10 @@ class CountedLoss(SoftmaxLoss):
         return self._counts
 
     def _check_counts(self, logits: Tensor, has_background: bool) -> None:
-        name = type(self).__name__
-        if self.class_counts is None:
-            hook = "QSchedulerHook" if self.follows_schedule else "ClassCountsHook"
-            raise RuntimeError(
-                f"{name} has no class counts. Add default_hooks = "
-                f"dict(q_scheduler=dict(type='{hook}')) to the config, or give class_counts."
-            )
-        if logits.shape[1] != len(self.class_counts) + has_background:
+        counts = self.require_counts()
+        if logits.shape[1] != len(counts) + has_background:
             raise ValueError(
-                f"{name} has {len(self.class_counts)} class counts and "
+                f"{type(self).__name__} has {len(counts)} class counts and "
                 f"{'a' if has_background else 'no'} background class, but got {logits.shape[1]} "
                 "logits. Give the head one class a count; if its last logit is background, "
                 "say so with REOTLoss's `background`."

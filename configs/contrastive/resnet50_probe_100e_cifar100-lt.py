@@ -1,0 +1,6 @@
+_base_ = "resnet50_probe_100e_cifar10-lt.py"
+
+model = dict(head=dict(num_classes=100))
+train_dataloader = val_dataloader = test_dataloader = dict(
+    dataset=dict(type="CIFAR100LT", data_root="data/cifar100")
+)

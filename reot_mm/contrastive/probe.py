@@ -1,0 +1,46 @@
+"""Stage two: a classifier on the frozen backbone of stage one."""
+
+from typing import Any
+
+from mmpretrain.models import ImageClassifier
+
+from reot_mm.engine.checkpoints import read_checkpoint
+
+
+class LinearProbe(ImageClassifier):
+    """An ``ImageClassifier`` whose backbone, BatchNorm included, is fixed at ``checkpoint``'s.
+
+    Only training reads ``checkpoint``: the probe's own checkpoints hold the backbone too.
+    """
+
+    def __init__(self, checkpoint: str | None = None, **stock: Any) -> None:
+        super().__init__(**stock)
+        self.checkpoint = checkpoint
+        self.backbone.requires_grad_(False).eval()
+
+    def train(self, mode: bool = True) -> "LinearProbe":
+        super().train(mode)
+        self.backbone.eval()
+        return self
+
+    def init_weights(self) -> None:
+        if self.checkpoint is None:
+            raise ValueError(
+                "LinearProbe has no checkpoint of stage one, and would train on random features. "
+                "Add --cfg-options model.checkpoint=FILE."
+            )
+        super().init_weights()
+        checkpoint = read_checkpoint(self.checkpoint)
+        stored = checkpoint.get("state_dict", checkpoint)
+        weights = {
+            key.removeprefix("backbone."): value
+            for key, value in stored.items()
+            if key.startswith("backbone.")
+        }
+        try:
+            self.backbone.load_state_dict(weights)
+        except RuntimeError as error:
+            raise ValueError(
+                f"The `backbone.` weights of {self.checkpoint} do not fit the probe's backbone. "
+                f"Give it the backbone of stage one. {' '.join(str(error).split())[:300]}"
+            ) from None

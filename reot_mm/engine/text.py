@@ -1,0 +1,21 @@
+"""Users' text files: UTF-8, with or without a byte-order mark, and with any line ends."""
+
+import io
+from pathlib import Path
+
+from mmengine import fileio
+
+
+def read_lines(path: str | Path) -> list[str]:
+    """With their line ends."""
+    try:
+        return io.StringIO(fileio.get(str(path)).decode("utf-8-sig"), newline="").readlines()
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise ValueError(f"{path}, line {line}: not UTF-8 text. Save it as UTF-8.") from None
+
+
+def numbered_lines(path: str | Path) -> list[tuple[int, str]]:
+    """The lines that are not blank, stripped, with their numbers from 1."""
+    stripped = (line.strip() for line in read_lines(path))
+    return [(number, line) for number, line in enumerate(stripped, start=1) if line]
