@@ -10,6 +10,7 @@ from .environment import MOLECULE_LIBRARIES, require
 
 # What the modules of each task folder import.
 TOOLKITS = {
+    "engine": ("timm",),
     "det": ("mmdet",),
     "cls": ("mmpretrain",),
     "contrastive": ("mmpretrain",),
@@ -17,6 +18,9 @@ TOOLKITS = {
 }
 LAZY_PARTS: dict[str, tuple[Registry, str]] = {
     "FastLVISMetric": (METRICS, "det.lvis_metric"),
+    "FastCocoMetric": (METRICS, "det.coco_metric"),
+    "AnnotatedImages": (DATASETS, "det.dataset"),
+    "PretrainedBackbone": (MODELS, "engine.pretrained"),
     "CIFAR10LT": (DATASETS, "cls.cifar"),
     "CIFAR100LT": (DATASETS, "cls.cifar"),
     "ClassFolders": (DATASETS, "cls.datasets"),

@@ -5,6 +5,7 @@ import pytest
 import torch
 from hypothesis import settings
 from mmengine.registry import DefaultScope
+from mmengine.visualization import Visualizer
 
 from reot_mm.demo.digits import write_digit_scenes
 from tests.helpers import tiny_classifier, tiny_detector, write_class_folders
@@ -21,6 +22,8 @@ def fresh_state():
     torch.manual_seed(0)
     yield
     DefaultScope._instance_dict.clear()
+    for kind in (Visualizer, *Visualizer.__subclasses__()):
+        kind._instance_dict.clear()  # or every Runner would log into the first one's folder
 
 
 @pytest.fixture(scope="session")

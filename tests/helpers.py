@@ -96,3 +96,10 @@ def calibrated_logits(trained_on, mix, samples):
     labels = torch.multinomial(torch.as_tensor(mix), samples, replacement=True)
     points = 2 * torch.eye(len(mix))[labels] + torch.randn(samples, len(mix))
     return 2 * points + torch.tensor(trained_on).log(), labels
+
+
+def edit_json(path, edit):
+    contents = json.loads(path.read_bytes())
+    edit(contents)
+    path.write_text(json.dumps(contents))
+    return contents

@@ -13,6 +13,8 @@ from reot_mm.version import __version__
 
 COMMANDS = {
     "demo": "train a small Mask R-CNN with and without RE-OT; needs no download",
+    "inspect": "show a dataset's class counts, imbalance and faults",
+    "init": "write a config that trains on a dataset as it is",
     "train": "train a model",
     "test": "score a checkpoint",
     "compare": "train several configs or losses over several seeds, and tell which wins",

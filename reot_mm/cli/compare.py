@@ -53,5 +53,5 @@ def run(arguments: Namespace) -> int:
     )
     write_comparison(comparison, arguments.work_dir, arguments.metrics)
     print_comparison(comparison, arguments.metrics)
-    print(f"Wrote comparison.md, .csv and .json in {arguments.work_dir}")
+    print(f"Wrote comparison.html, .md, .csv and .json in {arguments.work_dir}")
     return 1 if comparison.failed else 0

@@ -1,6 +1,5 @@
 """Images in class folders, or named by a list file."""
 
-import re
 from pathlib import Path
 from typing import Any
 
@@ -8,22 +7,13 @@ import mmcv
 from mmpretrain.datasets import BaseDataset
 from mmpretrain.datasets.categories import IMAGENET_CATEGORIES
 
-from reot_mm.engine.text import numbered_lines
+from reot_mm.engine.limits import MAX_CLASSES
 
-IMAGE_SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".ppm", ".pgm", ".tif", ".tiff", ".webp"}
-
-
-def _is_stray(path: Path) -> bool:
-    """What file managers and notebooks leave behind."""
-    return any(part.startswith(".") or part == "__MACOSX" for part in path.parts)
+from .listing import class_folders, class_name, files_under, is_image, read_image_list
 
 
 def _images_under(folder: Path) -> list[str]:
-    return [
-        str(path)
-        for path in sorted(folder.rglob("*"))
-        if path.suffix.lower() in IMAGE_SUFFIXES and not _is_stray(path.relative_to(folder))
-    ]
+    return list(filter(is_image, files_under(folder))) if folder.is_dir() else []
 
 
 class UnlabelledImages(BaseDataset):
@@ -52,17 +42,15 @@ class ClassFolders(BaseDataset):
 
     def load_data_list(self) -> list[dict[str, Any]]:
         root = Path(self.img_prefix)
-        folders = sorted(
-            p.name for p in root.iterdir() if p.is_dir() and not _is_stray(Path(p.name))
-        )
+        folders = class_folders(root)
         classes = self._metainfo.setdefault("classes", tuple(folders))
-        labels = {str(name): label for label, name in enumerate(classes)}
+        labels = {class_name(name): label for label, name in enumerate(classes)}
         if unknown := [name for name in folders if name not in labels]:
             raise ValueError(f"{root / unknown[0]} is not in `classes`. Add it there, or move it.")
         samples: list[dict[str, Any]] = [
             {"img_path": path, "gt_label": labels[name]}
-            for name in folders
-            for path in _images_under(root / name)
+            for name, folder in folders.items()
+            for path in _images_under(folder)
         ]
         if not samples:
             raise ValueError(f"{root} has no images in class folders, such as {root}/cat/1.jpg.")
@@ -80,22 +68,14 @@ class ImageList(BaseDataset):
     """``ann_file`` has a line ``PATH LABEL`` an image, from ``data_root/data_prefix``."""
 
     def load_data_list(self) -> list[dict[str, Any]]:
-        limit = len(self.CLASSES) if self.CLASSES else float("inf")
+        samples, faults = read_image_list(self.ann_file, len(self.CLASSES or ()) or MAX_CLASSES)
+        if faults:
+            raise ValueError(faults[0])
         prefix = self.img_prefix.rstrip("/") + "/" if self.img_prefix else ""
-        samples: list[dict[str, Any]] = []
-        for number, line in numbered_lines(self.ann_file):
-            fields = re.fullmatch(r"(.*\S)\s+([0-9]+)", line)
-            if fields is None or int(fields[2]) >= limit:
-                labels = f"from 0 to {limit - 1}" if self.CLASSES else "from 0"
-                raise ValueError(
-                    f"{self.ann_file}, line {number}: expected a path, a space and a label "
-                    f"{labels}; got {line[:200]!r}."
-                )
-            path = fields[1] if fields[1].startswith("/") else prefix + fields[1]
-            samples.append({"img_path": path, "gt_label": int(fields[2])})
-        if not samples:
-            raise ValueError(f"{self.ann_file} lists no images. Write a line PATH LABEL for each.")
-        return samples
+        return [
+            {"img_path": path if path.startswith("/") else prefix + path, "gt_label": label}
+            for path, label in samples
+        ]
 
 
 class ImageNetLT(ImageList):

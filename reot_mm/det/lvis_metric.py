@@ -2,7 +2,6 @@
 
 import json
 import logging
-from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -18,7 +17,7 @@ from reot_mm.environment import require
 
 from .detections import Detections
 from .lvis_file import LVISFile
-from .lvis_scoring import AP_ITEMS, AR_ITEMS, score_with_hotcoco, score_with_lvis
+from .lvis_scoring import AP_ITEMS, AR_ITEMS, Curves, score_with_hotcoco, score_with_lvis
 
 BACKENDS = {"hotcoco": score_with_hotcoco, "lvis": score_with_lvis}
 
@@ -39,6 +38,7 @@ class FastLVISMetric(BaseMetric):
     """
 
     default_prefix = "lvis"
+    file_type: Any = LVISFile
 
     def __init__(
         self,
@@ -58,7 +58,9 @@ class FastLVISMetric(BaseMetric):
     ) -> None:
         super().__init__(collect_device=collect_device, prefix=prefix)
         if ann_file is None:
-            raise ValueError("FastLVISMetric needs ann_file: only it lists the verified classes.")
+            raise ValueError(
+                f"{type(self).__name__} needs ann_file, the file that the dataset reads."
+            )
         if format_only and outfile_prefix is None:
             raise ValueError("format_only=True needs outfile_prefix, the place of the results.")
         if file_client_args is not None:
@@ -82,10 +84,11 @@ class FastLVISMetric(BaseMetric):
 
         # Read now, so that a faulty file stops the run before training; only one rank scores.
         if is_main_process():
-            self.truth = LVISFile(ann_file, backend_args)
+            self.truth = self.file_type(ann_file, backend_args)
             if not format_only:
                 self.truth.check_scorable(masks="segm" in self.metrics)
-                self._check_names()
+            if classwise:
+                self.truth.category_names()  # refuses two of one name, which would share a key
 
     def process(self, data_batch: Any, data_samples: Sequence[dict]) -> None:
         for sample in data_samples:
@@ -94,6 +97,8 @@ class FastLVISMetric(BaseMetric):
             self.results.append(Detections.from_sample(sample))
 
     def compute_metrics(self, results: list[Detections]) -> dict[str, float]:
+        if names := self._label_names():
+            self.truth.label_by_name(names)
         self._check_results(results)
         if self.outfile_prefix is not None:
             self._export(results)
@@ -103,7 +108,7 @@ class FastLVISMetric(BaseMetric):
                 figures |= self._proposal_recall(results)
                 continue
             kind = "segm" if metric == "segm" else "bbox"
-            curves = BACKENDS[self.backend](self.truth, results, kind, self.iou_thrs)
+            curves = self._score(results, kind)
             summary = curves.summary()
             if metric == "proposal":
                 figures |= {item: summary[item] for item in self.metric_items or AR_ITEMS}
@@ -113,14 +118,16 @@ class FastLVISMetric(BaseMetric):
             figures |= {f"{metric}_{item}": summary[item] for item in self.metric_items or AP_ITEMS}
         return figures
 
-    def _check_names(self) -> None:
-        names = Counter(category["name"] for category in self.truth.categories)
-        repeated = [name for name, times in names.items() if times > 1]
-        if self.classwise and repeated:
-            raise ValueError(
-                f"{self.truth.path}: two categories are named {repeated[0]!r}, so classwise "
-                "would lose one's AP. Rename one."
-            )
+    def class_names(self, num_classes: int) -> list[str]:
+        return list(self._label_names() or (str(each["name"]) for each in self.truth.categories))
+
+    def _label_names(self) -> Sequence[str] | None:
+        """None where the labels follow the order of the file."""
+        meta = self.dataset_meta or {}
+        return meta["classes"] if meta.get("labels_by_name") else None
+
+    def _score(self, results: list[Detections], kind: str) -> Curves:
+        return BACKENDS[self.backend](self.truth, results, kind, self.iou_thrs)
 
     def _check_results(self, results: list[Detections]) -> None:
         path, seen = self.truth.path, set()

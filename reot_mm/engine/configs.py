@@ -1,6 +1,7 @@
 """Finds and loads configs: a user's file, or a shipped one by name."""
 
 import difflib
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,14 @@ def find_config(name: str | Path) -> Path:
     raise FileNotFoundError(
         f"{name} is neither a file nor a shipped config. Shipped ones include: {', '.join(near)}."
     )
+
+
+def load_base(base: str) -> Config:
+    """What a config inherits from ``base``, which may be such as ``mmdet::PATH.py``."""
+    with tempfile.TemporaryDirectory() as folder:
+        child = Path(folder, "child.py")
+        child.write_text(f"_base_ = {base!r}\n", encoding="utf-8")
+        return Config.fromfile(str(child))
 
 
 def load_config(name: str | Path, options: dict[str, Any] | None = None) -> Config:

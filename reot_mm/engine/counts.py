@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 from torch.utils.data import DataLoader
 
+from .limits import check_class_count
+
 # Samplers that draw every sample equally often, by (top-level package, class name).
 EVEN_SAMPLERS = {
     ("torch", "SequentialSampler"),
@@ -109,6 +111,7 @@ def distinct_counts(dataset: Any) -> list[int]:
 
 
 def counts_as_list(labels: Counter[int], num_classes: int, ignore_index: int = -100) -> list[int]:
+    check_class_count(num_classes, "The training set")
     outside = sorted(
         label for label in labels.keys() - {ignore_index} if not 0 <= label < num_classes
     )

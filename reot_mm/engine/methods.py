@@ -17,10 +17,9 @@ class Method:
     detector_loss: dict[str, Any] | None = None  # None for a loss without a background class
 
 
+STOCK_LOSS = {"type": "CrossEntropyLoss"}  # of a detector; it needs no counts
 METHODS = {
-    "softmax": Method(
-        {"type": "SoftmaxCrossEntropyLoss"}, detector_loss={"type": "CrossEntropyLoss"}
-    ),
+    "softmax": Method({"type": "SoftmaxCrossEntropyLoss"}, detector_loss=STOCK_LOSS),
     "focal": Method({"type": "SoftmaxFocalLoss"}),
     "ldam": Method({"type": "LDAMLoss"}, {"begin": 0.8, "unit": "fraction"}, "CosineClsHead"),
     "logit_adjustment": Method({"type": "LogitAdjustmentLoss"}, head="LogitAdjustedClsHead"),
@@ -89,7 +88,7 @@ def with_method(cfg: Config, text: str) -> Config:
 
     if schedule is not None:
         cfg.default_hooks["q_scheduler"] = schedule | timing | {"type": "QSchedulerHook"}
-    elif loss is not None and loss["type"] != "CrossEntropyLoss":  # a stock detector needs nothing
+    elif loss != STOCK_LOSS or "FastCocoMetric" in str(cfg.get("val_evaluator")):
         cfg.default_hooks["class_counts"] = {"type": "ClassCountsHook"}
     return cfg
 

@@ -84,7 +84,7 @@ class LongTailAccuracy(BaseMetric):
         bins = np.clip(np.ceil(confidences * self.bins).astype(int), 1, self.bins)
         figures["ece"] = np.abs(np.bincount(bins, right - confidences)).sum() / len(labels)
         if self.classwise:
-            names = self._class_names(num_classes)
+            names = self.class_names(num_classes)
             figures |= {f"recall/{name}": each for name, each in zip(names, recalls, strict=True)}
         return {name: 100 * float(value) for name, value in figures.items()}
 
@@ -106,7 +106,7 @@ class LongTailAccuracy(BaseMetric):
         many, few = counts > self.many_above, counts < self.few_below
         return {"many": many, "medium": ~many & ~few, "few": few}
 
-    def _class_names(self, num_classes: int) -> list[str]:
+    def class_names(self, num_classes: int) -> list[str]:
         names = list((self.dataset_meta or {}).get("classes") or [])
         if len(names) != num_classes:
             return [str(label) for label in range(num_classes)]

@@ -9,6 +9,7 @@ from torch.utils.data import Dataset
 
 from .checks import check_flag, check_integer, check_range
 from .counts import class_labels, declared_class_count
+from .limits import check_class_count
 
 
 def long_tailed_indices(
@@ -60,6 +61,7 @@ class _Subset(Dataset):
         self.source = DATASETS.build(dataset) if isinstance(dataset, dict) else dataset
         self._labels = class_labels(self.source)
         self._num_classes = declared_class_count(self.source) or int(self._labels.max()) + 1
+        check_class_count(self._num_classes, "The dataset")
         if self._labels.min() < 0 or self._labels.max() >= self._num_classes:
             raise ValueError(
                 f"The dataset's labels run from {self._labels.min()} to {self._labels.max()}, but "
@@ -117,10 +119,13 @@ class LongTailedSubset(_Subset):
 
 @DATASETS.register_module()
 class StratifiedPart(_Subset):
-    """Part ``part`` of ``parts`` disjoint ones, each with the same class mix."""
+    """Part ``part`` of ``parts`` disjoint ones, each with the same class mix; or the ``rest``."""
 
-    def __init__(self, dataset: Any, part: int, parts: int = 2, seed: int = 0) -> None:
+    def __init__(
+        self, dataset: Any, part: int, parts: int = 2, seed: int = 0, rest: bool = False
+    ) -> None:
         super().__init__(dataset)
         check_integer("part", part, 0, check_integer("parts", parts, 1) - 1)
         members = np.concatenate(_shuffled_members(self._labels, self._num_classes, seed))
-        self.indices = sorted(members[part::parts].tolist())
+        chosen = (np.arange(len(members)) % parts == part) != check_flag("rest", rest)
+        self.indices = sorted(members[chosen].tolist())

@@ -5,9 +5,12 @@ from pathlib import Path
 
 from mmengine import fileio
 
+from .limits import MAX_TEXT_BYTES, check_file_size
+
 
 def read_lines(path: str | Path) -> list[str]:
     """With their line ends."""
+    check_file_size(path, MAX_TEXT_BYTES)
     try:
         return io.StringIO(fileio.get(str(path)).decode("utf-8-sig"), newline="").readlines()
     except UnicodeDecodeError as error:

@@ -12,6 +12,7 @@ from mmengine.config import Config
 from mmengine.hooks import Hook
 from mmengine.runner import Runner, find_latest_checkpoint
 
+from reot_mm.engine.counts import distinct_counts
 from reot_mm.engine.launch import build_runner, resume_from
 from reot_mm.environment import describe_machine
 
@@ -80,10 +81,27 @@ def train_and_score(cfg: Config, folder: Path, observer: _Observer) -> dict[str,
         "format": FORMAT,
         "scores": {split: _numbers(figures) for split, figures in scores.items()},
         "weights": Path(best).name if best else "last",
+        "classes": _class_counts(runner),
         "resumed": resumed,
         "seconds": time.monotonic() - started,
         "machine": describe_machine(),
     }
+
+
+def _class_counts(runner: Runner) -> dict[str, int]:
+    """Training counts, by the names that the metric gives the classes; for the report."""
+    metrics = (runner.test_evaluator if runner.test_loop else runner.val_evaluator).metrics
+    named = next((metric for metric in metrics if hasattr(metric, "class_names")), None)
+    if named is None:
+        return {}
+    try:
+        counts = getattr(named, "train_counts", None) or distinct_counts(
+            runner.train_dataloader.dataset
+        )
+    except (TypeError, ValueError):  # not one label a sample; the scores must not be lost for it
+        return {}
+    names = named.class_names(len(counts))
+    return dict(zip(names, counts, strict=True)) if len(names) == len(counts) else {}
 
 
 def _same_samples(first: Any, second: Any) -> bool:

@@ -14,7 +14,7 @@ from reot_mm.engine.checks import check_choice
 
 from .graphs import MISSING, SPLITS, Molecules
 from .smiles import featurise, scaffold
-from .splits import scaffold_split
+from .splits import FRACTIONS, scaffold_split
 from .table import Row, Table, read_table
 
 NO_LABEL = ("", "na", "n/a", "nan", "#n/a")
@@ -61,7 +61,7 @@ class SmilesCSV(Molecules):
         smiles_column: str = "smiles",
         classes: Sequence[str] = ("0", "1"),
         split_column: str | None = None,
-        fractions: Sequence[float] = (0.8, 0.1, 0.1),
+        fractions: Sequence[float] = FRACTIONS,
         seed: int = 0,
     ) -> None:
         check_choice("split", split, SPLITS)
@@ -72,7 +72,7 @@ class SmilesCSV(Molecules):
         if split_column is None:
             splits = scaffold_split(file.scaffolds, fractions, seed)
         else:
-            splits = _given_splits(file, split_column)
+            splits = given_splits(file, split_column)
         if not (chosen := [index for index, each in enumerate(splits) if each == split]):
             raise ValueError(
                 f"The {split} split of {path} is empty. "
@@ -142,7 +142,7 @@ def _label(table: Table, row: Row, column: int, classes: Sequence[str]) -> int:
     )
 
 
-def _given_splits(file: LabelledFile, split_column: str) -> list[str]:
+def given_splits(file: LabelledFile, split_column: str) -> list[str]:
     column = file.table.column(split_column)
     for row in file.rows:
         if row.cells[column].casefold() not in SPLIT_NAMES:

@@ -67,7 +67,14 @@ class MoleculeMetric(BaseMetric):
             summary[key] = float(np.mean([each[key] for each in scored])) if scored else np.nan
             if self.taskwise:
                 summary |= {f"{key}/{name}": each.get(key, np.nan) for name, each in tasks.items()}
+        if labels.shape[1] == 1:
+            for label, name in enumerate(self.class_names(2)):
+                right = logits[labels[:, 0] == label, 0].argmax(-1) == label
+                summary[f"recall/{name}"] = float(right.mean()) if scored else np.nan
         return summary
+
+    def class_names(self, num_classes: int) -> list[str]:
+        return list((self.dataset_meta or {}).get("classes") or ("0", "1"))
 
     def _score(self, logits: np.ndarray, labels: np.ndarray) -> dict[str, float]:
         known = labels != MISSING

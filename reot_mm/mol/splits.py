@@ -10,8 +10,12 @@ from reot_mm.engine.checks import check_integer, check_range
 
 from .graphs import SPLITS
 
+FRACTIONS = (0.8, 0.1, 0.1)
 
-def scaffold_split(scaffolds: Sequence[str], fractions: Sequence[float], seed: int) -> list[str]:
+
+def scaffold_split(
+    scaffolds: Sequence[str], fractions: Sequence[float] = FRACTIONS, seed: int = 0
+) -> list[str]:
     """The split of each molecule. The order of the molecules does not matter."""
     shares = [check_range("each of fractions", each, 0, 1) for each in fractions]
     if len(shares) != len(SPLITS) or not math.isclose(sum(shares), 1):
@@ -21,11 +25,11 @@ def scaffold_split(scaffolds: Sequence[str], fractions: Sequence[float], seed: i
     groups = sorted(sizes)
     # Unlike Generator, RandomState gives the same draw in every version of numpy.
     np.random.RandomState(check_integer("seed", seed, 0)).shuffle(groups)  # type: ignore[arg-type]
-    limits = {split: max(1, size / 2) for split, size in room.items()}
+    # A scaffold that would be most of a held-out split goes there only if the others leave room.
+    large = min(room["val"], room["test"]) / 2
     placed = {}
-    for group in groups:
-        # One scaffold may not be most of a held-out split.
-        fitting = (s for s in ("test", "val") if sizes[group] <= min(room[s] + 0.5, limits[s]))
+    for group in sorted(groups, key=lambda group: sizes[group] > large):
+        fitting = (split for split in ("test", "val") if sizes[group] <= room[split] + 0.5)
         placed[group] = next(fitting, "train")
         room[placed[group]] -= sizes[group]
     return [placed[each] for each in scaffolds]

@@ -1,4 +1,4 @@
-"""A comparison as a table: on the terminal, and as Markdown, CSV and JSON."""
+"""A comparison as a table: on the terminal, and as Markdown, CSV, JSON and HTML."""
 
 import re
 from collections.abc import Sequence
@@ -14,6 +14,7 @@ from reot_mm.experiments.comparison import Comparison
 from reot_mm.experiments.runs import write_json
 from reot_mm.experiments.summary import CONFIDENCE, Row, Scores, summarise
 
+from .page import write_page
 from .spreadsheet import write_csv
 
 # What a table shows unless told otherwise: the first of these groups that the runs have.
@@ -106,13 +107,18 @@ def print_comparison(
 def write_comparison(
     comparison: Comparison, folder: Path, metrics: Sequence[str] | None = None
 ) -> None:
-    """comparison.json and .csv hold every metric; comparison.md holds the chosen ones."""
+    """comparison.json and .csv hold every metric; comparison.md and .html hold the chosen ones."""
     write_json(folder / "comparison.json", comparison.to_dict())
     header = [field.name for field in fields(Row)]
     write_csv(folder / "comparison.csv", [header, *map(astuple, comparison.rows)])
     table = markdown_table(comparison.scores, metrics)
     legend = _markdown_text(_legend(comparison))
     (folder / "comparison.md").write_text(f"{table}\n{legend}\n", encoding="utf-8")
+    cells, chosen = (
+        table_cells(comparison.scores, metrics),
+        choose_metrics(comparison.rows, metrics),
+    )
+    write_page(comparison, cells, _legend(comparison), chosen, folder / "comparison.html")
 
 
 def markdown_table(scores: Scores, metrics: Sequence[str] | None = None) -> str:

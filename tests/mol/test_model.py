@@ -104,7 +104,7 @@ def test_equals_ogbs_evaluator(name, tasks):
 def test_sinkhorn_removes_a_shift_that_roc_auc_cannot_see():
     labels = torch.tensor([[0], [0], [1], [1]])
     logits = torch.tensor([[[0.0, 3]], [[0, 4]], [[0, 6]], [[0, 7]]])
-    assert list(scores(logits, labels).values()) == [1, 1, 0.5, 1]
+    assert list(scores(logits, labels).values()) == [1, 1, 0.5, 1, 0, 1]
 
 
 def test_a_split_with_one_class_gives_nan_and_a_warning(gcn, csv_file, capsys):

@@ -1,0 +1,50 @@
+"""The arguments that `inspect` and `init` share."""
+
+import contextlib
+import sys
+from argparse import ArgumentParser, Namespace
+from dataclasses import fields
+from pathlib import Path
+
+from rich.console import Console
+
+from reot_mm.onboarding.images import image_faults
+from reot_mm.onboarding.readers import survey_data
+from reot_mm.onboarding.survey import Source, Survey
+
+
+def add_data_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "path", type=Path, help="a COCO or LVIS file, class folders, an image list or a SMILES CSV"
+    )
+    images = parser.add_argument_group("images")
+    images.add_argument(
+        "--val", type=Path, help="the validation data, if it is not found by its name"
+    )
+    images.add_argument("--images", type=Path, metavar="FOLDER", help="if they are not found")
+    images.add_argument("--val-images", type=Path, metavar="FOLDER", help="if they are elsewhere")
+    images.add_argument(
+        "--no-decode", dest="decode", action="store_false", help="do not look for corrupt images"
+    )
+    molecules = parser.add_argument_group("molecules")
+    molecules.add_argument(
+        "--label", action="append", default=[], metavar="COLUMN", help="once a task"
+    )
+    molecules.add_argument("--smiles-column", default=Source.smiles_column, metavar="COLUMN")
+    molecules.add_argument("--split-column", metavar="COLUMN", help="default: split by scaffold")
+    molecules.add_argument(
+        "--classes",
+        nargs=2,
+        default=Source.classes,
+        metavar=("NEGATIVE", "POSITIVE"),
+        help="default: 0 1",
+    )
+
+
+def surveyed(arguments: Namespace) -> Survey:
+    given = {field.name: getattr(arguments, field.name) for field in fields(Source)}
+    given |= {key: tuple(given[key]) for key in ("label", "classes")}
+    with contextlib.redirect_stdout(sys.stderr):  # libraries print as they load
+        survey = survey_data(Source(**given))
+        survey.faults += image_faults(survey, arguments.decode, Console(stderr=True))
+    return survey

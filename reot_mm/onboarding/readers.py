@@ -1,0 +1,170 @@
+"""Surveys each kind of data with the readers that training uses."""
+
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
+
+from reot_mm.cls.listing import class_folders, files_under, is_image, read_image_list
+from reot_mm.det.annotation_file import AnnotationFile, has_mask, image_name, is_trained_on
+from reot_mm.environment import MOLECULE_LIBRARIES, require
+
+from .images import find_image_folder
+from .survey import Source, Split, Survey, split_paths
+
+TRAINING_FILES = (
+    "annotations/instances_train*.json",
+    "annotations/*train*.json",
+    "*train*.json",
+    "train/*.json",
+    "*train*.txt",
+)
+
+
+def survey_data(source: Source) -> Survey:
+    path = _training_path(source.path.resolve(strict=True))
+    suffix = path.suffix.lower()
+    if path.is_dir():
+        return _folders(split_paths(path, source.val))
+    if suffix == ".json":
+        return _annotations(split_paths(path, source.val), source)
+    if source.label or (suffix in (".csv", ".tsv") and not _lists_images(path)):
+        return _molecules(path, source)
+    if suffix in (".txt", ".lst", ".csv", ".tsv"):
+        return _image_lists(split_paths(path, source.val), source)
+    raise ValueError(
+        f"Cannot tell what {path} is. Give a COCO or LVIS .json, a folder of class folders, a .txt "
+        "list of images and labels, or a .csv of SMILES."
+    )
+
+
+def _training_path(path: Path) -> Path:
+    """A dataset's top folder stands for its training split."""
+    if not path.is_dir():
+        return path
+    for pattern in TRAINING_FILES:
+        found = sorted(each for each in path.glob(pattern) if not each.name.startswith("."))
+        if len(found) > 1:
+            raise ValueError(f"{path} has both {found[0].name} and {found[1].name}. Name one.")
+        if found:
+            return found[0]
+    inner = (each for each in path.iterdir() if each.name.lower() in ("train", "training"))
+    # A class may be named "train" too, but then it holds images and no class folders.
+    return next((each for each in inner if each.is_dir() and class_folders(each)), path)
+
+
+def _lists_images(path: Path) -> bool:
+    with path.open("rb") as file:
+        start = file.read(10_000).lower()
+    return b"smiles" not in start and any(each in start for each in (b".jp", b".png"))
+
+
+def _folders(paths: dict[str, Path]) -> Survey:
+    splits, faults = {}, []
+    for name, root in paths.items():
+        split = Split(root, Counter(), {"type": "ClassFolders", "data_root": str(root)})
+        for label, folder in class_folders(root).items():
+            files = list(files_under(folder))
+            images = list(filter(is_image, files))
+            split.counts[label] = len(images)
+            split.images |= dict.fromkeys(images)
+            faults += [
+                f"{file} is left out: not a known kind of image"
+                for file in files
+                if not is_image(file)
+            ]
+        if not split.images:
+            raise ValueError(f"{root} has no images in class folders, such as {root}/cat/1.jpg.")
+        splits[name] = split
+    classes = sorted(_union(split.counts for split in splits.values()))
+    if all(name.isdecimal() for name in classes):
+        classes.sort(key=int)
+    return Survey("folders", classes, splits, faults)
+
+
+def _image_lists(paths: dict[str, Path], source: Source) -> Survey:
+    splits, faults = {}, []
+    for name, path in paths.items():
+        samples, problems = read_image_list(path)
+        files = [file for file, _ in samples]
+        folder = find_image_folder(path, files, _given_folder(source, name))
+        dataset = {"type": "ImageList", "ann_file": str(path), "data_prefix": str(folder)}
+        counts = Counter(str(label) for _, label in samples)
+        splits[name] = Split(path, counts, dataset, {str(folder / file): None for file in files})
+        faults += problems
+        faults += [f"{path} lists {file} {n} times" for file, n in Counter(files).items() if n > 1]
+    largest = max(map(int, _union(split.counts for split in splits.values())))
+    return Survey("list", list(map(str, range(largest + 1))), splits, faults)
+
+
+def _annotations(paths: dict[str, Path], source: Source) -> Survey:
+    survey = Survey("coco", [], {})
+    for name, path in paths.items():
+        file = AnnotationFile(str(path), keep_masks=False)
+        if not file.annotations and name == "test":  # one for an evaluation server
+            continue
+        if name == "train":
+            masked = sum(isinstance(each, dict) and has_mask(each) for each in file.annotations)
+            survey.has_masks = 2 * masked > len(file.annotations)
+        survey.kind = "lvis" if file.is_lvis else "coco"  # the scored file decides the metric
+        names, counts = file.category_names(), Counter[str]()
+        for index, annotation in enumerate(file.annotations):
+            fault = file.fault_of(annotation)
+            if not fault and survey.has_masks and not has_mask(annotation):
+                fault = "has no mask"
+            if fault:
+                survey.faults.append(f"{path}: annotations[{index}] {fault}")
+            elif is_trained_on(annotation):
+                counts[names[annotation["category_id"]]] += 1
+        sizes = {image_name(i): (i.get("width"), i.get("height")) for i in file.images.values()}
+        folder = find_image_folder(path, list(sizes), _given_folder(source, name))
+        dataset = {
+            "type": "AnnotatedImages",
+            "ann_file": str(path),
+            "data_prefix": {"img": str(folder)},
+        }
+        images: dict = {str(folder / image): size for image, size in sizes.items()}
+        survey.splits[name] = Split(path, counts, dataset, images)
+        survey.classes = _union([survey.classes, names.values()])
+    return survey
+
+
+def _molecules(path: Path, source: Source) -> Survey:
+    require(*MOLECULE_LIBRARIES, purpose="Reading SMILES")
+    from reot_mm.mol.csv_set import given_splits, read_labelled
+    from reot_mm.mol.splits import scaffold_split
+    from reot_mm.mol.table import read_table
+
+    if source.val:
+        raise ValueError("Molecules are split within one file. Use --split-column, not --val.")
+    if not source.label:
+        columns = ", ".join(read_table(path, [source.smiles_column]).header)
+        raise ValueError(f"Name the labels' column with --label. {path} has {columns}.")
+    file = read_labelled(path, source.smiles_column, source.label, source.classes)
+    dataset = {"type": "SmilesCSV", "ann_file": str(path), "label_columns": list(source.label)}
+    for key in ("smiles_column", "classes", "split_column"):
+        if getattr(source, key) != getattr(Source, key):
+            dataset[key] = getattr(source, key)
+    names = {
+        (task, label): f"{column}={name}" if len(source.label) > 1 else name
+        for task, column in enumerate(source.label)
+        for label, name in enumerate(source.classes)
+    }
+    if source.split_column:
+        placed = given_splits(file, source.split_column)
+    else:
+        placed = scaffold_split(file.scaffolds)
+    splits = {
+        name: Split(path, Counter(), dataset | {"split": name}) for name in ("train", "val", "test")
+    }
+    for split, labels in zip(placed, file.labels.tolist(), strict=True):
+        splits[split].counts.update(names[key] for key in enumerate(labels) if key in names)
+    faults = [f"{path}: {fault}" for fault in file.faults]
+    return Survey("smiles", list(names.values()), splits, faults)
+
+
+def _given_folder(source: Source, split: str) -> Path | None:
+    return source.images if split == "train" else source.val_images or source.images
+
+
+def _union(lists: Iterable[Iterable[str]]) -> list[str]:
+    return list(dict.fromkeys(name for names in lists for name in names))

@@ -1,0 +1,102 @@
+"""What a user's data holds, whatever its kind."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+SPLIT_WORDS = {"val": ("val", "valid", "validation"), "test": ("test",)}
+
+
+@dataclass(frozen=True)
+class Source:
+    """The flags that say where the data is, and how to read it."""
+
+    path: Path
+    val: Path | None = None
+    images: Path | None = None
+    val_images: Path | None = None
+    label: tuple[str, ...] = ()
+    smiles_column: str = "smiles"
+    classes: tuple[str, ...] = ("0", "1")
+    split_column: str | None = None
+
+
+@dataclass
+class Split:
+    path: Path
+    counts: Counter[str]
+    dataset: dict[str, Any]  # its config, without the classes and the pipeline
+    images: dict[str, tuple[int, int] | None] = field(default_factory=dict)  # declared (w, h)
+
+
+@dataclass
+class Survey:
+    kind: str  # "coco", "lvis", "folders", "list" or "smiles"
+    classes: list[str]
+    splits: dict[str, Split]  # "train" first
+    faults: list[str] = field(default_factory=list)
+    has_masks: bool = False
+
+    @property
+    def is_detection(self) -> bool:
+        return self.kind in ("coco", "lvis")
+
+    def counts(self, split: str = "train") -> dict[str, int]:
+        return {name: self.splits[split].counts[name] for name in self.classes}
+
+    def rare(self) -> list[str]:
+        """Those that the metrics call rare, or few-shot."""
+        limit = 10 if self.is_detection else 19
+        return [name for name, count in self.counts().items() if 0 < count <= limit]
+
+    def missing(self) -> dict[str, list[str]]:
+        return {
+            split: [name for name in self.classes if not each.counts[name]]
+            for split, each in self.splits.items()
+        }
+
+    def imbalance(self) -> float | None:
+        present = [count for count in self.counts().values() if count]
+        return max(present) / min(present) if present else None
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "counts": self.counts(),
+            "kind": self.kind,
+            "imbalance": self.imbalance(),
+            "rare": self.rare(),
+            "missing": self.missing(),
+            "splits": {
+                name: {"path": str(split.path), "counts": self.counts(name)}
+                for name, split in self.splits.items()
+            },
+            "faults": self.faults,
+        }
+
+
+def split_paths(train: Path, val: Path | None) -> dict[str, Path]:
+    """Unless ``val`` is given, the other splits are those named like the training one."""
+    if val is not None:
+        if val.resolve() == train.resolve():
+            raise ValueError(
+                "--val is the training data, so its scores would mislead. Name another."
+            )
+        return {"train": train, "val": val.resolve(strict=True)}
+    paths = {"train": train}
+    for split, words in SPLIT_WORDS.items():
+        candidates = (path for word in words for path in _renamed(train, word))
+        if found := next((path for path in candidates if path != train and path.exists()), None):
+            paths[split] = found
+    return paths
+
+
+def _renamed(train: Path, word: str) -> list[Path]:
+    def swap(name: str) -> str:
+        for old in ("training", "train"):
+            for case in (str.lower, str.title, str.upper):
+                name = name.replace(case(old), case(word))
+        return name
+
+    in_sibling = train.parent.parent / swap(train.parent.name) / swap(train.name)
+    return [train.with_name(swap(train.name)), in_sibling]

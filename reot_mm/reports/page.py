@@ -1,0 +1,133 @@
+"""A comparison as one self-contained HTML page."""
+
+import json
+import statistics
+from collections import defaultdict
+from collections.abc import Sequence
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import numpy as np
+
+from reot_mm.experiments.comparison import Comparison
+from reot_mm.experiments.runs import Run
+
+from .figures import as_data_url, plain_figure
+
+MOVERS = 8  # classes listed as having gained most, and lost most
+BINS = 8  # of class count, for the mean line
+
+
+def write_page(
+    comparison: Comparison, cells: list[list[str]], legend: str, metrics: Sequence[str], path: Path
+) -> None:
+    """``cells`` are the table, and ``metrics`` the full names of its columns."""
+    results = [result for run in comparison.runs if (result := run.result())]
+    counts = next((each["classes"] for each in results if each.get("classes")), {})
+    measure, by_class = _class_scores(comparison, counts)
+    arms = list(comparison.scores)
+    logs = {arm: [_log(run) for run in comparison.runs if run.arm == arm] for arm in arms}
+    curves = {"Training loss": "loss", "Lambda": "lam"} | {
+        f"Validation {m}": m for m in metrics[:1]
+    }
+    template = resources.files("reot_mm.reports").joinpath("page.html").read_text(encoding="utf-8")
+    page = jinja2.Environment(autoescape=True, trim_blocks=True).from_string(template)
+    text = page.render(
+        cells=cells,
+        legend=legend,
+        baseline=arms[0],
+        measure=measure,
+        class_plot=_class_plot(by_class, counts, measure, arms) if by_class else None,
+        movers={
+            arm: _movers(by_class, arms[0], arm, counts) for arm in arms[1:] if arm in by_class
+        },
+        curves={title: url for title, key in curves.items() if (url := _curve(logs, key))},
+        machines=sorted(
+            {", ".join(f"{k} {v}" for k, v in each["machine"].items()) for each in results}
+        ),
+    )
+    path.write_text(text, encoding="utf-8")
+
+
+def _class_scores(
+    comparison: Comparison, counts: dict[str, int]
+) -> tuple[str, dict[str, dict[str, float]]]:
+    """What is measured; and for each arm and class, its mean over the seeds in percent."""
+    measure, by_class = "", defaultdict[str, dict[str, float]](dict)
+    for row in comparison.rows:
+        prefix, _, key = row.metric.partition("/")
+        is_recall = key.startswith("recall/")
+        name = key.removeprefix("recall/") if is_recall else key.removesuffix("_precision")
+        if name != key and name in counts and row.mean is not None:
+            measure = "recall" if is_recall else "AP"
+            in_percent = is_recall and prefix != "molecule"
+            by_class[row.arm][name] = row.mean * (1 if in_percent else 100)
+    return measure, by_class
+
+
+def _class_plot(
+    by_class: dict[str, dict[str, float]], counts: dict[str, int], measure: str, arms: list[str]
+) -> str:
+    with plain_figure(9, 4.2) as figure:
+        axes, lines = figure.subplots(), {}
+        for arm, scores in by_class.items():
+            sizes, values = (
+                np.array([counts[name] for name in scores]),
+                np.array([*scores.values()]),
+            )
+            logs, colour = np.log1p(sizes), f"C{arms.index(arm)}"
+            bins = np.digitize(logs, np.linspace(logs.min(), logs.max(), BINS + 1)[1:-1])
+            axes.scatter(sizes, values, s=14, alpha=0.35, color=colour, linewidths=0)
+            means = [(sizes[bins == i].mean(), values[bins == i].mean()) for i in np.unique(bins)]
+            (lines[arm],) = axes.plot(*zip(*means, strict=True), color=colour)
+        axes.set_xscale("symlog", linthresh=1)
+        axes.xaxis.set_major_formatter("{x:,.0f}")
+        present = [counts[name] for scores in by_class.values() for name in scores]
+        axes.set_xlim(0.8 * min(present) - 0.1, 1.25 * max(present) + 0.1)
+        axes.set(xlabel="training samples of the class", ylabel=f"{measure}, %")
+        axes.legend(lines.values(), [f" {arm}" for arm in lines])  # a leading _ would hide it
+        return as_data_url(figure)
+
+
+def _movers(
+    by_class: dict[str, dict[str, float]], baseline: str, arm: str, counts: dict[str, int]
+) -> dict[str, list[tuple[str, int, float, float]]]:
+    before, after = by_class.get(baseline, {}), by_class[arm]
+    rows = [(name, counts[name], before[name], after[name]) for name in after if name in before]
+    rows.sort(key=lambda row: row[2] - row[3])
+    return {
+        "Gained most": [row for row in rows if row[3] > row[2]][:MOVERS],
+        "Lost most": [row for row in reversed(rows) if row[3] < row[2]][:MOVERS],
+    }
+
+
+def _log(run: Run) -> list[dict[str, Any]]:
+    """Its lines, over all attempts. A run that was killed may have left half a line."""
+    paths = sorted(run.folder.glob("*/vis_data/scalars.json")) if run.result() else []
+    lines = (line for path in paths for line in path.read_text().splitlines())
+    return [json.loads(line) for line in lines if line.endswith("}")]
+
+
+def _curve(logs: dict[str, list[list[dict[str, Any]]]], key: str) -> str | None:
+    with plain_figure(4.6, 3.2) as figure:
+        axes, lines = figure.subplots(), {}
+        for index, (arm, runs) in enumerate(logs.items()):
+            by_step = defaultdict(list)
+            for log in runs:
+                for step, value in {line["step"]: line[key] for line in log if key in line}.items():
+                    by_step[step].append(value)
+            if steps := sorted(by_step):
+                means = [statistics.fmean(by_step[step]) for step in steps]
+                (lines[arm],) = axes.plot(
+                    steps, means, ".-" if len(steps) < 30 else "-", color=f"C{index}"
+                )
+        if not lines:
+            return None
+        axes.set_xlabel("iteration" if key in ("loss", "lam") else "epoch, or iteration")
+        axes.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
+        if key == "lam":
+            axes.set_ylim(-0.05, 1.05)
+        axes.legend(lines.values(), [f" {arm}" for arm in lines], fontsize="small")
+        return as_data_url(figure)

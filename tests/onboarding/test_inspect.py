@@ -1,0 +1,93 @@
+import json
+import shutil
+from collections import Counter
+
+import pytest
+
+from reot_mm.cli import main
+from tests.helpers import edit_json
+from tests.mol.molecules import ROWS, csv_text
+
+
+@pytest.fixture
+def inspect(capsys):
+    def run(*arguments):
+        capsys.readouterr()
+        assert main(["inspect", "--json", *map(str, arguments)]) == 0
+        return json.loads(capsys.readouterr().out)
+
+    return run
+
+
+def test_a_coco_file_with_faults(coco, inspect):
+    def spoil(contents):
+        first, second, third, fourth = contents["annotations"][1:5]
+        first["category_id"], second["bbox"], third["bbox"][2] = 3, [1, 2], 0
+        del fourth["segmentation"]
+        contents["images"][3]["width"] = 97
+
+    contents = edit_json(coco / "train.json", spoil)
+    (coco / "train/2.png").unlink()
+    (coco / "val/3.png").write_bytes((coco / "val/3.png").read_bytes()[:500])
+    found = inspect(coco / "train.json")
+    counts = Counter(each["category_id"] for each in contents["annotations"][5:])
+    assert found["counts"] == {each["name"]: counts[each["id"]] for each in contents["categories"]}
+    assert found["missing"]["train"] == [name for name, n in found["counts"].items() if n == 0]
+    expected = ["[1] has category_id 3", "[2] needs a bbox", "[3] has no area", "[4] has no mask"]
+    expected += ["2.png is missing", "4.png has width and height (96, 96)", "3.png is corrupt"]
+    for fault, part in zip(found["faults"], expected, strict=True):
+        assert part in fault
+
+
+def test_class_folders_with_strays(squares, tmp_path, inspect, capsys, monkeypatch):
+    root = shutil.copytree(squares, tmp_path / "data")
+    for split, accent in dict(train="\u00e9", test="e\u0301").items():
+        (root / split / "b").rename(root / split / f"[red] $\\x$ {accent}")
+    for stray in ("train/a/.DS_Store", "train/a/Thumbs.db", "train/notes.txt", "train/c/1.heic"):
+        (root / stray).touch()
+    shutil.rmtree(root / "test/c")
+    found = inspect(root)
+    assert found["counts"] == {"[red] $\\x$ é": 24, "a": 110, "c": 6}
+    assert (found["rare"], found["missing"]["test"]) == (["c"], ["c"])
+    assert found["imbalance"] == 110 / 6 and ["1.heic" in each for each in found["faults"]] == [
+        True
+    ]
+    monkeypatch.chdir(tmp_path)
+    assert main(["inspect", "data"]) == 0
+    assert "[red] $\\x$ é" in capsys.readouterr().out and (tmp_path / "data-classes.png").exists()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a/0.png 0\na/1.png 0\nc/0.png 2\n",
+        "\ufeffMy list 2024\r\n\r\nPath;Label\r\na\\0.png;0\r\na/1.png;0;;\r\n;;\r\nc/0.png;2",
+        '"a/0.png",0\n"a/1.png","0"\nc/0.png\t2',
+    ],
+)
+def test_image_lists_as_people_save_them(squares, tmp_path, inspect, text):
+    (tmp_path / "list.txt").write_bytes(text.encode())
+    found = inspect(tmp_path / "list.txt", "--images", squares / "train")
+    assert (found["counts"], found["faults"]) == ({"0": 2, "1": 0, "2": 1}, [])
+
+
+def test_faulty_lines_of_a_list_are_reported(squares, tmp_path, inspect):
+    (tmp_path / "list.txt").write_text("a/0.png 0\na/1.png cat\na/2.png 9999999999\na/3.png 1 0")
+    found = inspect(tmp_path / "list.txt", "--images", squares / "train")
+    assert found["counts"] == {"0": 1}
+    assert [each.split(", ")[1][:6] for each in found["faults"]] == ["line 2", "line 3", "line 4"]
+
+
+def test_molecules_are_counted_in_the_training_split(tmp_path, inspect, capsys):
+    (path := tmp_path / "m.csv").write_text(csv_text() + "C1CC,1,1,train\n")
+    found = inspect(path, "--label", "amine", "--split-column", "set")
+    assert found["counts"] == Counter(str(row[1]) for row in ROWS if row[3] == "train")
+    assert f"line {len(ROWS) + 2} " in found["faults"][0]
+    assert main(["inspect", str(path)]) == 1 and "--label" in capsys.readouterr().err
+
+
+def test_a_file_past_the_limit_is_refused_unread(tmp_path, capsys):
+    with (tmp_path / "huge.json").open("wb") as file:
+        file.truncate(9 * 2**30)
+    assert main(["inspect", str(tmp_path / "huge.json")]) == 1
+    assert "the limit is 8 GiB" in capsys.readouterr().err
