@@ -1,4 +1,4 @@
-"""Ship the configs and tools inside the package, in OpenMMLab's ``.mim`` layout."""
+"""Ship the configs, tools and model index inside the package, in OpenMMLab's ``.mim`` layout."""
 
 import shutil
 from pathlib import Path
@@ -16,6 +16,7 @@ class BuildWithConfigs(build_py):
         shutil.rmtree(shipped, ignore_errors=True)
         for folder in ("configs", "tools"):
             shutil.copytree(folder, shipped / folder, ignore=shutil.ignore_patterns("__pycache__"))
+        shutil.copy("model-index.yml", shipped)
 
 
 setup(cmdclass={"build_py": BuildWithConfigs})

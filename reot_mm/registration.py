@@ -3,7 +3,16 @@
 import importlib
 from typing import Any
 
-from mmengine.registry import DATA_SAMPLERS, DATASETS, METRICS, MODELS, TRANSFORMS, Registry
+from mmengine.registry import (
+    DATA_SAMPLERS,
+    DATASETS,
+    HOOKS,
+    METRICS,
+    MODELS,
+    OPTIM_WRAPPERS,
+    TRANSFORMS,
+    Registry,
+)
 
 from .det.lvis_patch import mend_lvis
 from .environment import MOLECULE_LIBRARIES, require
@@ -19,6 +28,8 @@ TOOLKITS = {
 LAZY_PARTS: dict[str, tuple[Registry, str]] = {
     "FastLVISMetric": (METRICS, "det.lvis_metric"),
     "FastCocoMetric": (METRICS, "det.coco_metric"),
+    "FastStandardRoIHead": (MODELS, "det.fast_heads"),
+    "FastCascadeRoIHead": (MODELS, "det.fast_heads"),
     "AnnotatedImages": (DATASETS, "det.dataset"),
     "PretrainedBackbone": (MODELS, "engine.pretrained"),
     "CIFAR10LT": (DATASETS, "cls.cifar"),
@@ -57,7 +68,7 @@ LAZY_PARTS: dict[str, tuple[Registry, str]] = {
 def __getattr__(name: str) -> Any:
     """The class of any registered part: serves ``from reot_mm import FastLVISMetric``."""
     if name not in LAZY_PARTS:
-        for registry in (MODELS, METRICS, DATASETS, DATA_SAMPLERS):
+        for registry in (MODELS, METRICS, DATASETS, DATA_SAMPLERS, HOOKS, OPTIM_WRAPPERS):
             part = registry.module_dict.get(name)
             if part is not None and part.__module__.startswith("reot_mm."):
                 return part

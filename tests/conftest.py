@@ -4,10 +4,12 @@ from pathlib import Path
 import pytest
 import torch
 from hypothesis import settings
+from mmengine.config import Config
 from mmengine.registry import DefaultScope
 from mmengine.visualization import Visualizer
 
 from reot_mm.demo.digits import write_digit_scenes
+from reot_mm.engine.configs import load_config
 from tests.helpers import tiny_classifier, tiny_detector, write_class_folders
 
 settings.register_profile("seeded", derandomize=True, max_examples=30, deadline=None, database=None)
@@ -59,3 +61,15 @@ def squares(tmp_path_factory):
 def classifier(squares, tmp_path):
     """The reduced CIFAR recipe's config, for one epoch of the squares."""
     return tiny_classifier(squares, tmp_path / "work")
+
+
+@pytest.fixture
+def pretraining(squares, tmp_path):
+    """The reduced contrastive recipe's config, for three steps on the squares."""
+    cfg = load_config("resnet8_reot_25e_cifar10-lt-folders")
+    cfg = Config.fromstring(cfg.pretty_text.replace("data/cifar10_lt100", str(squares)), ".py")
+    cfg.model.num_classes = 3
+    cfg.train_dataloader.update(batch_size=12, num_batch_per_epoch=3)
+    cfg.train_cfg.update(max_epochs=1, val_interval=1)
+    cfg.param_scheduler, cfg.randomness, cfg.work_dir = None, dict(seed=0), str(tmp_path / "work")
+    return cfg

@@ -13,7 +13,7 @@ for head in _base_.model.roi_head.bbox_head:
 del head
 
 model = dict(
-    roi_head=dict(mask_head=dict(num_classes=1203)),
+    roi_head=dict(type="FastCascadeRoIHead", mask_head=dict(num_classes=1203)),
     test_cfg=dict(rcnn=dict(score_thr=1e-4, max_per_img=300)),
 )
 default_hooks = dict(q_scheduler=dict(type="QSchedulerHook"))

@@ -1,6 +1,7 @@
 """The ``reot`` command. Each subcommand is a module with ``add_arguments`` and ``run``."""
 
 import argparse
+import errno
 import importlib
 import signal
 import sys
@@ -11,6 +12,7 @@ from pathlib import Path
 
 from reot_mm.version import __version__
 
+DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
 COMMANDS = {
     "demo": "train a small Mask R-CNN with and without RE-OT; needs no download",
     "inspect": "show a dataset's class counts, imbalance and faults",
@@ -59,7 +61,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _is_refusal(error: Exception) -> bool:
     """Our own ``raise`` statements explain themselves. Anything else keeps its traceback."""
-    if isinstance(error, OSError) and error.filename:
+    if isinstance(error, OSError) and (error.filename or error.errno in DISK_FULL):
         return True
     frame = traceback.extract_tb(error.__traceback__)[-1]
     ours = Path(frame.filename).is_relative_to(Path(__file__).parents[1])

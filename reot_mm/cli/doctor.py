@@ -12,7 +12,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> int:
     print(f"reot-mm {__version__}, Python {platform.python_version()}, {stack()} stack")
     if not (find_fault("torch") or find_fault("mmengine")):
+        from reot_mm.engine.configs import SHIPPED
+
         print("torch {torch}, mmengine {mmengine}, {device}".format_map(describe_machine()))
+        print(f"shipped configs: {SHIPPED}")
     faults = {job: job_faults(job) for job in JOBS}
     for job, found in faults.items():
         print(f"{'NO ' if found else 'yes'}  {job}")

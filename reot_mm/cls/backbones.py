@@ -16,7 +16,9 @@ class SmallImageResNet(ResNet_CIFAR):
         if depth not in self.arch_settings:
             raise ValueError(f"depth must be 8, 14, 20, 26, 32 and so on up to 110; got {depth!r}.")
         shape = {"num_stages": 3, "strides": (1, 2, 2), "dilations": (1, 1, 1), "out_indices": (2,)}
-        super().__init__(depth, **{"stem_channels": 16, "base_channels": 16} | shape | stock)
+        # The stock zero start of each block is not the benchmark's, and slows a short training.
+        start = {"stem_channels": 16, "base_channels": 16, "zero_init_residual": False}
+        super().__init__(depth, **start | shape | stock)
 
     def forward(self, images: torch.Tensor) -> tuple[torch.Tensor, ...]:
         # Narrow convolutions are much faster in this layout on a CPU.

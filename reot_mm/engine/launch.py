@@ -3,9 +3,10 @@
 from mmengine.config import Config
 from mmengine.device import get_device
 from mmengine.registry import RUNNERS
-from mmengine.runner import Runner, find_latest_checkpoint
+from mmengine.runner import Runner
 
 from .distributed import prepare_ranks
+from .recovery import latest_checkpoint
 
 LOADERS = ("train_dataloader", "val_dataloader", "test_dataloader")
 
@@ -18,8 +19,19 @@ def build_runner(cfg: Config) -> Runner:
             loader.setdefault("persistent_workers", True)
         if not loader.get("num_workers"):
             loader["persistent_workers"] = False  # torch refuses them without workers
+    if cfg.get("train_cfg"):
+        _add_recovery_hooks(cfg)
     prepare_ranks(cfg)
     return RUNNERS.build(cfg) if "runner_type" in cfg else Runner.from_cfg(cfg)
+
+
+def _add_recovery_hooks(cfg: Config) -> None:
+    """By dotted names, so that the config which the Runner saves imports them by itself."""
+    hooks = dict(cfg.get("default_hooks") or {})
+    saving = hooks.get("checkpoint", {"interval": 1})
+    if saving is not None and saving.get("type", "CheckpointHook") == "CheckpointHook":
+        hooks["checkpoint"] = {**saving, "type": "reot_mm.WholeCheckpointHook"}
+    cfg.default_hooks = {"random_state": {"type": "reot_mm.RandomStateHook"}} | hooks
 
 
 def enable_amp(cfg: Config) -> None:
@@ -40,7 +52,7 @@ def enable_auto_scale_lr(cfg: Config) -> None:
 
 def resume_from(cfg: Config, checkpoint: str = "auto") -> None:
     """Continue from a checkpoint; ``'auto'`` is the work folder's latest."""
-    found = find_latest_checkpoint(cfg.work_dir) if checkpoint == "auto" else checkpoint
+    found = latest_checkpoint(cfg.work_dir) if checkpoint == "auto" else checkpoint
     # With nothing to resume, the run must still start from its `load_from` weights.
     cfg.resume = found is not None
     if found is not None:

@@ -10,10 +10,11 @@ from typing import Any
 from filelock import FileLock
 from mmengine.config import Config
 from mmengine.hooks import Hook
-from mmengine.runner import Runner, find_latest_checkpoint
+from mmengine.runner import Runner
 
 from reot_mm.engine.counts import distinct_counts
 from reot_mm.engine.launch import build_runner, resume_from
+from reot_mm.engine.recovery import latest_checkpoint
 from reot_mm.environment import describe_machine
 
 from .runs import FORMAT, plan_run, write_json
@@ -124,7 +125,7 @@ def _both_stages(cfg: Config, folder: Path) -> dict[str, Any]:
     first.cfg.dump(str(first.folder / "config.py"))
     progress = folder / "progress.json"
     earlier = _finish(first.folder, _Observer(progress, 0, 2))
-    second.model.checkpoint = find_latest_checkpoint(str(first.folder))
+    second.model.checkpoint = latest_checkpoint(first.folder)
     second.randomness = {**second.get("randomness", {}), "seed": seed}
     result = train_and_score(second, folder, _Observer(progress, 1, 2))
     for split, figures in earlier["scores"].items():

@@ -117,7 +117,7 @@ def _bbox_layers(model: Any) -> list[nn.Linear]:
     for head in heads if isinstance(heads, nn.ModuleList) else [heads]:
         layer = getattr(head, "fc_cls", None)
         if not (
-            type(model.roi_head).__name__ in ROI_HEADS
+            type(model.roi_head).__name__.removeprefix("Fast") in ROI_HEADS
             and isinstance(layer, nn.Linear)
             and layer.bias is not None
             and layer.out_features == head.num_classes + 1

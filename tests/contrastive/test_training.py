@@ -30,17 +30,6 @@ class Recorder(Hook):
 """
 
 
-@pytest.fixture
-def pretraining(squares, tmp_path):
-    cfg = load_config("resnet8_reot_25e_cifar10-lt-folders")
-    cfg = Config.fromstring(cfg.pretty_text.replace("data/cifar10_lt100", str(squares)), ".py")
-    cfg.model.num_classes = 3
-    cfg.train_dataloader.update(batch_size=12, num_batch_per_epoch=3)
-    cfg.train_cfg.update(max_epochs=1, val_interval=1)
-    cfg.param_scheduler, cfg.randomness, cfg.work_dir = None, dict(seed=0), str(tmp_path / "work")
-    return cfg
-
-
 def with_queue(cfg, method="tsc"):
     cfg.model.update(type="MomentumContrastive", queue_len=50, momentum=0.9)
     return with_method(cfg, method)

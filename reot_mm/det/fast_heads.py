@@ -1,0 +1,126 @@
+"""Drop-in RoI heads that predict what the stock ones do, faster, when there are many classes.
+
+Shapes: R RoIs and K classes. Training is unchanged, and so are the weights.
+"""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import torch
+from mmcv.ops import nms
+from mmdet.models import CascadeRoIHead, FCNMaskHead, StandardRoIHead
+from mmengine.structures import InstanceData
+from torch import Tensor, nn
+from torch.func import functional_call
+
+CANDIDATES_A_SURVIVOR = 4  # a first guess; it grows until it is enough
+MASKS_AT_ONCE = 8
+
+
+def top_nms(
+    boxes: Tensor, scores: Tensor, score_thr: float, iou_threshold: float, limit: int
+) -> InstanceData:
+    """The first ``limit`` survivors of greedy NMS within each class, as ``multiclass_nms`` gives.
+
+    A box can only be suppressed by a better one, so the best candidates decide their own fate.
+
+    Args:
+        boxes: ``[R, 4 K]`` or ``[R, 4]``.
+        scores: ``[R, K + 1]``, with background last.
+    """
+    scores = scores[:, :-1]
+    classes, valid = scores.shape[1], scores > score_thr
+    boxes = boxes.view(len(boxes), boxes.shape[1] // 4, 4).expand(-1, classes, -1)
+    total = int(valid.sum())
+    if total == 0:
+        return InstanceData(
+            bboxes=boxes.new_zeros(0, 4),
+            scores=scores.new_zeros(0),
+            labels=valid.new_zeros(0).long(),
+        )
+    # mmcv keeps classes apart by shifting their boxes. The same shift gives the same rounding.
+    shift = torch.where(valid, boxes.amax(-1), -torch.inf).max() + 1
+    scores, wanted = scores.flatten(), limit
+    while True:
+        wanted = min(total, CANDIDATES_A_SURVIVOR * wanted)
+        best, places = scores.topk(wanted)
+        labels = places % classes
+        candidates = boxes[places // classes, labels]
+        _, kept = nms(candidates + (labels.to(boxes) * shift)[:, None], best, iou_threshold)
+        if len(kept) >= limit or wanted == total:
+            kept = kept[:limit]
+            return InstanceData(bboxes=candidates[kept], scores=best[kept], labels=labels[kept])
+
+
+class _OwnClassOnly(nn.Module):
+    """Stands in for a mask head's last layer: ``[R, 1, H, W]``, for each RoI's own label."""
+
+    def __init__(self, layer: nn.Module, labels: Tensor) -> None:
+        super().__init__()
+        self.layer, self.labels = layer, labels
+
+    def forward(self, features: Tensor) -> Tensor:
+        masks = []
+        for rois, labels in zip(
+            features.split(MASKS_AT_ONCE), self.labels.split(MASKS_AT_ONCE), strict=True
+        ):
+            # The layer's own forward, so that a normed one works too.
+            rows = {name: weight[labels] for name, weight in self.layer.named_parameters()}
+            own = torch.arange(len(labels), device=labels.device)
+            masks.append(functional_call(self.layer, rows, (rois,))[own, own])
+        return torch.cat(masks)[:, None]
+
+
+@contextmanager
+def own_class_only(head: nn.Module, labels: Tensor) -> Iterator[None]:
+    """Makes the stock head class-agnostic for these RoIs, so that its own code does the rest."""
+    if type(head) is not FCNMaskHead or head.class_agnostic:
+        yield
+        return
+    layer = head.conv_logits
+    head.conv_logits, head.class_agnostic = _OwnClassOnly(layer, labels), True
+    try:
+        yield
+    finally:
+        head.conv_logits, head.class_agnostic = layer, False
+
+
+class _FastPrediction:
+    mask_head: nn.Module
+
+    def predict_bbox(
+        self,
+        x: Any,
+        batch_img_metas: list,
+        rpn_results_list: list,
+        rcnn_test_cfg: Any,
+        **stock: Any,
+    ) -> list[InstanceData]:
+        predict = super().predict_bbox  # type: ignore[misc]
+        settings = dict((rcnn_test_cfg or {}).get("nms") or {})
+        greedy = settings.pop("type", "nms") == "nms" and settings.keys() == {"iou_threshold"}
+        if not (greedy and rcnn_test_cfg["max_per_img"] > 0):  # such as soft NMS
+            return predict(x, batch_img_metas, rpn_results_list, rcnn_test_cfg, **stock)
+        limits = rcnn_test_cfg["score_thr"], settings["iou_threshold"], rcnn_test_cfg["max_per_img"]
+        raw = predict(x, batch_img_metas, rpn_results_list, None, **stock)
+        return [top_nms(each.bboxes, each.scores, *limits) for each in raw]
+
+    def predict_mask(
+        self, x: Any, batch_img_metas: list, results_list: list, **stock: Any
+    ) -> list[InstanceData]:
+        labels = torch.cat([each.labels for each in results_list])
+        with ExitStack() as stack:
+            for head in (
+                self.mask_head if isinstance(self.mask_head, nn.ModuleList) else [self.mask_head]
+            ):
+                stack.enter_context(own_class_only(head, labels))
+            return super().predict_mask(x, batch_img_metas, results_list, **stock)  # type: ignore[misc]
+
+
+class FastStandardRoIHead(_FastPrediction, StandardRoIHead):
+    """Stops NMS at ``max_per_img`` survivors, and computes only the predicted class's mask."""
+
+
+class FastCascadeRoIHead(_FastPrediction, CascadeRoIHead):
+    """The same for Cascade R-CNN."""
