@@ -59,7 +59,7 @@ def test_a_wheel_carries_the_configs_tools_and_index(tmp_path):
         assert (site / "reot_mm" / name).is_file()
     code = (
         "from reot_mm.engine.configs import *; "
-        "print(find_config('gcn_reot_ogbg-molbace'), load_config('gcn_reot_ogbg-molbace').model.type)"
+        "print(path := find_config('gcn_reot_ogbg-molbace'), load_config(path).model.type)"
     )
     output = run(sys.executable, "-c", code, cwd=tmp_path, PYTHONPATH=str(site))
     assert re.search(rf"{re.escape(str(site))}.reot_mm..mim.* MoleculeClassifier", output)

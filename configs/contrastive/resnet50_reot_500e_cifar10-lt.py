@@ -29,6 +29,8 @@ val_dataloader = test_dataloader = dict(
         queries=dict(**cifar, split="test", imbalance=1, pipeline=[pack]),
     ),
 )
+# Of ten classes, the ten nearest would be all.
+val_evaluator = test_evaluator = [dict(type="KNNAccuracy"), dict(type="FeatureMeasures", k=3)]
 
 train_cfg = dict(by_epoch=True, max_epochs=500, val_interval=50)
 optim_wrapper = dict(optimizer=dict(type="SGD", lr=0.5, momentum=0.9, weight_decay=1e-4))

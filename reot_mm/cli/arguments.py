@@ -7,7 +7,7 @@ from pathlib import Path
 from mmengine.config import Config, DictAction
 
 from reot_mm.engine.configs import find_config, load_config
-from reot_mm.engine.methods import CONTRASTIVE_METHODS, METHODS, with_method
+from reot_mm.engine.methods import CONTRASTIVE_METHODS, METHODS, check_options_kept, with_method
 
 LOSS_HELP = (
     f"NAME or NAME:key=value,...; the names are {', '.join(METHODS)}; for contrastive "
@@ -46,7 +46,10 @@ def add_trained_model(parser: ArgumentParser) -> None:
 
 def trained_config(arguments: Namespace) -> Config:
     cfg = load_config(arguments.config, arguments.cfg_options)
-    return with_method(cfg, arguments.loss) if arguments.loss else cfg
+    if arguments.loss:
+        cfg = with_method(cfg, arguments.loss)
+        check_options_kept(arguments.cfg_options, [cfg])
+    return cfg
 
 
 def add_run_arguments(parser: ArgumentParser) -> None:
@@ -68,6 +71,6 @@ def run_config(arguments: Namespace) -> Config:
         folder /= arguments.loss.replace(":", "-")  # so that losses keep their own checkpoints
     cfg.work_dir = arguments.work_dir or cfg.get("work_dir") or str(folder)
     cfg.launcher = arguments.launcher
-    if arguments.launcher != "none":
+    if arguments.launcher == "pytorch":
         os.environ.setdefault("LOCAL_RANK", str(arguments.local_rank))
     return cfg

@@ -8,8 +8,9 @@ from mmpretrain.datasets import BaseDataset
 from mmpretrain.datasets.categories import IMAGENET_CATEGORIES
 
 from reot_mm.engine.limits import MAX_CLASSES
+from reot_mm.engine.text import class_name
 
-from .listing import class_folders, class_name, files_under, is_image, read_image_list
+from .listing import class_folders, files_under, is_image, read_image_list
 
 
 def _images_under(folder: Path) -> list[str]:

@@ -1,12 +1,11 @@
 """Which images class folders or a list file name. Needs no toolkit, so `reot inspect` shares it."""
 
 import re
-import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 
 from reot_mm.engine.limits import MAX_CLASSES, check_class_count
-from reot_mm.engine.text import numbered_lines
+from reot_mm.engine.text import class_name, numbered_lines
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".ppm", ".pgm", ".tif", ".tiff", ".webp")
 LEFTOVERS = {"__macosx", "thumbs.db", "desktop.ini"}
@@ -26,11 +25,6 @@ def files_under(folder: Path) -> Iterator[str]:
     for path in sorted(folder.iterdir()):
         if not _is_leftover(path.name):
             yield from files_under(path) if path.is_dir() else [str(path)]
-
-
-def class_name(name: object) -> str:
-    """macOS spells an accent as two characters, and other systems as one."""
-    return unicodedata.normalize("NFC", str(name))
 
 
 def class_folders(root: Path) -> dict[str, Path]:

@@ -11,7 +11,7 @@ from torch.utils.data import ConcatDataset
 from torchvision import transforms
 
 from reot_mm.engine.checks import check_choice, check_range
-from reot_mm.engine.counts import distinct_counts
+from reot_mm.engine.counts import check_class_order, distinct_counts
 
 
 class TwoViews(BaseTransform):
@@ -59,6 +59,7 @@ class ReferencesAndQueries(ConcatDataset):
 
     def __init__(self, references: Any, queries: Any) -> None:
         parts = [DATASETS.build(x) if isinstance(x, dict) else x for x in (references, queries)]
+        check_class_order(*parts)
         super().__init__(parts)
         self.metainfo = dict(parts[0].metainfo)
         self.metainfo["reference_counts"] = distinct_counts(parts[0])

@@ -1,6 +1,6 @@
 """Distances between classes in a hierarchy file."""
 
-import re
+import csv
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -8,7 +8,7 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import shortest_path
 
-from reot_mm.engine.text import numbered_lines
+from reot_mm.engine.text import class_name, numbered_lines
 
 
 def class_distances(path: Path, names: Sequence[str]) -> np.ndarray:
@@ -20,11 +20,14 @@ def class_distances(path: Path, names: Sequence[str]) -> np.ndarray:
     nodes: dict[str, int] = {}
     edges = []
     for number, line in numbered_lines(path):
-        separator = next((each for each in "\t;," if each in line), r"\s+")
-        pair = [name.strip() for name in re.split(separator, line)]
-        if len(pair) != 2 or not all(pair):
+        separator = next((each for each in "\t;," if each in line), " ")
+        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+        pair = [class_name(cell.strip()) for cell in cells if cell.strip()]
+        if len(pair) == 2:
+            edges.append([nodes.setdefault(name, len(nodes)) for name in pair])
+        elif pair and edges:  # above the first edge, it is a title
             raise ValueError(f"{path}, line {number}: expected PARENT CHILD; got {line[:200]!r}.")
-        edges.append([nodes.setdefault(name, len(nodes)) for name in pair])
+    names = list(map(class_name, names))
     if missing := [name for name in names if name not in nodes]:
         raise ValueError(
             f"{path} lacks the class {missing[0]!r}. Add it; or, if the file knows the classes by "

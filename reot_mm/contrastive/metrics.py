@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from mmengine.device import get_device
 from mmengine.evaluator import BaseMetric
 
 from reot_mm.core.features import feature_measures, knn_votes
@@ -48,7 +49,12 @@ class KNNAccuracy(LongTailAccuracy):
         features, (labels, known) = _stacked(rows), map(torch.tensor, columns)
         counts = self.dataset_meta["reference_counts"]
         self.train_counts = counts if self.train_counts is None else self.train_counts
-        votes = knn_votes(features[~known], features[known], labels[known], len(counts), self.k)
+        # At iNaturalist's size, the other ranks would time out waiting for a CPU.
+        parts = (
+            each.to(get_device()) for each in (features[~known], features[known], labels[known])
+        )
+        queries, references, voters = parts
+        votes = knn_votes(queries, references, voters, len(counts), self.k).cpu()
         outcomes = list(map(outcome, votes.numpy(), labels[~known].tolist()))
         figures = super().compute_metrics(outcomes)
         del figures["ece"]  # votes are no probabilities

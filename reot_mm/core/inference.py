@@ -12,7 +12,7 @@ from torch import Tensor
 
 from .losses import at_least_float32
 from .priors import PRIOR_FLOOR
-from .scaling import exp_in_place, scale_to_marginals
+from .scaling import exp_in_place, scale_rows, scale_to_marginals
 from .transport import check_masses, check_settings, warn_unless_converged
 
 Logits = Tensor | list[Tensor]
@@ -75,8 +75,9 @@ def estimate_class_mix(
     _write(logits, likelihoods, epsilon)
     exp_in_place(likelihoods.sub_(prior.log()), dim=-1)
     mix = as_shares("class_mix", None, likelihoods)
+    ones = likelihoods.new_ones(len(likelihoods), 1)
     for _ in range(max_iter):
-        updated = mix * ((likelihoods @ mix).reciprocal() @ likelihoods)
+        updated = mix * scale_rows(likelihoods, ones, mix[None])[1][0]
         updated = (updated / updated.sum()).clamp(min=PRIOR_FLOOR)
         change, mix = float((updated - mix).abs().sum()), updated
         if change <= tol:

@@ -17,6 +17,8 @@ from torch import Tensor
 
 # Within this factor of 1, v cannot make the kernel's underflowed entries matter.
 SCALING_LIMIT = 1e6
+CACHED_ENTRIES = 2**20
+SUMMED_ROWS = 2**13
 
 
 class Scaling(NamedTuple):
@@ -37,6 +39,21 @@ def exp_in_place(logs: Tensor, dim: int) -> Tensor:
     floor = math.log(torch.finfo(logs.dtype).tiny) + 1
     torch.threshold_(logs.clamp_(min=floor).exp_(), math.exp(floor + 16), 0)
     return peak
+
+
+def scale_rows(kernel: Tensor, a: Tensor, v: Tensor) -> tuple[Tensor, Tensor]:
+    """The u that gives ``u * kernel * v`` the row sums ``a``, and ``u * kernel``'s column sums.
+
+    By blocks of rows: one float32 sum over many rows would be too rough to converge, and a CPU's
+    cache holds a block for both products.
+    """
+    cached = max(1, CACHED_ENTRIES // kernel.shape[-1])
+    rows = min(cached, SUMMED_ROWS) if kernel.device.type == "cpu" else SUMMED_ROWS
+    scales, sums = [], []
+    for block, mass in zip(kernel.split(rows, -2), a.split(rows, -2), strict=True):
+        scales.append(torch.where(mass > 0, mass / (v @ block.mT).mT, 0))
+        sums.append(scales[-1].mT @ block)
+    return torch.cat(scales, -2), torch.stack(sums).sum(0)
 
 
 @torch.no_grad()
@@ -63,8 +80,7 @@ def scale_to_marginals(
     _refuse_stranded(has_row & row_max.isneginf(), "row")
     v = torch.ones_like(b)
     for iteration in range(1, max_iter + 1):
-        u = torch.where(has_row, a / (v @ buffer.mT).mT, 0)
-        reached = u.mT @ buffer
+        u, reached = scale_rows(buffer, a, v)
         error = float(((v * reached - b).abs().sum(-1, keepdim=True) * total).max())
         if error <= tol or iteration == max_iter:
             break

@@ -8,6 +8,10 @@ from typing import Any
 from mmengine import fileio
 
 from reot_mm.engine.limits import MAX_ANNOTATION_BYTES, check_class_count, check_file_size
+from reot_mm.engine.memory import collector_paused
+
+TOO_SMALL = "has no area, or a box under a pixel wide or high"
+OUTSIDE = "has a box outside its image"
 
 
 class AnnotationFile:
@@ -17,6 +21,7 @@ class AnnotationFile:
     memory.
     """
 
+    @collector_paused()
     def __init__(
         self, path: str, backend_args: dict | None = None, keep_masks: bool = True
     ) -> None:
@@ -53,15 +58,21 @@ class AnnotationFile:
         return any("neg_category_ids" in image for image in self.images.values())
 
     def category_names(self) -> dict[Any, str]:
+        """By id, without unused namesakes, such as the parent category of Roboflow's exports."""
         self.check_fields("categories", self.categories, ("name",))
         names = {_key(each["id"]): str(each["name"]) for each in self.categories}
+        if len(set(names.values())) < len(names):
+            used = {_key(a.get("category_id")) for a in self.annotations if isinstance(a, dict)}
+            taken = {name for key, name in names.items() if key in used}
+            names = {key: name for key, name in names.items() if key in used or name not in taken}
         if repeated := [name for name, times in Counter(names.values()).items() if times > 1]:
             raise ValueError(f"{self.path}: two categories are named {repeated[0]!r}. Rename one.")
         return names
 
     def label_by_name(self, classes: Sequence[str]) -> None:
         """Make label i the category named ``classes[i]``, adding those that the file lacks."""
-        by_name = dict(zip(self.category_names().values(), self.categories, strict=True))
+        names = self.category_names()
+        by_name = {names[each["id"]]: each for each in self.categories if each["id"] in names}
         spare = 1 + max((key for key in self._known_categories if isinstance(key, int)), default=0)
         self.categories = [
             by_name.get(name) or {"id": spare + label, "name": name, "frequency": "r"}
@@ -83,10 +94,11 @@ class AnnotationFile:
             )
         try:
             left, top, width, height = annotation["bbox"]
-            if not (width >= 1 and height >= 1 and annotation.get("area", 1) > 0):
-                return "has no area, or a box under a pixel wide or high"
+            area = annotation.get("area")
+            if not (width >= 1 and height >= 1 and (area is None or area > 0)):
+                return TOO_SMALL
             if not (-width < left < image["width"] and -height < top < image["height"]):
-                return "has a box outside its image"
+                return OUTSIDE
         except (KeyError, TypeError, ValueError):
             return "needs a bbox of four numbers, and an image with a width and a height"
         return None

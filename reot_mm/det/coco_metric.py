@@ -50,7 +50,12 @@ class FastCocoMetric(FastLVISMetric):
             return names
         # CocoDataset keeps the categories that `classes` names, in the file's order.
         wanted = (self.dataset_meta or {}).get("classes")
-        return wanted and [name for name in self.truth.category_names().values() if name in wanted]
+        names = [each["name"] for each in self.truth.categories if each["name"] in (wanted or ())]
+        if len(set(names)) < len(names):
+            raise ValueError(
+                f"{self.truth.path} has two categories of one name. Use AnnotatedImages."
+            )
+        return names
 
     def _score(self, results: list[Detections], kind: str) -> Curves:
         counts, categories = self.train_counts, self.truth.categories

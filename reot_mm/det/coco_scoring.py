@@ -1,25 +1,34 @@
 """COCO's precision and recall tables: every class is labelled in every image, and crowds excuse."""
 
+import logging
 from collections.abc import Sequence
 from typing import Any
 
 import hotcoco
 import numpy as np
+from mmengine.logging import print_log
 
-from .annotation_file import AnnotationFile, has_mask
+from .annotation_file import OUTSIDE, TOO_SMALL, AnnotationFile, has_mask
 from .detections import Detections
 from .lvis_scoring import IMAGES_A_BATCH, Curves
 
 
 class CocoFile(AnnotationFile):
     def check_scorable(self, masks: bool) -> None:
+        usable = [each for each in self.annotations if self._is_scorable(each, masks)]
+        if left_out := len(self.annotations) - len(usable):
+            print_log(
+                f"{self.path}: {left_out} faulty objects are not scored. See `reot inspect`.",
+                "current",
+                logging.WARNING,
+            )
+        self.annotations = usable
         self.check_references()
-        for index, annotation in enumerate(self.annotations if masks else ()):
-            if not has_mask(annotation):
-                raise ValueError(
-                    f"{self.path}: annotations[{index}] has no mask, so mask AP is undefined. Give "
-                    "it one, remove it, or use metric='bbox'."
-                )
+
+    def _is_scorable(self, annotation: Any, masks: bool) -> bool:
+        # COCO scores an object that is too small to train on.
+        whole = self.fault_of(annotation) in (None, TOO_SMALL, OUTSIDE)
+        return whole and (not masks or has_mask(annotation))
 
 
 def score_as_coco(

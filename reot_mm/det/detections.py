@@ -45,17 +45,19 @@ class Detections:
         self, kind: str, category_ids: Sequence[int], rows: np.ndarray | None = None
     ) -> Iterator[dict[str, Any]]:
         """The given rows, or all, in the results format of COCO and LVIS."""
-        scores = self.scores_of(kind)
-        for row in range(len(scores)) if rows is None else rows.tolist():
-            left, top, right, bottom = self.boxes[row].tolist()
+        rows = np.arange(len(self.scores)) if rows is None else rows
+        columns = (rows, self.boxes[rows], self.scores_of(kind)[rows], self.labels[rows])
+        size = list(self.mask_size)
+        for row, box, score, label in zip(*(each.tolist() for each in columns), strict=True):
+            left, top, right, bottom = box
             record = {
                 "image_id": self.image_id,
                 "bbox": [left, top, right - left, bottom - top],
-                "score": float(scores[row]),
-                "category_id": category_ids[self.labels[row]],
+                "score": score,
+                "category_id": category_ids[label],
             }
             if kind == "segm" and self.masks is not None:
-                record["segmentation"] = {"size": list(self.mask_size), "counts": self.masks[row]}
+                record["segmentation"] = {"size": size, "counts": self.masks[row]}
             yield record
 
 

@@ -13,6 +13,7 @@ from mmengine.evaluator import BaseMetric
 from mmengine.logging import print_log
 
 from reot_mm.engine.checks import check_choice, check_range
+from reot_mm.engine.memory import collector_paused
 from reot_mm.environment import require
 
 from .detections import Detections
@@ -96,6 +97,7 @@ class FastLVISMetric(BaseMetric):
                 raise ValueError("metric='segm' needs a model that predicts masks. Use 'bbox'.")
             self.results.append(Detections.from_sample(sample))
 
+    @collector_paused()
     def compute_metrics(self, results: list[Detections]) -> dict[str, float]:
         if names := self._label_names():
             self.truth.label_by_name(names)

@@ -48,10 +48,12 @@ class Curves:
         }
 
     def class_ap(self) -> dict[str, float]:
-        return {
-            category["name"]: _mean(self.precision[:, :, index, 0], empty=float("nan"))
-            for index, category in enumerate(self.categories)
-        }
+        """NaN for a class without ground truth."""
+        by_name = dict.fromkeys((each["name"] for each in self.categories), float("nan"))
+        for index, category in enumerate(self.categories):
+            name = category["name"]  # an unused namesake leaves the figure as it is
+            by_name[name] = _mean(self.precision[:, :, index, 0], empty=by_name[name])
+        return by_name
 
 
 def _mean(values: np.ndarray, empty: float) -> float:

@@ -9,6 +9,7 @@ import numpy as np
 from torch.utils.data import DataLoader
 
 from .limits import check_class_count
+from .memory import collector_paused
 
 # Samplers that draw every sample equally often, by (top-level package, class name).
 EVEN_SAMPLERS = {
@@ -85,6 +86,7 @@ def class_labels(dataset: Any) -> np.ndarray:
     return np.array([label for (label,) in sample_labels(dataset)])
 
 
+@collector_paused()
 def count_labels(dataset: Any) -> Counter[int]:
     """Samples of each label in one pass over a dataset, with the repeats of its wrappers."""
     return Counter(label for labels in sample_labels(dataset) for label in labels)

@@ -31,6 +31,8 @@ def prepare_ranks(cfg: Config) -> None:
             f"--launcher {launcher} needs {missing[0]}, which that launcher sets. Start the job "
             "with tools/dist_train.sh or tools/slurm_train.sh, or leave out --launcher."
         )
+    # mmengine's MPI launcher leaves it unset, and the Runner picks each rank's GPU by it.
+    os.environ.setdefault("LOCAL_RANK", os.environ.get(RANK_VARIABLES[launcher][2], "0"))
     if get_device() != "cpu":
         return
 

@@ -99,6 +99,12 @@ class ClassCountsHook(Hook):
 
     def _serve_metrics(self, runner: Runner, evaluator: Any, training_set: Any = None) -> None:
         metrics = getattr(evaluator, "metrics", [])
+        expect_train = any(str(getattr(each, "model_prior", "")) == "train" for each in metrics)
+        if expect_train and "ClassBalanced" in str(runner.cfg.get("train_dataloader")):
+            raise ValueError(
+                "model_prior='train' means the training set's own counts, but this config "
+                "resamples them. Give model_prior the counts that training draws."
+            )
         waiting = [metric for metric in metrics if getattr(metric, "train_counts", ()) is None]
         if waiting and self._train_counts is None:
             if training_set is not None:

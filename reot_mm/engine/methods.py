@@ -2,7 +2,9 @@
 
 import copy
 import difflib
+import re
 from argparse import Namespace
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -40,6 +42,7 @@ CONTRASTIVE_METHODS = {
 SCHEDULE_KEYS = ("begin", "end", "sharpen_at", "sharpen", "unit")
 # Part of the recipe, not of the method, so every method keeps them.
 RECIPE_KEYS = ("loss_weight", "label_smoothing", "ignore_index", "temperature")
+PRIOR_KEYS: tuple[str, ...] = ("smooth_toward", "background", "background_share")
 
 
 def parse_method(text: str, methods: dict[str, Method] = METHODS) -> tuple[str, dict[str, Any]]:
@@ -60,7 +63,7 @@ def parse_method(text: str, methods: dict[str, Method] = METHODS) -> tuple[str, 
 def with_method(cfg: Config, text: str) -> Config:
     """A copy of ``cfg`` that trains with the named loss, and has the hook that the loss needs.
 
-    ``reot`` keeps the settings and schedule of a config that already has its loss.
+    ``reot`` and the contrastive methods keep the settings of a config that already has their loss.
     """
     methods = CONTRASTIVE_METHODS if _is_contrastive(cfg) else METHODS
     name, settings = parse_method(text, methods)
@@ -78,12 +81,10 @@ def with_method(cfg: Config, text: str) -> Config:
         if loss is None:
             usable = ", ".join(each for each in METHODS if METHODS[each].detector_loss)
             raise ValueError(f"{name} has no background class. A detector takes {usable}.")
-        if name == "reot" and _is(old, loss["type"]):
-            head[key], schedule = old | settings, old_schedule
+        if (name == "reot" or methods is CONTRASTIVE_METHODS) and _is(old, loss["type"]):
+            head[key], schedule = old | settings, None if schedule is None else old_schedule
             continue
-        if "label_smooth_val" in old:  # MMPreTrain's name for it
-            old["label_smoothing"] = old["label_smooth_val"]
-        head[key] = loss | {each: old[each] for each in RECIPE_KEYS if each in old} | settings
+        head[key] = loss | _carried_over(old, name, loss) | settings
         _swap_head(head, method.head, name)
 
     if schedule is not None:
@@ -91,6 +92,45 @@ def with_method(cfg: Config, text: str) -> Config:
     elif loss != STOCK_LOSS or "FastCocoMetric" in str(cfg.get("val_evaluator")):
         cfg.default_hooks["class_counts"] = {"type": "ClassCountsHook"}
     return cfg
+
+
+def recipe_settings(loss: dict[str, Any]) -> dict[str, Any]:
+    kept = {key: loss[key] for key in RECIPE_KEYS if key in loss}
+    if "label_smooth_val" in loss:  # MMPreTrain's name for it
+        kept["label_smoothing"] = loss["label_smooth_val"]
+    return kept
+
+
+def _carried_over(old: dict[str, Any], name: str, loss: dict[str, Any]) -> dict[str, Any]:
+    """So that a baseline differs from the config's own loss in its method alone."""
+    kept = recipe_settings(old)
+    if loss == STOCK_LOSS and kept.get("label_smoothing"):
+        raise ValueError("MMDetection's cross-entropy has no label smoothing. Use reot:lam=0.")
+    if loss == STOCK_LOSS:
+        kept.pop("label_smoothing", None)
+    shared = PRIOR_KEYS if name in ("balanced_softmax", "reot") else ()
+    if name in METHODS and name not in ("softmax", "focal"):
+        shared = (*shared, "class_counts")
+    return kept | {key: old[key] for key in shared if key in old}
+
+
+def check_options_kept(options: dict[str, Any] | None, configs: Iterable[Config]) -> None:
+    """Refuse a ``--cfg-options`` setting that swapping the loss has dropped from every config."""
+    configs = list(configs)
+    for key, value in (options or {}).items():
+        if re.search(r"\.(loss|loss_cls|q_scheduler)\.", key) and not any(
+            _same_value(cfg, key, value) for cfg in configs
+        ):
+            raise ValueError(
+                f"Swapping the loss drops --cfg-options {key}. Write it with the loss instead, as "
+                f"NAME:{key.rpartition('.')[2]}={value}."
+            )
+
+
+def _same_value(node: Any, key: str, value: Any) -> bool:
+    for part in key.split("."):
+        node = node[int(part)] if isinstance(node, list) else (node or {}).get(part)
+    return node == value
 
 
 def _swap_head(head: dict[str, Any], wanted: str | None, method: str) -> None:

@@ -126,6 +126,7 @@ class StratifiedPart(_Subset):
     ) -> None:
         super().__init__(dataset)
         check_integer("part", part, 0, check_integer("parts", parts, 1) - 1)
-        members = np.concatenate(_shuffled_members(self._labels, self._num_classes, seed))
-        chosen = (np.arange(len(members)) % parts == part) != check_flag("rest", rest)
-        self.indices = sorted(members[chosen].tolist())
+        members = _shuffled_members(self._labels, self._num_classes, seed)
+        chosen = np.concatenate([each[part::parts] for each in members])
+        is_chosen = np.isin(np.arange(len(self._labels)), chosen)
+        self.indices = np.flatnonzero(is_chosen != check_flag("rest", rest)).tolist()

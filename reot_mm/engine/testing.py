@@ -1,9 +1,12 @@
 """Scores a checkpoint, with the options of the toolkits' test.py."""
 
+import re
 from typing import Any
 
 from mmengine.config import Config
+from mmengine.hooks import Hook
 from mmengine.registry import METRICS
+from mmengine.runner import Runner
 
 from .launch import build_runner
 
@@ -12,7 +15,24 @@ FLIP_MODEL = {
     "type": "DetTTAModel",
     "tta_cfg": {"nms": {"type": "nms", "iou_threshold": 0.5}, "max_per_img": 100},
 }
+CLASSIFIERS = ("head.", "roi_head.bbox_head.")
 FLIP_META_KEYS = ("img_id", "img_path", "ori_shape", "img_shape", "scale_factor", "flip")
+
+
+class _HeadCheck(Hook):
+    """mmengine only warns of a head that does not fit, and scores what it could load."""
+
+    def after_load_checkpoint(self, runner: Runner, checkpoint: dict) -> None:
+        def shapes(weights: dict[str, Any]) -> set[tuple[str, Any]]:
+            named = ((re.sub(r"^(module\.)+", "", key), each) for key, each in weights.items())
+            return {(key, each.shape) for key, each in named if key.startswith(CLASSIFIERS)}
+
+        stored = checkpoint.get("state_dict", checkpoint)
+        if odd := sorted(shapes(stored) ^ shapes(runner.model.state_dict())):
+            raise ValueError(
+                f"The checkpoint does not fit the config's head, at {odd[0][0]}. Give the config, "
+                "--loss and --cfg-options that trained it."
+            )
 
 
 def score_checkpoint(cfg: Config, checkpoint: str, out: str | None = None) -> dict[str, Any]:
@@ -24,6 +44,7 @@ def score_checkpoint(cfg: Config, checkpoint: str, out: str | None = None) -> di
         )
     cfg.load_from, cfg.resume = checkpoint, False
     runner = build_runner(cfg)
+    runner.register_hook(_HeadCheck())
     if out is not None:
         dump = "DumpDetResults" if _is_detector(cfg) else "DumpResults"
         runner.test_evaluator.metrics.append(METRICS.build({"type": dump, "out_file_path": out}))

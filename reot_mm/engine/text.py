@@ -1,6 +1,7 @@
 """Users' text files: UTF-8, with or without a byte-order mark, and with any line ends."""
 
 import io
+import unicodedata
 from pathlib import Path
 
 from mmengine import fileio
@@ -22,3 +23,8 @@ def numbered_lines(path: str | Path) -> list[tuple[int, str]]:
     """The lines that are not blank, stripped, with their numbers from 1."""
     stripped = (line.strip() for line in read_lines(path))
     return [(number, line) for number, line in enumerate(stripped, start=1) if line]
+
+
+def class_name(name: object) -> str:
+    """macOS spells an accent as two characters, and other systems as one."""
+    return unicodedata.normalize("NFC", str(name))

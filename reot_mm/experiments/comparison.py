@@ -10,7 +10,7 @@ from mmengine.config import Config
 from rich.console import Console
 
 from reot_mm.engine.configs import find_config, load_config
-from reot_mm.engine.methods import with_method
+from reot_mm.engine.methods import check_options_kept, with_method
 
 from .pool import finish_runs
 from .runs import FORMAT, Run, plan_run
@@ -87,6 +87,8 @@ def make_arms(
             arms[name] = cfg
         for loss in losses:
             arms[loss if len(paths) == 1 else f"{name} + {loss}"] = with_method(cfg, loss)
+    if losses:
+        check_options_kept(options, arms.values())
     return arms
 
 

@@ -72,12 +72,13 @@ def train_and_score(cfg: Config, folder: Path, observer: _Observer) -> dict[str,
         runner.load_checkpoint(str(folder / Path(best).name))
         observer.final_scores = None
     scores = {}
+    # The loops themselves: Runner.val and Runner.test would make EMAHook forget its average.
     if runner.val_loop is not None:
-        scores["val"] = observer.final_scores or runner.val()
+        scores["val"] = observer.final_scores or runner.val_loop.run()
     if runner.test_loop is None or (same_data and scores):
         scores["test"] = scores["val"]
     else:
-        scores["test"] = runner.test()
+        scores["test"] = runner.test_loop.run()
     return {
         "format": FORMAT,
         "scores": {split: _numbers(figures) for split, figures in scores.items()},

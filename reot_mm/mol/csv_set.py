@@ -32,6 +32,7 @@ class LabelledFile:
     smiles: list[str]
     features: list[dict[str, Any]]
     labels: np.ndarray
+    given_splits: list[str]  # empty without a split column
     faults: list[str]
 
     @cached_property
@@ -68,11 +69,10 @@ class SmilesCSV(Molecules):
         tasks = (label_columns,) if isinstance(label_columns, str) else tuple(label_columns)
         names = tuple(map(str, classes))
         path = Path(ann_file)
-        file = _read_once(path.resolve(), path.stat().st_mtime_ns, smiles_column, tasks, names)
-        if split_column is None:
-            splits = scaffold_split(file.scaffolds, fractions, seed)
-        else:
-            splits = given_splits(file, split_column)
+        file = _read_once(
+            path.resolve(), path.stat().st_mtime_ns, smiles_column, tasks, names, split_column
+        )
+        splits = file.given_splits or scaffold_split(file.scaffolds, fractions, seed)
         if not (chosen := [index for index, each in enumerate(splits) if each == split]):
             raise ValueError(
                 f"The {split} split of {path} is empty. "
@@ -95,33 +95,47 @@ def _read_once(path: Path, modified: int, *settings: Any) -> LabelledFile:
 
 
 def read_labelled(
-    path: Path, smiles_column: str, tasks: Sequence[str], classes: Sequence[str] = ("0", "1")
+    path: Path,
+    smiles_column: str,
+    tasks: Sequence[str],
+    classes: Sequence[str] = ("0", "1"),
+    split_column: str | None = None,
+    strict: bool = True,
 ) -> LabelledFile:
+    """If ``strict``, an unknown label or split is refused: it may be a whole class, misspelt."""
     if not tasks or len({name.casefold() for name in classes}) != 2 or len(classes) != 2:
         raise ValueError(
             f"Give at least one label column and two different classes; got {tasks} and {classes}."
         )
     table = read_table(path, [smiles_column, *tasks])
     smiles_at, *labels_at = map(table.column, [smiles_column, *tasks])
-    rows, features, labels, faults = [], [], [], []
+    split_at = [table.column(split_column)] if split_column else []
+    rows, features, labels, splits, faults = [], [], [], [], []
     for row in table.rows:
-        if row.fault:
-            faults.append(f"line {row.line} {row.fault}")
-            continue
-        values = [_label(table, row, column, classes) for column in labels_at]
         try:
+            if row.fault:
+                raise ValueError(row.fault)
+            values = [_label(table, row, column, classes) for column in labels_at]
             if set(values) == {MISSING}:
                 raise ValueError("has no label")
-            features.append(featurise(row.cells[smiles_at]))
+            graph = featurise(row.cells[smiles_at])
+            splits += [_split(table, row, column) for column in split_at]
         except ValueError as error:
+            if strict and isinstance(error, _UnknownValue):
+                raise ValueError(f"{path}, line {row.line} {error}.") from None
             faults.append(f"line {row.line} {error}")
-        else:
-            rows.append(row)
-            labels.append(values)
+            continue
+        rows.append(row)
+        features.append(graph)
+        labels.append(values)
     if not rows:
-        raise ValueError(f"{path} has no usable row: {faults[0]}, and so on. Check the columns.")
+        raise ValueError(f"{path} has no usable row: {faults[0]}.")
     smiles = [row.cells[smiles_at] for row in rows]
-    return LabelledFile(table, rows, smiles, features, np.array(labels), faults)
+    return LabelledFile(table, rows, smiles, features, np.array(labels), splits, faults)
+
+
+class _UnknownValue(ValueError):
+    pass
 
 
 def _label(table: Table, row: Row, column: int, classes: Sequence[str]) -> int:
@@ -135,19 +149,15 @@ def _label(table: Table, row: Row, column: int, classes: Sequence[str]) -> int:
         return spellings[text]
     if text in NO_LABEL:
         return MISSING
-    raise ValueError(
-        f"{table.path}, line {row.line}: {table.header[column]} is {row.cells[column]!r}, but a "
-        f"label is {classes[0]}, {classes[1]} or empty. Mend it, or name your two labels with "
-        "classes=(NEGATIVE, POSITIVE)."
+    raise _UnknownValue(
+        f"has {table.header[column]} {row.cells[column]!r}, but a label is {classes[0]}, "
+        f"{classes[1]} or empty. Mend it, or name your two labels as `classes`"
     )
 
 
-def given_splits(file: LabelledFile, split_column: str) -> list[str]:
-    column = file.table.column(split_column)
-    for row in file.rows:
-        if row.cells[column].casefold() not in SPLIT_NAMES:
-            raise ValueError(
-                f"{file.table.path}, line {row.line}: {split_column} is {row.cells[column]!r}. "
-                "Write train, val or test."
-            )
-    return [SPLIT_NAMES[row.cells[column].casefold()] for row in file.rows]
+def _split(table: Table, row: Row, column: int) -> str:
+    if (name := row.cells[column].casefold()) not in SPLIT_NAMES:
+        raise _UnknownValue(
+            f"has {table.header[column]} {row.cells[column]!r}. Write train, val or test"
+        )
+    return SPLIT_NAMES[name]

@@ -8,16 +8,16 @@ from typing import Any
 from mmengine.config import Config
 
 from reot_mm.engine.configs import SHIPPED, find_config, load_base
+from reot_mm.engine.methods import recipe_settings
 
 from .backbone import DEFAULT_BACKBONE, backbone_settings
 from .images import typical_side
-from .source_text import Code, assignment, source
+from .source_text import Code, assignment
 from .survey import Survey
 
 CLASSES_INLINE = 200  # mmengine takes seconds to format a longer list
 HELD_OUT_PARTS = 5
 KEPT_WRAPPERS = ("RepeatDataset", "ClassBalancedDataset")  # they are part of a base's recipe
-REOT = {"_delete_": True, "type": "REOTLoss"}
 
 
 @dataclass(frozen=True)
@@ -127,9 +127,12 @@ class Draft:
             model |= self._detector_heads(count)
         elif survey.kind == "smiles":
             tasks = survey.splits["train"].dataset["label_columns"]
-            model["head"] = {"num_tasks": len(tasks), "loss": REOT}
+            model["head"] = {
+                "num_tasks": len(tasks),
+                "loss": _reot_over(self.base.model.head.get("loss")),
+            }
         else:
-            loss = REOT if "loss" in self.base.model.head else {"type": "REOTLoss"}
+            loss = _reot_over(self.base.model.head.get("loss"))
             model["head"] = model.get("head", {}) | {"num_classes": count, "loss": loss}
             if "num_classes" in self.base.get("data_preprocessor", {}):
                 preprocessor["num_classes"] = count
@@ -142,22 +145,20 @@ class Draft:
 
     def _detector_heads(self, count: int) -> dict[str, Any]:
         heads: dict[str, Any] = {}
-        for key, settings in {
-            "bbox_head": {"num_classes": count, "loss_cls": REOT},
-            "mask_head": {"num_classes": count},
-        }.items():
+        for key in ("bbox_head", "mask_head"):
             base = self.base.model.roi_head.get(key)
-            if isinstance(base, list):  # a dict cannot override a list
-                update = source(
-                    settings | ({"loss_cls": {"type": "REOTLoss"}} if key == "bbox_head" else {})
-                )
-                self.lines += [
-                    f"for head in _base_.model.roi_head.{key}:",
-                    f"    head.update({update})",
-                    "del head",
-                ]
-            elif base:
-                heads[key] = settings
+            for stage, head in enumerate(base if isinstance(base, list) else filter(None, [base])):
+                settings: dict[str, Any] = {"num_classes": count}
+                if key == "bbox_head":
+                    settings["loss_cls"] = _reot_over(head.get("loss_cls"))
+                if not isinstance(base, list):
+                    heads[key] = settings
+                    continue
+                # A dict cannot override a list, so a cascade's heads are changed in place.
+                place = f"_base_.model.roi_head.{key}[{stage}]"
+                self._set(f"{place}.num_classes", count)
+                if settings.get("loss_cls", {}).pop("_delete_", False):
+                    self._set(f"{place}.loss_cls", settings["loss_cls"])
         return {"roi_head": heads} if heads else {}
 
     def _write_data(self) -> None:
@@ -196,7 +197,7 @@ class Draft:
             raise ValueError(
                 "Found no validation file beside the training one. Name it with --val."
             )
-        self.notes.append("Found no validation set, so a fifth of each class is held out.")
+        self.notes.append("Found no validation set, so every fifth image of a class is held out.")
         part = {"type": "StratifiedPart", "part": HELD_OUT_PARTS - 1, "parts": HELD_OUT_PARTS}
         held_out = part | {"dataset": found["train"]}
         return {"train": held_out | {"rest": True}, "val": held_out, "test": held_out}
@@ -244,6 +245,13 @@ class Draft:
             "metric": ["bbox", "segm"] if self.with_masks else ["bbox"],
             "classwise": True,
         }
+
+
+def _reot_over(loss: dict[str, Any] | None) -> dict[str, Any]:
+    """A base's own RE-OT settings stay; of another loss, only what is part of the recipe."""
+    if not loss or "REOTLoss" in str(loss["type"]):
+        return {"type": "REOTLoss"}
+    return {"_delete_": True, "type": "REOTLoss"} | recipe_settings(loss)
 
 
 def _base_pipeline(dataset: Any, place: str) -> tuple[str, list[str]]:

@@ -1,22 +1,27 @@
 """Surveys each kind of data with the readers that training uses."""
 
+import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from reot_mm.cls.listing import class_folders, files_under, is_image, read_image_list
+from reot_mm.cls.listing import (
+    IMAGE_SUFFIXES,
+    class_folders,
+    files_under,
+    is_image,
+    read_image_list,
+)
 from reot_mm.det.annotation_file import AnnotationFile, has_mask, image_name, is_trained_on
 from reot_mm.environment import MOLECULE_LIBRARIES, require
 
 from .images import find_image_folder
 from .survey import Source, Split, Survey, split_paths
 
-TRAINING_FILES = (
-    "annotations/instances_train*.json",
-    "annotations/*train*.json",
-    "*train*.json",
-    "train/*.json",
-    "*train*.txt",
+TRAINING_FILES = ("annotations/instances_*.json", "annotations/*.json", "*.json", "*.txt")
+TRAIN = re.compile(r"(?<![a-z])train(?![a-z])", re.IGNORECASE)
+SPLIT_NAME = re.compile(
+    r"(?<![a-z])(train(ing)?|val(id(ation)?)?|test(ing)?)(?![a-z])", re.IGNORECASE
 )
 
 
@@ -41,40 +46,66 @@ def _training_path(path: Path) -> Path:
     """A dataset's top folder stands for its training split."""
     if not path.is_dir():
         return path
-    for pattern in TRAINING_FILES:
-        found = sorted(each for each in path.glob(pattern) if not each.name.startswith("."))
-        if len(found) > 1:
-            raise ValueError(f"{path} has both {found[0].name} and {found[1].name}. Name one.")
-        if found:
-            return found[0]
-    inner = (each for each in path.iterdir() if each.name.lower() in ("train", "training"))
+    folders = [each for each in class_folders(path).values() if "train" in each.name.lower()]
     # A class may be named "train" too, but then it holds images and no class folders.
-    return next((each for each in inner if each.is_dir() and class_folders(each)), path)
+    with_classes = [
+        each for each in folders if SPLIT_NAME.search(each.name) and class_folders(each)
+    ]
+    patterns = ([each for each in path.glob(p) if TRAIN.search(each.name)] for p in TRAINING_FILES)
+    beside_images = [file for each in folders if not with_classes for file in each.glob("*.json")]
+    files = next(filter(None, patterns), beside_images)
+    found = sorted(each for each in files + with_classes if not each.name.startswith("."))
+    if len(found) > 1:
+        raise ValueError(f"{path} has both {found[0].name} and {found[1].name}. Name one.")
+    return found[0] if found else path
+
+
+def _read_splits(
+    paths: dict[str, Path], read: Callable[[str, Path], Split], faults: list[str]
+) -> dict[str, Split]:
+    splits = {}
+    for name, path in paths.items():
+        try:
+            splits[name] = read(name, path)
+        except ValueError as error:
+            if name != "test":  # which often has no labels
+                raise
+            faults.append(f"The test split is left out: {error}")
+    return splits
 
 
 def _lists_images(path: Path) -> bool:
     with path.open("rb") as file:
         start = file.read(10_000).lower()
-    return b"smiles" not in start and any(each in start for each in (b".jp", b".png"))
+    return b"smiles" not in start and any(each.encode() in start for each in IMAGE_SUFFIXES)
 
 
 def _folders(paths: dict[str, Path]) -> Survey:
-    splits, faults = {}, []
-    for name, root in paths.items():
+    faults: list[str] = []
+
+    def read(name: str, root: Path) -> Split:
         split = Split(root, Counter(), {"type": "ClassFolders", "data_root": str(root)})
-        for label, folder in class_folders(root).items():
+        folders = class_folders(root)
+        if folders and all(map(SPLIT_NAME.search, folders)):
+            raise ValueError(
+                f"The folders of {root} ({', '.join(folders)}) look like splits, not classes. Name "
+                "the training one, which needs a folder for each class."
+            )
+        for label, folder in folders.items():
             files = list(files_under(folder))
             images = list(filter(is_image, files))
             split.counts[label] = len(images)
             split.images |= dict.fromkeys(images)
-            faults += [
+            faults.extend(
                 f"{file} is left out: not a known kind of image"
                 for file in files
                 if not is_image(file)
-            ]
+            )
         if not split.images:
             raise ValueError(f"{root} has no images in class folders, such as {root}/cat/1.jpg.")
-        splits[name] = split
+        return split
+
+    splits = _read_splits(paths, read, faults)
     classes = sorted(_union(split.counts for split in splits.values()))
     if all(name.isdecimal() for name in classes):
         classes.sort(key=int)
@@ -82,16 +113,21 @@ def _folders(paths: dict[str, Path]) -> Survey:
 
 
 def _image_lists(paths: dict[str, Path], source: Source) -> Survey:
-    splits, faults = {}, []
-    for name, path in paths.items():
+    faults: list[str] = []
+
+    def read(name: str, path: Path) -> Split:
         samples, problems = read_image_list(path)
         files = [file for file, _ in samples]
         folder = find_image_folder(path, files, _given_folder(source, name))
         dataset = {"type": "ImageList", "ann_file": str(path), "data_prefix": str(folder)}
+        faults.extend(problems)
+        faults.extend(
+            f"{path} lists {file} {n} times" for file, n in Counter(files).items() if n > 1
+        )
         counts = Counter(str(label) for _, label in samples)
-        splits[name] = Split(path, counts, dataset, {str(folder / file): None for file in files})
-        faults += problems
-        faults += [f"{path} lists {file} {n} times" for file, n in Counter(files).items() if n > 1]
+        return Split(path, counts, dataset, {str(folder / file): None for file in files})
+
+    splits = _read_splits(paths, read, faults)
     largest = max(map(int, _union(split.counts for split in splits.values())))
     return Survey("list", list(map(str, range(largest + 1))), splits, faults)
 
@@ -130,7 +166,7 @@ def _annotations(paths: dict[str, Path], source: Source) -> Survey:
 
 def _molecules(path: Path, source: Source) -> Survey:
     require(*MOLECULE_LIBRARIES, purpose="Reading SMILES")
-    from reot_mm.mol.csv_set import given_splits, read_labelled
+    from reot_mm.mol.csv_set import read_labelled
     from reot_mm.mol.splits import scaffold_split
     from reot_mm.mol.table import read_table
 
@@ -139,7 +175,9 @@ def _molecules(path: Path, source: Source) -> Survey:
     if not source.label:
         columns = ", ".join(read_table(path, [source.smiles_column]).header)
         raise ValueError(f"Name the labels' column with --label. {path} has {columns}.")
-    file = read_labelled(path, source.smiles_column, source.label, source.classes)
+    file = read_labelled(
+        path, source.smiles_column, source.label, source.classes, source.split_column, strict=False
+    )
     dataset = {"type": "SmilesCSV", "ann_file": str(path), "label_columns": list(source.label)}
     for key in ("smiles_column", "classes", "split_column"):
         if getattr(source, key) != getattr(Source, key):
@@ -149,10 +187,7 @@ def _molecules(path: Path, source: Source) -> Survey:
         for task, column in enumerate(source.label)
         for label, name in enumerate(source.classes)
     }
-    if source.split_column:
-        placed = given_splits(file, source.split_column)
-    else:
-        placed = scaffold_split(file.scaffolds)
+    placed = file.given_splits or scaffold_split(file.scaffolds)
     splits = {
         name: Split(path, Counter(), dataset | {"split": name}) for name in ("train", "val", "test")
     }

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-SPLIT_WORDS = {"val": ("val", "valid", "validation"), "test": ("test",)}
+SPLIT_WORDS = {"val": ("val", "valid", "validation"), "test": ("test", "testing")}
 
 
 @dataclass(frozen=True)
@@ -76,18 +76,14 @@ class Survey:
 
 
 def split_paths(train: Path, val: Path | None) -> dict[str, Path]:
-    """Unless ``val`` is given, the other splits are those named like the training one."""
-    if val is not None:
-        if val.resolve() == train.resolve():
-            raise ValueError(
-                "--val is the training data, so its scores would mislead. Name another."
-            )
-        return {"train": train, "val": val.resolve(strict=True)}
-    paths = {"train": train}
+    """The other splits are those named like the training one, unless ``val`` is given."""
+    if val is not None and val.resolve(strict=True) == train.resolve():
+        raise ValueError("--val is the training data, so its scores would mislead. Name another.")
+    paths = {"train": train} | ({"val": val.resolve()} if val else {})
     for split, words in SPLIT_WORDS.items():
         candidates = (path for word in words for path in _renamed(train, word))
         if found := next((path for path in candidates if path != train and path.exists()), None):
-            paths[split] = found
+            paths.setdefault(split, found)
     return paths
 
 

@@ -9,7 +9,13 @@ from mmengine.config import Config
 from torch.utils.data import DataLoader
 
 from reot_mm.engine.checks import is_number
-from reot_mm.engine.counts import count_labels, counts_as_list, declared_class_count, drawn_counts
+from reot_mm.engine.counts import (
+    count_labels,
+    counts_as_list,
+    declared_class_count,
+    distinct_counts,
+    drawn_counts,
+)
 
 from .model import TrainedModel
 
@@ -42,6 +48,12 @@ def training_counts(trained: TrainedModel) -> list[float]:
     if (declared := declared_class_count(loader.dataset)) not in (None, trained.num_classes):
         raise ValueError(
             f"The training set has {declared} classes, the model {trained.num_classes}. {fix}"
+        )
+    stored = trained.meta.get("reot", {}).get("train_counts")
+    if stored and stored != distinct_counts(loader.dataset):
+        raise ValueError(
+            "The checkpoint was trained on other class counts than the config's training set has. "
+            "Give the config and --cfg-options that trained it, or --class-counts."
         )
     return drawn_counts(loader, counts_as_list(count_labels(loader.dataset), trained.num_classes))
 

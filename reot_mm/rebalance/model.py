@@ -47,8 +47,9 @@ class TrainedModel:
         self.runner.call_hook("after_load_checkpoint", checkpoint=self.checkpoint)
 
     def training_correction(self) -> str | None:
-        """What corrected the model while it trained, by the checkpoint's word or the config's."""
-        found = CORRECTIONS.search(f"{self.meta.get('cfg')} {self.cfg.model.to_dict()}")
+        """What corrected the model in training, by the checkpoint's word, else the config's."""
+        stored = re.search(r"^model = .*?(?=^\w|\Z)", str(self.meta.get("cfg")), re.M | re.S)
+        found = CORRECTIONS.search(stored[0] if stored else str(self.cfg.model.to_dict()))
         counted = self.meta.get("reot", {}).get("loss_counts")
         return found[0] if found else "a loss that knew the class counts" if counted else None
 
@@ -87,7 +88,8 @@ def _for_scoring(cfg: Config, work_dir: str) -> Config:
     cfg.load_from, cfg.resume = None, False
     # Nothing goes to the user's TensorBoard or W&B. mmengine keeps one visualizer a name.
     cfg.visualizer = {"type": "Visualizer", "name": work_dir, "vis_backends": []}
-    (cfg.get("default_hooks") or {}).pop("visualization", None)
+    cfg.default_hooks = {**cfg.get("default_hooks", {}), "checkpoint": None}
+    cfg.default_hooks.pop("visualization", None)
     # EMAHook would swap its own copy of the weights in; a checkpoint's are already the averaged.
     cfg.custom_hooks = [h for h in cfg.get("custom_hooks") or [] if "EMA" not in str(h["type"])]
     for split in ("val", "test"):

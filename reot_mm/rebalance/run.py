@@ -155,6 +155,8 @@ def _best_strength(trained: TrainedModel, direction: Tensor, tell: Callable[[str
         with trained.shifted(strength * direction):
             figures = trained.score("val")
         keys = [key for name in TUNING_METRICS for key in figures if key.endswith(f"/{name}")]
+        if scores and not keys:  # the stock metrics give nothing when no detection is left
+            break
         if not keys:
             raise ValueError(
                 f"--tune-on needs one of {', '.join(TUNING_METRICS)}. Give --strength."

@@ -104,9 +104,12 @@ def _movers(
 
 
 def _log(run: Run) -> list[dict[str, Any]]:
-    """Its lines, over all attempts. A run that was killed may have left half a line."""
+    """Its lines, such that the last of a step counts: the latest attempt's first.
+
+    Scoring the best epoch logs the last step again. A killed run may have left half a line.
+    """
     paths = sorted(run.folder.glob("*/vis_data/scalars.json")) if run.result() else []
-    lines = (line for path in paths for line in path.read_text().splitlines())
+    lines = (line for path in paths for line in path.read_text().splitlines()[::-1])
     return [json.loads(line) for line in lines if line.endswith("}")]
 
 

@@ -14,6 +14,7 @@ from reot_mm.engine.configs import SHIPPED, load_config
 from reot_mm.engine.launch import build_runner
 from reot_mm.engine.methods import METHODS, with_method
 from reot_mm.engine.testing import score_checkpoint
+from reot_mm.experiments.worker import _Observer, train_and_score
 from tests.cls.test_datasets import write_archive
 from tests.helpers import ROOT, free_port, logged, python_without, run, saved
 
@@ -155,3 +156,17 @@ def test_bfloat16_trains_the_model_in_half_and_the_loss_in_full_precision(classi
     )
     runner.train()
     assert types == {(torch.bfloat16, torch.float32)}
+
+
+@pytest.mark.parametrize("method", ["ldam", "logit_adjustment"])
+def test_testing_with_another_head_than_the_trained_one_is_refused(classifier, method):
+    build_runner(with_method(classifier, method)).train()
+    with pytest.raises(ValueError, match="does not fit the config's head"):
+        score_checkpoint(classifier, f"{classifier.work_dir}/epoch_1.pth")
+
+
+def test_a_comparison_scores_the_average_that_the_checkpoint_holds(classifier, tmp_path):
+    classifier.custom_hooks = [dict(type="EMAHook", momentum=0.1)]
+    result = train_and_score(classifier, tmp_path, _Observer(tmp_path / "progress.json", 0, 1))
+    expected = score_checkpoint(classifier, str(tmp_path / "epoch_1.pth"))
+    assert result["scores"]["test"] == pytest.approx(expected)

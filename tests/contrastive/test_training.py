@@ -91,7 +91,9 @@ def test_two_ranks_keep_equal_state_and_score_as_one(pretraining, tmp_path):
 
 
 def test_reasonability_and_the_plot(pretraining, tmp_path):
-    (tmp_path / "tree.txt").write_text("\ufeffroot\tb and c\r\n\r\nroot a\nb and c, b\nb and c;c")
+    (tmp_path / "tree.txt").write_text(
+        '\ufeffMy own tree\nroot\tb and c\r\n;\nroot a\n"b and c", b\nb and c;c'
+    )
     distances = class_distances(tmp_path / "tree.txt", "abc")
     assert distances.tolist() == [[0, 3, 3], [3, 0, 2], [3, 2, 0]]
     with pytest.raises(ValueError, match="lacks the class 'd'"):

@@ -49,3 +49,10 @@ def test_refusals(logits, mix, message):
     for function in (sinkhorn_offsets, estimate_class_mix):
         with pytest.raises(ValueError, match=message):
             function(logits, mix)
+
+
+@pytest.mark.filterwarnings("error")
+def test_converges_in_float32_on_very_many_samples():
+    logits = torch.randn(1_000_000, 4) + torch.arange(4)
+    offsets = sinkhorn_offsets(logits, tol=1e-5, max_iter=50)
+    assert ((logits + offsets).softmax(1).double().mean(0) - 0.25).abs().sum() < 2e-5

@@ -3,6 +3,7 @@ import json
 import pytest
 from mmengine.config import Config
 
+from reot_mm.engine.configs import load_config
 from reot_mm.engine.methods import with_method
 from reot_mm.experiments.comparison import make_arms
 from reot_mm.experiments.pool import plan_slots
@@ -69,3 +70,18 @@ def test_swapping_the_loss_keeps_the_recipe_and_only_reot_keeps_its_tuning():
     assert ldam.default_hooks.q_scheduler == dict(type="QSchedulerHook", begin=0.8, unit="fraction")
     assert reot.custom_hooks == ldam.custom_hooks == [dict(type="EMAHook")]
     assert len(cfg.custom_hooks) == 2
+
+
+def test_a_contrastive_config_keeps_the_settings_of_its_own_loss():
+    cfg = load_config("resnet50_tsc_8xb32-400e_inat2018")
+    assert with_method(cfg, "tsc:lam=1").model.loss == cfg.model.loss | dict(lam=1)
+    assert with_method(cfg, "kcl").model.loss == dict(type="KCLLoss", temperature=0.07)
+
+
+def test_baselines_keep_the_recipe_and_dropped_options_are_refused():
+    name = "resnet8_reot_20e_cifar10-lt-folders"
+    options = {"model.head.loss.smooth_toward": "prior", "model.head.loss.gamma": 0.5}
+    arms = make_arms([name], ["balanced_softmax", "reot"], options)
+    assert arms["balanced_softmax"].model.head.loss.smooth_toward == "prior"
+    with pytest.raises(ValueError, match=r"as NAME:gamma=1"):
+        make_arms([name], ["focal"], {"model.head.loss.gamma": 1})

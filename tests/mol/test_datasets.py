@@ -123,9 +123,9 @@ def test_unusable_rows_are_logged_with_their_lines(csv_file, capsys):
 @pytest.mark.parametrize(
     ("data", "message"),
     [
-        (b"smiles,amine,halide,set\nCC,0.7,1,train\n", "line 2: amine is '0.7'"),
-        (b"smiles,amine,halide,set\nCC,-1,1,train\n", "line 2: amine is '-1'"),
-        (b"smiles,amine,halide,set\nCC,0,1,holdout\n", "line 2: set is 'holdout'"),
+        (b"smiles,amine,halide,set\nCC,0.7,1,train\n", "line 2 has amine '0.7'"),
+        (b"smiles,amine,halide,set\nCC,-1,1,train\n", "line 2 has amine '-1'"),
+        (b"smiles,amine,halide,set\nCC,0,1,holdout\n", "line 2 has set 'holdout'"),
         (b"smiles,amine,halide,set\nCC,0,1,test\n", "train split .* is empty"),
         (b'smiles,amine,halide,set\nCC,"0,1,test\nC,0,1,val\n', "line 2: .* quotation"),
         (b"smiles,amine,halide,set\nCC,0,1,\xe9\n", "line 2: not UTF-8"),

@@ -74,12 +74,12 @@ def test_a_coco_file_trains_on_what_inspect_counts(coco, capsys, masks):
 def test_an_lvis_file_and_the_users_own_base(scenes, detector, tmp_path):
     loader = detector.train_dataloader
     loader.dataset = dict(type="RepeatDataset", times=2, dataset=loader.dataset)
-    detector.model.roi_head.bbox_head.num_classes = 3
+    detector.model.roi_head.bbox_head.update(num_classes=3, loss_cls=dict(gamma=0.3))
     detector.default_hooks.checkpoint.save_best = "coco/bbox_mAP"
     cfg = drafted(scenes[0] / "train.json", "--base", saved(detector, tmp_path))
     loss = build_runner(cfg).train().roi_head.bbox_head.loss_cls
     assert loss.class_counts == [2 * category["instance_count"] for category in scenes[1]]
-    assert len(logged("work", "lvis/segm_APr")) == 1
+    assert loss.gamma == 0.3 and len(logged("work", "lvis/segm_APr")) == 1
 
 
 def test_every_stage_of_a_stock_cascade_is_set(coco):
@@ -95,7 +95,7 @@ def test_folders_with_odd_names_and_no_validation_set(squares, tmp_path, local_w
     runner = build_runner(drafted(root, *BACKBONE, "--freeze", "--epochs", 1))
     model = runner.train()
     train, val = (each.dataset for each in (runner.train_dataloader, runner.val_dataloader))
-    assert model.head.loss_module.class_counts == [88, 20, 4] and len(val) == 28
+    assert model.head.loss_module.class_counts == [88, 20, 5] and len(val) == 27
     assert len(logged("work", "accuracy/recall/\"'{{$HOME}} é")) == 1
     assert train[0]["inputs"].shape == val[0]["inputs"].shape == (3, 64, 64)
     for key, value in model.backbone.timm_model.state_dict().items():

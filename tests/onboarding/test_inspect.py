@@ -24,6 +24,8 @@ def test_a_coco_file_with_faults(coco, inspect):
         first, second, third, fourth = contents["annotations"][1:5]
         first["category_id"], second["bbox"], third["bbox"][2] = 3, [1, 2], 0
         del fourth["segmentation"]
+        contents["annotations"][5]["area"] = None
+        contents["categories"].insert(0, contents["categories"][0] | dict(id=0))  # as Roboflow does
         contents["images"][3]["width"] = 97
 
     contents = edit_json(coco / "train.json", spoil)
@@ -79,11 +81,25 @@ def test_faulty_lines_of_a_list_are_reported(squares, tmp_path, inspect):
 
 
 def test_molecules_are_counted_in_the_training_split(tmp_path, inspect, capsys):
-    (path := tmp_path / "m.csv").write_text(csv_text() + "C1CC,1,1,train\n")
+    (path := tmp_path / "m.csv").write_text(csv_text() + "C1CC,1,1,train\nCC,?,1,train\nCC,1,1,\n")
     found = inspect(path, "--label", "amine", "--split-column", "set")
     assert found["counts"] == Counter(str(row[1]) for row in ROWS if row[3] == "train")
-    assert f"line {len(ROWS) + 2} " in found["faults"][0]
+    assert f"line {len(ROWS) + 2} " in found["faults"][0] and len(found["faults"]) == 3
     assert main(["inspect", str(path)]) == 1 and "--label" in capsys.readouterr().err
+
+
+def test_splits_are_found_and_never_taken_for_classes(squares, tmp_path, inspect, capsys):
+    shutil.copytree(squares / "train", tmp_path / "training_set")
+    shutil.copytree(squares / "test", tmp_path / "dev")
+    shutil.copytree(squares / "test/a", tmp_path / "test_set")
+    for stray in ("training_set/metadata.json", "constraints.txt", "training_notes.txt"):
+        (tmp_path / stray).touch()
+    found = inspect(tmp_path, "--val", tmp_path / "dev", "--no-decode")
+    assert found["counts"] == dict(a=110, b=24, c=6) and list(found["splits"]) == ["train", "val"]
+    assert "test split is left out" in found["faults"][0]
+    shutil.rmtree(tmp_path / "training_set")
+    (tmp_path / "dev").rename(tmp_path / "valid")
+    assert main(["inspect", str(tmp_path)]) == 1 and "look like splits" in capsys.readouterr().err
 
 
 def test_a_file_past_the_limit_is_refused_unread(tmp_path, capsys):

@@ -9,6 +9,7 @@ from mmengine.config import Config
 from reot_mm.experiments.comparison import Comparison
 from reot_mm.experiments.runs import FORMAT, Run, write_json
 from reot_mm.reports.comparison import write_comparison
+from reot_mm.reports.page import _log
 
 ODD, FORMULA = "<script>alert('$\\x$')</script>", "=1+1"
 
@@ -40,6 +41,12 @@ def finished(folder, arm, seed, recalls):
     )
     write_json(folder / "result.json", result | dict(format=FORMAT))
     return Run(arm, seed, Config(), folder)
+
+
+def test_scoring_the_best_epoch_is_no_point_of_the_curve(tmp_path):
+    run = finished(tmp_path, "a", 0, (1, 2))
+    (run.folder / "1/vis_data/scalars.json").write_text('{"step": 2, "a": 1}\n{"step": 2, "a": 9}')
+    assert _log(run)[-1]["a"] == 1
 
 
 def test_the_page_has_the_figures_and_keeps_names_as_text(tmp_path):
