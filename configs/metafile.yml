@@ -11,6 +11,12 @@ Models:
 - Name: resnet32_reot-paper_cifar100-lt
   In Collection: RE-OT
   Config: configs/cifar_lt/resnet32_reot-paper_cifar100-lt.py
+- Name: resnet32_reot_cifar10-lt
+  In Collection: RE-OT
+  Config: configs/cifar_lt/resnet32_reot_cifar10-lt.py
+- Name: resnet32_reot_cifar100-lt
+  In Collection: RE-OT
+  Config: configs/cifar_lt/resnet32_reot_cifar100-lt.py
 - Name: resnet8_reot_20e_cifar10-lt-folders
   In Collection: RE-OT
   Config: configs/cifar_lt/resnet8_reot_20e_cifar10-lt-folders.py

@@ -16,7 +16,7 @@ class Detections:
     scores: np.ndarray
     labels: np.ndarray
     mask_size: tuple[int, ...] = ()
-    masks: list[str] | None = None  # the `counts` of run-length encodings
+    masks: list[str | bytes] | None = None  # the `counts` of run-length encodings
     mask_scores: np.ndarray | None = None
 
     @classmethod
@@ -26,8 +26,7 @@ class Detections:
         if "masks" in predicted:
             encoded = _encoded(predicted["masks"])
             size = tuple(encoded[0]["size"]) if encoded else ()
-            counts = (mask["counts"] for mask in encoded)
-            masks = [text.decode() if isinstance(text, bytes) else text for text in counts]
+            masks = [mask["counts"] for mask in encoded]
         return cls(
             image_id=sample["img_id"],
             boxes=_floats(predicted["bboxes"]),
@@ -57,7 +56,9 @@ class Detections:
                 "category_id": category_ids[label],
             }
             if kind == "segm" and self.masks is not None:
-                record["segmentation"] = {"size": size, "counts": self.masks[row]}
+                counts = self.masks[row]
+                text = counts.decode() if isinstance(counts, bytes) else counts
+                record["segmentation"] = {"size": size, "counts": text}
             yield record
 
 
