@@ -10,12 +10,12 @@ demo: env
 	$(RUN) reot_mm demo $(ARGS)
 
 test: env
-	$(RUN) pytest --numprocesses 2 $(ARGS)
+	$(RUN) pytest --numprocesses 2 --dist worksteal $(ARGS)
 
 lint: env
 	$(RUN) ruff check .
 	$(RUN) ruff format --check .
-	$(RUN) mypy
+	$(RUN) mypy --cache-dir .mypy_cache/$(STACK)
 
 env: $(ENV)/.ready
 

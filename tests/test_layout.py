@@ -48,6 +48,7 @@ def test_the_model_index_lists_every_config():
     assert {each["Name"]: ROOT / each["Config"] for each in models} == shipped_configs()
 
 
+@pytest.mark.one_stack
 def test_a_wheel_carries_the_configs_tools_and_index(tmp_path):
     leftovers = shutil.ignore_patterns(".*", "data", "work_dirs", "build", "*.egg-info", "tests")
     source = shutil.copytree(ROOT, tmp_path / "source", ignore=leftovers)

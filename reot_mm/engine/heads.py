@@ -2,10 +2,10 @@
 
 import logging
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from mmengine.logging import print_log
-from torch import nn
+from torch import Tensor, nn
 
 from .losses import LDAMLoss, LogitAdjustmentLoss, REOTLoss
 from .losses.base import NeedsCounts
@@ -67,8 +67,18 @@ def fit_to_head(placement: Placement) -> None:
             "current",
             logging.WARNING,
         )
+    if loss.in_bbox_head:
+        head.register_forward_hook(_keep_classifier_in_graph)
     if loss.background == "joint" and loss.background_share is None:
         loss.background_share = _background_share(roi_sampler, where)
+
+
+def _keep_classifier_in_graph(head: nn.Module, inputs: Any, outputs: Any) -> Any:
+    """Without RoIs a bbox head skips its class loss, and DDP would wait for that gradient."""
+    if not (head.training and len(outputs) == 2 and all(isinstance(x, Tensor) for x in outputs)):
+        return None
+    scores, boxes = outputs
+    return (scores, boxes + scores.sum()) if len(scores) == 0 else None
 
 
 def _fit_baseline(loss: NeedsCounts, head: nn.Module, where: str) -> None:

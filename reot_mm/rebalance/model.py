@@ -47,9 +47,9 @@ class TrainedModel:
         self.runner.call_hook("after_load_checkpoint", checkpoint=self.checkpoint)
 
     def training_correction(self) -> str | None:
-        """What corrected the model in training, by the checkpoint's word, else the config's."""
+        """What corrected the model in training, by the checkpoint's word or the config's."""
         stored = re.search(r"^model = .*?(?=^\w|\Z)", str(self.meta.get("cfg")), re.M | re.S)
-        found = CORRECTIONS.search(stored[0] if stored else str(self.cfg.model.to_dict()))
+        found = CORRECTIONS.search(f"{stored and stored[0]} {self.cfg.model.to_dict()}")
         counted = self.meta.get("reot", {}).get("loss_counts")
         return found[0] if found else "a loss that knew the class counts" if counted else None
 

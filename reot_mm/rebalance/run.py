@@ -118,7 +118,8 @@ def _from_counts(
     if corrected := trained.training_correction():
         raise ValueError(
             f"The model was trained with {corrected}, so the training counts would correct it "
-            "twice. " + ("Use it as it is." if trained.is_detector else "Use --fit-on instead.")
+            "twice. If it was not, give the --loss that trained it. If it was: "
+            + ("use it as it is." if trained.is_detector else "use --fit-on.")
         )
     if trained.is_detector and request.class_mix != "uniform":
         raise ValueError("--class-mix is for classifiers. Leave it out.")

@@ -12,17 +12,19 @@ from reot_mm.engine.testing import score_checkpoint
 from tests.helpers import logged, saved
 
 
+@pytest.mark.one_stack
 def test_compares_keeps_finished_runs_and_survives_a_failure(classifier, tmp_path, capsys):
     work = tmp_path / "a comparison"
-    command = ["compare", saved(classifier, tmp_path), "--work-dir", str(work), "--seeds", "0", "1"]
-    assert main([*command, "--losses", "softmax", "reot", "reot:lam=7"]) == 1
+    command = ["compare", saved(classifier, tmp_path), "--work-dir", str(work), "--seeds", "0"]
+    assert main([*command, "--losses", "softmax", "reot:lam=7", "reot"]) == 1
     output = capsys.readouterr()
     assert "lam must be a number from 0 to 1" in output.err and "FAILED" in output.out
     results = {path: path.stat().st_mtime_ns for path in work.glob("runs/*/result.json")}
-    assert len(results) == 4
+    assert len(results) == 2
 
+    command.append("1")
     assert main([*command, "--losses", "softmax", "reot"]) == 0
-    assert {path: path.stat().st_mtime_ns for path in work.glob("runs/*/result.json")} == results
+    assert {path: path.stat().st_mtime_ns for path in results} == results
     report = json.loads((work / "comparison.json").read_text())
     scores = {(run["arm"], run["seed"]): run["scores"]["accuracy/top1"] for run in report["runs"]}
     gain = sum(scores["reot", seed] - scores["softmax", seed] for seed in (0, 1)) / 2
@@ -42,7 +44,7 @@ def test_compares_keeps_finished_runs_and_survives_a_failure(classifier, tmp_pat
 
 
 def test_an_interrupted_run_continues_from_its_checkpoint(classifier, tmp_path):
-    classifier.train_cfg.max_epochs = classifier.train_cfg.val_interval = 30
+    classifier.train_cfg.max_epochs = classifier.train_cfg.val_interval = 8
     work = tmp_path / "compare"
     command = ["compare", saved(classifier, tmp_path), "--work-dir", str(work), "--seeds", "0"]
     with subprocess.Popen([sys.executable, "-m", "reot_mm", *command]) as process:
@@ -52,9 +54,10 @@ def test_an_interrupted_run_continues_from_its_checkpoint(classifier, tmp_path):
     assert process.returncode == 130 and not any(work.glob("runs/*/result.json"))
     assert main(command) == 0
     (run,) = json.loads((work / "comparison.json").read_text())["runs"]
-    assert run["resumed"] and (work / run["folder"] / "epoch_30.pth").exists()
+    assert run["resumed"] and (work / run["folder"] / "epoch_8.pth").exists()
 
 
+@pytest.mark.one_stack
 def test_names_stay_text_in_the_spreadsheet_and_the_markdown(classifier, tmp_path):
     classifier.note = 'it\'s "quoted" \\ {{ braces }} é\n'
     config = saved(classifier, tmp_path, "=SUM(1)|<b>")

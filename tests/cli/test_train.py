@@ -64,6 +64,7 @@ def test_two_cpu_ranks_train_validate_and_score_as_one(detector, tmp_path):
     assert load(exported) == on_two
 
 
+@pytest.mark.one_stack
 def test_slurm_script_starts_one_task_a_rank(detector, tmp_path):
     """Against a stand-in for srun, which sets the variables that Slurm documents."""
     srun = tmp_path / "srun"

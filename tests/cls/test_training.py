@@ -103,7 +103,8 @@ def test_shipped_configs_train_and_test(name, squares, tmp_path, monkeypatch):
             for label in range(classes):
                 folder = Path(f"data/cifar{classes}_lt100/{split}/{label}")
                 folder.mkdir(parents=True)
-                shutil.copy(squares / "test/a/0.png", folder)
+                for name in ("0.png", "1.png"):
+                    shutil.copy(squares / "test/a" / name, folder)
     elif "cifar" in name:
         stock = CIFAR10 if classes == 10 else CIFAR100
         write_archive(stock, tmp_path / f"data/cifar{classes}", classes, monkeypatch)

@@ -186,7 +186,7 @@ def test_files_as_people_save_them_give_the_same_figures(ann_file, tmp_path, bac
         (lambda c: c["annotations"][4].update(category_id=99), "category_id 99"),
         (lambda c: c["annotations"][4].pop("segmentation"), "has no `segmentation`"),
         (lambda c: c.pop("annotations"), "format_only=True"),
-        (lambda c: c.pop("images"), "not an LVIS file"),
+        (lambda c: c.pop("images"), "not a COCO or LVIS file"),
     ],
 )
 def test_faulty_files_are_refused_before_training(tmp_path, edit, message):

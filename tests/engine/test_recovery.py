@@ -35,6 +35,7 @@ class NoRoIs(Hook):
 """
 
 
+@pytest.mark.one_stack
 def test_killed_in_a_write_and_at_random_it_ends_as_an_unbroken_run(classifier, tmp_path):
     classifier.train_dataloader.batch_size = 64
     classifier.train_cfg.update(max_epochs=9, val_interval=4)
@@ -92,6 +93,7 @@ def sabotaged(cfg, hook, folder):
     return "bash", ROOT / "tools/dist_train.sh", saved(cfg, folder)
 
 
+@pytest.mark.one_stack
 def test_the_job_ends_when_a_rank_dies(classifier, tmp_path):
     with pytest.raises(AssertionError, match="SIGKILL"):
         run(*sabotaged(classifier, "Die", tmp_path), 2, PORT=free_port(), PYTHONPATH=str(tmp_path))

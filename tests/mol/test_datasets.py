@@ -86,6 +86,7 @@ def test_a_regression_set_is_refused(tmp_path):
         OGBMolecules("ogbg-molesol", "train", str(tmp_path), download=False)
 
 
+@pytest.mark.one_stack
 def test_ogb_starts_no_version_check():
     code = "from reot_mm import OGBMolecules; import ogb; print(ogb.version.check_outdated)"
     assert run(sys.executable, "-c", code).split()[-1] == "None"
