@@ -30,7 +30,7 @@ def write_annotations(categories: list[dict], share: float, path: Path) -> int:
     # In runs, since an image tends to hold several objects of a class.
     places = rng.integers(len(image_ids), size=len(ids)).repeat(OBJECTS_A_RUN)[: len(ids)]
     polygon = json.dumps([rng.uniform(10, 400, 2 * POLYGON_POINTS).round(2).tolist()])
-    verified = {"neg_category_ids": [], "not_exhaustive_category_ids": []}
+    verified: dict = {"neg_category_ids": [], "not_exhaustive_category_ids": []}
     images = [
         {"id": i, "coco_url": f"train2017/{i}.jpg", "width": 640, "height": 480} | verified
         for i in image_ids

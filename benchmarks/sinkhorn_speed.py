@@ -3,6 +3,7 @@
 The logits are synthetic: noise, a lead for the true class, and a long-tailed bias.
 """
 
+import bisect
 import functools
 import warnings
 from collections.abc import Callable
@@ -32,7 +33,11 @@ def marginal_error(plan: torch.Tensor) -> float:
 
 def fewest_iterations(solve: Callable[..., torch.Tensor]) -> int:
     """POT stops by another norm and only every tenth iteration, so it is told when to stop."""
-    return next(n for n in range(1, 1000) if marginal_error(solve(numItermax=n)) <= TOLERANCE)
+    counts = range(1, 128)
+    enough = bisect.bisect(
+        counts, False, key=lambda n: marginal_error(solve(numItermax=n)) <= TOLERANCE
+    )
+    return counts[enough]
 
 
 def beside_pot(epsilon: float) -> None:

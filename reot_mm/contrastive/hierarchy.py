@@ -33,7 +33,9 @@ def class_distances(path: Path, names: Sequence[str]) -> np.ndarray:
             f"{path} lacks the class {missing[0]!r}. Add it; or, if the file knows the classes by "
             "other names, give the metric class_ids."
         )
-    graph = coo_array((np.ones(len(edges)), np.int32(edges).T), shape=(len(nodes),) * 2).tocsr()
+    graph = coo_array(
+        (np.ones(len(edges)), np.array(edges, np.int32).T), shape=(len(nodes),) * 2
+    ).tocsr()
     places = [nodes[name] for name in names]
     # A row at a time: WordNet has 80,000 nodes.
     distances = np.stack(

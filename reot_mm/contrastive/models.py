@@ -52,7 +52,7 @@ class InBatchContrastive(BaseSelfSupervisor):
                 f"The batch has labels from {labels.min()} to {labels.max()}, but the model has "
                 f"num_classes={self.num_classes}. Mend the labels, or set model.num_classes."
             )
-        return {"loss": self.loss_module(self.pair_up(*inputs, labels))}
+        return {"loss": self.loss_module(self.pair_up(inputs[0], inputs[1], labels))}
 
     def pair_up(self, first: Tensor, second: Tensor, labels: Tensor) -> Pairs:
         return batch_pairs(self.embed(torch.cat([first, second])), labels)

@@ -29,11 +29,15 @@ def draw_circle(
     marks = []
     for place, label in enumerate(classes):
         colour, radius = palette(place % palette.N), 1 - 0.4 * place / len(classes)
-        marks.append(axes.scatter(*radius * embeddings[labels == label].T, s=6, color=colour))
+        x, y = radius * embeddings[labels == label].T
+        marks.append(axes.scatter(x, y, s=6, color=colour))
         if targets is not None:
-            axes.scatter(*1.1 * targets[label], s=220, marker="*", color=colour, edgecolor="black")
+            x, y = 1.1 * targets[label]
+            axes.scatter(x, y, s=220, marker="*", color=colour, edgecolor="black")
     if names and len(classes) <= NAMED_CLASSES:
-        legend = figure.legend(marks, [f" {names[each]}" for each in classes], loc="outside right")
+        legend = figure.legend(
+            marks, [f" {names[each]}" for each in classes], loc="outside right center"
+        )
         for text in legend.get_texts():
             text.set_parse_math(False)
     axes.set_title("Embeddings" + ("" if targets is None else ", and targets (stars)"))

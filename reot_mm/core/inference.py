@@ -12,7 +12,7 @@ from torch import Tensor
 
 from .losses import at_least_float32
 from .priors import PRIOR_FLOOR
-from .scaling import exp_in_place, scale_rows, scale_to_marginals
+from .scaling import empty_matrix, exp_in_place, scale_rows, scale_to_marginals
 from .transport import check_masses, check_settings, warn_unless_converged
 
 Logits = Tensor | list[Tensor]
@@ -102,7 +102,7 @@ def as_shares(name: str, weights: Weights | None, like: Tensor) -> Tensor:
 def _buffer_for(logits: Logits) -> Tensor:
     if len(logits) == 0 or logits[0].ndim != 1:
         raise ValueError("logits must be [N, K], with at least one sample.")
-    return at_least_float32(logits[0]).new_empty(len(logits), len(logits[0]))
+    return empty_matrix(at_least_float32(logits[0]), (len(logits), len(logits[0])))
 
 
 def _write(logits: Logits, out: Tensor, epsilon: float) -> None:

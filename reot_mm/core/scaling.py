@@ -9,9 +9,10 @@ Everything happens in one buffer, which ``write_scores`` refills.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -31,6 +32,21 @@ class Scaling(NamedTuple):
     error: float
 
 
+def empty_matrix(like: Tensor, shape: Sequence[int]) -> Tensor:
+    """numpy asks for huge pages, and page faults would be half of a short solve."""
+    if like.device.type != "cpu":
+        return like.new_empty(shape)
+    return torch.from_numpy(np.empty(tuple(shape), like.new_empty(0).numpy().dtype))
+
+
+def _row_blocks(*matrices: Tensor) -> Iterator[tuple[Tensor, ...]]:
+    """Few enough rows that their float32 sum can converge, and on a CPU for its cache."""
+    rows = SUMMED_ROWS
+    if matrices[0].device.type == "cpu":
+        rows = min(rows, max(1, CACHED_ENTRIES // matrices[0].shape[-1]))
+    return zip(*(each.split(rows, -2) for each in matrices), strict=True)
+
+
 def exp_in_place(logs: Tensor, dim: int) -> Tensor:
     """Turn ``logs`` into ``exp(logs - peak)``, and return ``peak``, their largest along ``dim``."""
     peak = logs.amax(dim, keepdim=True)
@@ -42,15 +58,9 @@ def exp_in_place(logs: Tensor, dim: int) -> Tensor:
 
 
 def scale_rows(kernel: Tensor, a: Tensor, v: Tensor) -> tuple[Tensor, Tensor]:
-    """The u that gives ``u * kernel * v`` the row sums ``a``, and ``u * kernel``'s column sums.
-
-    By blocks of rows: one float32 sum over many rows would be too rough to converge, and a CPU's
-    cache holds a block for both products.
-    """
-    cached = max(1, CACHED_ENTRIES // kernel.shape[-1])
-    rows = min(cached, SUMMED_ROWS) if kernel.device.type == "cpu" else SUMMED_ROWS
+    """The u that gives ``u * kernel * v`` the row sums ``a``, and ``u * kernel``'s column sums."""
     scales, sums = [], []
-    for block, mass in zip(kernel.split(rows, -2), a.split(rows, -2), strict=True):
+    for block, mass in _row_blocks(kernel, a):
         scales.append(torch.where(mass > 0, mass / (v @ block.mT).mT, 0))
         sums.append(scales[-1].mT @ block)
     return torch.cat(scales, -2), torch.stack(sums).sum(0)
@@ -73,7 +83,8 @@ def scale_to_marginals(
 
     def build_kernel(absorbed: Tensor) -> Tensor:
         write_scores(buffer)
-        return exp_in_place(buffer.add_(absorbed), dim=-1)
+        peaks = [exp_in_place(rows.add_(absorbed), dim=-1) for (rows,) in _row_blocks(buffer)]
+        return torch.cat(peaks, -2)
 
     absorbed = b.log()
     row_max = build_kernel(absorbed)
@@ -94,8 +105,9 @@ def scale_to_marginals(
         log_reached = peak + buffer.sum(-2, keepdim=True).log()
         absorbed = torch.where(has_column, b.log() - log_reached, -math.inf)
         row_max, v = build_kernel(absorbed), torch.ones_like(b)
-    plan = buffer.mul_(u * total).mul_(v)
-    return Scaling(plan, _log_rows(u * total, row_max), absorbed + v.log(), iteration, error)
+    for rows, scales in _row_blocks(buffer, u * total):
+        rows.mul_(scales).mul_(v)
+    return Scaling(buffer, _log_rows(u * total, row_max), absorbed + v.log(), iteration, error)
 
 
 def _log_rows(u: Tensor, row_max: Tensor) -> Tensor:

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from .losses import at_least_float32
-from .scaling import scale_to_marginals
+from .scaling import empty_matrix, scale_to_marginals
 
 MASS_TOLERANCE = 1e-5  # relative; float32 histograms sum to 1 within it
 
@@ -117,7 +117,7 @@ class _Solve(torch.autograd.Function):
             if log_prior is not None:
                 out += log_prior
 
-        buffer = cost.new_empty(cost.shape)
+        buffer = empty_matrix(cost, cost.shape)
         plan, log_u, log_v, iterations, error = scale_to_marginals(
             write_scores, buffer, a[..., None], b[..., None, :], tol=tol, max_iter=max_iter
         )

@@ -73,7 +73,7 @@ class _OwnClassOnly(nn.Module):
 
 
 @contextmanager
-def own_class_only(head: nn.Module, labels: Tensor) -> Iterator[None]:
+def own_class_only(head: Any, labels: Tensor) -> Iterator[None]:
     """Makes the stock head class-agnostic for these RoIs, so that its own code does the rest."""
     if type(head) is not FCNMaskHead or head.class_agnostic:
         yield

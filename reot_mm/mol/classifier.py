@@ -79,8 +79,10 @@ class MoleculeHead(nn.Module):
     def loss(self, logits: Tensor, labels: Tensor) -> Tensor:
         """The mean over the labels that are present, as in OGB's baselines."""
         present = (labels != MISSING).sum()
-        by_task = zip(self.tasks, logits.unbind(1), labels.unbind(1), strict=True)
-        return sum(task.loss_module(z, y, avg_factor=present) for task, z, y in by_task)
+        by_task: Any = zip(self.tasks, logits.unbind(1), labels.unbind(1), strict=True)
+        return torch.stack(
+            [task.loss_module(z, y, avg_factor=present) for task, z, y in by_task]
+        ).sum()
 
 
 class MoleculeClassifier(BaseModel):

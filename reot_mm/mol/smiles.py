@@ -16,7 +16,7 @@ def featurise(smiles: str) -> dict[str, Any]:
     """Raises ValueError with the reason, in words that follow "the row"."""
     if not smiles:
         raise ValueError("has no SMILES")
-    settings = Chem.SmilesParserParams()
+    settings: Any = Chem.SmilesParserParams()
     settings.parseName = False  # or "CC O" would be ethane, named O
     with rdBase.BlockLogs():
         # RDKit drops what is not ASCII from either end, and reads the rest.

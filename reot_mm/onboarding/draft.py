@@ -231,7 +231,7 @@ class Draft:
             dataset = dataset | {"dataset": dataset["dataset"] | settings}
         else:
             dataset = dataset | settings
-        loader = {"dataset": {"_delete_": True} | dataset}
+        loader: dict[str, Any] = {"dataset": {"_delete_": True} | dataset}
         for _ in takewhile(KEPT_WRAPPERS.__contains__, wrappers):
             loader = {"dataset": loader}
         return loader

@@ -116,6 +116,7 @@ def _classifier_layer(model: nn.Module) -> list[nn.Linear]:
 def _bbox_layers(model: Any) -> list[nn.Linear]:
     heads = model.roi_head.bbox_head
     layers = []
+    head: Any
     for head in heads if isinstance(heads, nn.ModuleList) else [heads]:
         layer = getattr(head, "fc_cls", None)
         if not (

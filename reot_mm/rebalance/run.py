@@ -151,7 +151,7 @@ def _from_counts(
 
 
 def _best_strength(trained: TrainedModel, direction: Tensor, tell: Callable[[str], None]) -> float:
-    scores = {}
+    scores: dict[float, float] = {}
     for strength in STRENGTHS:
         with trained.shifted(strength * direction):
             figures = trained.score("val")

@@ -25,7 +25,7 @@ def write_page(
 ) -> None:
     """``cells`` are the table, and ``metrics`` the full names of its columns."""
     results = [result for run in comparison.runs if (result := run.result())]
-    counts = next((each["classes"] for each in results if each.get("classes")), {})
+    counts: dict[str, int] = next((each["classes"] for each in results if each.get("classes")), {})
     measure, by_class = _class_scores(comparison, counts)
     arms = list(comparison.scores)
     logs = {arm: [_log(run) for run in comparison.runs if run.arm == arm] for arm in arms}
