@@ -1,4 +1,4 @@
-# The reduced recipe: minutes on one core. Reads data_root/{train,test}/CLASS/IMAGE.
+# A small recipe for one core. Reads data_root/{train,test}/CLASS/IMAGE.
 _base_ = "../_base_/classifier_runtime.py"
 
 model = dict(
