@@ -1,24 +1,21 @@
 #!/usr/bin/env bash
-# The CIFAR-LT tables of docs/results.md: two to three hours on two cores.
+# The CIFAR-LT tables of docs/results.md: about three hours on two cores.
 # Needs data/cifar10_lt100 and data/cifar100_lt100, as {train,test}/CLASS/IMAGE.
 set -euo pipefail
 
 compare() {
-    reot compare "resnet8_reot_10e_cifar$1-lt-folders" --work-dir "work_dirs/cifar$1_lt" "${@:2}"
-}
-# On the half of CIFAR-10's test images that is never reported.
-tune() {
-    reot compare resnet8_reot_20e_cifar10-lt-folders --work-dir work_dirs/cifar10_lt_tuning \
-        --split val --seeds 10 --cfg-options optim_wrapper.type=BFloat16OptimWrapper "$@"
+    reot compare "resnet8_reot_20e_cifar$1-lt-folders" --work-dir "work_dirs/cifar$1_lt" "${@:2}" \
+        --cfg-options optim_wrapper.type=BFloat16OptimWrapper ${OPTION:-}
 }
 ramp=reot:begin=0.3,end=0.6
 
-compare 10 --seeds 0 1 2 3 4 --losses balanced_softmax $ramp
-compare 10 --losses softmax focal ldam logit_adjustment cb_ce cb_focal balanced_softmax $ramp
-compare 100 --losses balanced_softmax $ramp
-compare 100 --losses softmax balanced_softmax $ramp
-
-tune model.backbone.zero_init_residual=True --losses \
+# Tuning, on the half of CIFAR-10's test images that is never reported.
+OPTION=model.backbone.zero_init_residual=True compare 10 --split val --seeds 10 --losses \
     balanced_softmax reot $ramp reot:gamma=0.76,begin=0.733,sharpen_at=0.953 reot:gamma=0.4 \
     reot:sharpen_at=0,sharpen=1.2 reot:sharpen_at=0.6,sharpen=1.4 reot:sample_wise=True
-tune --losses balanced_softmax reot $ramp reot:sharpen_at=0,sharpen=0.9 $ramp,sharpen_at=0,sharpen=0.9
+compare 10 --split val --seeds 10 --losses \
+    balanced_softmax reot $ramp reot:sharpen_at=0,sharpen=0.9 $ramp,sharpen_at=0,sharpen=0.9
+
+compare 10 --seeds 0 1 2 3 4 --losses balanced_softmax $ramp
+compare 10 --losses softmax focal ldam logit_adjustment cb_ce cb_focal balanced_softmax $ramp
+compare 100 --losses softmax balanced_softmax $ramp

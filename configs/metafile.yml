@@ -17,15 +17,12 @@ Models:
 - Name: resnet32_reot_cifar100-lt
   In Collection: RE-OT
   Config: configs/cifar_lt/resnet32_reot_cifar100-lt.py
-- Name: resnet8_reot_10e_cifar10-lt-folders
-  In Collection: RE-OT
-  Config: configs/cifar_lt/resnet8_reot_10e_cifar10-lt-folders.py
-- Name: resnet8_reot_10e_cifar100-lt-folders
-  In Collection: RE-OT
-  Config: configs/cifar_lt/resnet8_reot_10e_cifar100-lt-folders.py
 - Name: resnet8_reot_20e_cifar10-lt-folders
   In Collection: RE-OT
   Config: configs/cifar_lt/resnet8_reot_20e_cifar10-lt-folders.py
+- Name: resnet8_reot_20e_cifar100-lt-folders
+  In Collection: RE-OT
+  Config: configs/cifar_lt/resnet8_reot_20e_cifar100-lt-folders.py
 - Name: resnet32_kcl_1000e_cifar10-lt
   In Collection: RE-OT
   Config: configs/contrastive/resnet32_kcl_1000e_cifar10-lt.py

@@ -1,4 +1,4 @@
-# A small recipe for one core. Reads data_root/{train,test}/CLASS/IMAGE.
+# The reduced recipe: minutes on one core. Reads data_root/{train,test}/CLASS/IMAGE.
 _base_ = "../_base_/classifier_runtime.py"
 
 model = dict(

@@ -1,4 +1,4 @@
-_base_ = "resnet8_reot_10e_cifar10-lt-folders.py"
+_base_ = "resnet8_reot_20e_cifar10-lt-folders.py"
 
 model = dict(head=dict(num_classes=100))
 train_dataloader = dict(dataset=dict(data_root="data/cifar100_lt100"))
