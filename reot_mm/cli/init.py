@@ -6,7 +6,8 @@ from pathlib import Path
 from rich.console import Console
 
 from reot_mm.onboarding.backbone import DEFAULT_BACKBONE
-from reot_mm.onboarding.draft import Choices, Draft
+from reot_mm.onboarding.choices import Choices
+from reot_mm.onboarding.draft import Draft
 from reot_mm.reports.survey import print_faults
 
 from .arguments import positive
