@@ -18,7 +18,11 @@ optim_wrapper = dict(optimizer=dict(type="Adam", lr=1e-3))
 default_hooks = dict(
     q_scheduler=dict(type="QSchedulerHook"),
     checkpoint=dict(
-        type="CheckpointHook", max_keep_ckpts=2, save_best="molecule/roc_auc", rule="greater"
+        type="CheckpointHook",
+        interval=1,
+        max_keep_ckpts=2,
+        save_best="molecule/roc_auc",
+        rule="greater",
     ),
     logger=dict(type="LoggerHook", interval=50),
     # So that every rank validates the model that the checkpoint holds.

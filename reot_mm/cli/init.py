@@ -44,6 +44,10 @@ def run(arguments: Namespace) -> None:
         print_faults(
             survey.faults, Console(highlight=False, markup=False, emoji=False, soft_wrap=True)
         )
+        print(
+            "Training leaves out faulty objects and molecules. It stops at a missing or corrupt "
+            "image, a faulty line of a list, and an unknown label or split: mend those first."
+        )
     print(*draft.notes, f"Wrote {' and '.join(map(str, draft.files))}. Next:", sep="\n")
     print(f"  reot compare {shlex.quote(str(out))} --losses softmax reot")
 

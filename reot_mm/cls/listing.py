@@ -10,6 +10,12 @@ from reot_mm.engine.text import class_name, numbered_lines
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".ppm", ".pgm", ".tif", ".tiff", ".webp")
 LEFTOVERS = {"__macosx", "thumbs.db", "desktop.ini"}
 PATH_AND_LABEL = re.compile(r'"?(.*[^\s,;"])"?[\s,;]+"?([0-9]{1,18})"?[\s,;]*')
+# A file name of a known kind, or one of any kind before a label.
+NAMES_IMAGE = re.compile(
+    rf'[^\s*(]({"|".join(map(re.escape, IMAGE_SUFFIXES))})|\S\.[a-z]\w{{1,4}}"?[\s,;]+"?\d+\W*$',
+    re.IGNORECASE,
+)
+LONGEST_LINE = 5000
 
 
 def is_image(path: str) -> bool:
@@ -45,11 +51,11 @@ def read_image_list(
     """The images with their labels, and what is wrong with the other lines."""
     lines = [(number, line) for number, line in numbered_lines(path) if line.strip(",;")]
     # Lines above the first image are a title or a header.
-    names_image = (any(suffix in line.lower() for suffix in IMAGE_SUFFIXES) for _, line in lines)
+    names_image = (NAMES_IMAGE.search(line[:LONGEST_LINE]) for _, line in lines)
     first = next((index for index, found in enumerate(names_image) if found), 0)
     samples, faults = [], []
     for number, line in lines[first:]:
-        fields = PATH_AND_LABEL.fullmatch(line) if len(line) < 5000 else None
+        fields = PATH_AND_LABEL.fullmatch(line) if len(line) < LONGEST_LINE else None
         # In "1.jpg 3 7" the path would end in " 3".
         if (
             fields

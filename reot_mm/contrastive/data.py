@@ -11,7 +11,8 @@ from torch.utils.data import ConcatDataset
 from torchvision import transforms
 
 from reot_mm.engine.checks import check_choice, check_range
-from reot_mm.engine.counts import check_class_order, distinct_counts
+from reot_mm.engine.class_order import check_class_order
+from reot_mm.engine.counts import distinct_counts
 
 
 class TwoViews(BaseTransform):

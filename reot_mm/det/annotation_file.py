@@ -9,6 +9,7 @@ from mmengine import fileio
 
 from reot_mm.engine.limits import MAX_ANNOTATION_BYTES, check_class_count, check_file_size
 from reot_mm.engine.memory import collector_paused
+from reot_mm.engine.text import class_name, not_utf8
 
 TOO_SMALL = "has no area, or a box under a pixel wide or high"
 OUTSIDE = "has a box outside its image"
@@ -17,8 +18,8 @@ OUTSIDE = "has a box outside its image"
 class AnnotationFile:
     """``category_ids`` are those of the labels: in the file's order, as in mmdet's datasets.
 
-    Without ``keep_masks``, each ``segmentation`` is only True or False, which saves most of the
-    memory.
+    Without ``keep_masks``, polygons become True or False and run-length masks keep only their
+    size, which saves most of the memory.
     """
 
     @collector_paused()
@@ -33,6 +34,8 @@ class AnnotationFile:
                 fileio.get(path, backend_args=backend_args),
                 object_hook=None if keep_masks else _without_mask,
             )
+        except UnicodeDecodeError as error:
+            raise not_utf8(path, error) from None
         except (ValueError, RecursionError) as error:
             raise ValueError(f"{path} is not a whole JSON file: {error}") from None
         for section in ("categories", "images"):
@@ -46,6 +49,9 @@ class AnnotationFile:
                 raise ValueError(f"{path}: two `{section}` have the id {repeated[0]}. Change one.")
         check_class_count(len(contents["categories"]), path)
         self.categories: list[dict[str, Any]] = contents["categories"]
+        for category in self.categories:
+            if category.get("name") is not None:
+                category["name"] = class_name(category["name"])
         self.images = {_key(each["id"]): each for each in contents["images"]}
         self.annotations: list[dict[str, Any]] = contents.get("annotations") or []
         if not isinstance(self.annotations, list):
@@ -75,7 +81,7 @@ class AnnotationFile:
         by_name = {names[each["id"]]: each for each in self.categories if each["id"] in names}
         spare = 1 + max((key for key in self._known_categories if isinstance(key, int)), default=0)
         self.categories = [
-            by_name.get(name) or {"id": spare + label, "name": name, "frequency": "r"}
+            by_name.get(class_name(name)) or {"id": spare + label, "name": name, "frequency": "r"}
             for label, name in enumerate(classes)
         ]
         self.category_ids = [each["id"] for each in self.categories]
@@ -101,6 +107,15 @@ class AnnotationFile:
                 return OUTSIDE
         except (KeyError, TypeError, ValueError):
             return "needs a bbox of four numbers, and an image with a width and a height"
+        return None
+
+    def mask_fault_of(self, annotation: dict[str, Any]) -> str | None:
+        """For an object that has no other fault."""
+        if not has_mask(annotation):
+            return "has no mask"
+        mask, image = annotation["segmentation"], self.images[_key(annotation["image_id"])]
+        if isinstance(mask, dict) and mask["size"] != [image.get("height"), image.get("width")]:
+            return f"has a mask of height and width {mask['size']}, unlike its image"
         return None
 
     def annotations_by_image(self) -> dict[int, list[dict[str, Any]]]:
@@ -158,7 +173,9 @@ def has_mask(annotation: dict[str, Any]) -> bool:
 
 
 def _without_mask(entry: dict[str, Any]) -> dict[str, Any]:
-    if "segmentation" in entry:
+    if isinstance(mask := entry.get("segmentation"), dict) and "counts" in mask:
+        mask["counts"] = None
+    elif "segmentation" in entry:
         entry["segmentation"] = has_mask(entry)
     return entry
 

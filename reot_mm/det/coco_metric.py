@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from reot_mm.engine.checks import check_choice, check_integer, check_range
+from reot_mm.engine.text import class_name
 
 from .coco_scoring import CocoFile, score_as_coco
 from .detections import Detections
@@ -49,8 +50,8 @@ class FastCocoMetric(FastLVISMetric):
         if names := super()._label_names():
             return names
         # CocoDataset keeps the categories that `classes` names, in the file's order.
-        wanted = (self.dataset_meta or {}).get("classes")
-        names = [each["name"] for each in self.truth.categories if each["name"] in (wanted or ())]
+        wanted = set(map(class_name, (self.dataset_meta or {}).get("classes") or ()))
+        names = [each["name"] for each in self.truth.categories if each["name"] in wanted]
         if len(set(names)) < len(names):
             raise ValueError(
                 f"{self.truth.path} has two categories of one name. Use AnnotatedImages."

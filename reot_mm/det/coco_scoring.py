@@ -8,27 +8,27 @@ import hotcoco
 import numpy as np
 from mmengine.logging import print_log
 
-from .annotation_file import OUTSIDE, TOO_SMALL, AnnotationFile, has_mask
+from .annotation_file import OUTSIDE, TOO_SMALL, AnnotationFile
 from .detections import Detections
 from .lvis_scoring import IMAGES_A_BATCH, Curves
 
 
 class CocoFile(AnnotationFile):
     def check_scorable(self, masks: bool) -> None:
-        usable = [each for each in self.annotations if self._is_scorable(each, masks)]
-        if left_out := len(self.annotations) - len(usable):
+        # COCO scores an object that is too small to train on.
+        whole = [a for a in self.annotations if self.fault_of(a) in (None, TOO_SMALL, OUTSIDE)]
+        maskless = sum(bool(self.mask_fault_of(each)) for each in whole) if masks else 0
+        if left_out := len(self.annotations) - len(whole) + maskless:
             print_log(
-                f"{self.path}: {left_out} faulty objects are not scored. See `reot inspect`.",
+                f"{self.path}: {left_out} faulty objects are left out of the scores that they "
+                "would spoil. See `reot inspect`.",
                 "current",
                 logging.WARNING,
             )
-        self.annotations = usable
+        if whole and maskless == len(whole):
+            raise ValueError(f"{self.path} has no masks to score against. Use metric='bbox'.")
+        self.annotations = whole
         self.check_references()
-
-    def _is_scorable(self, annotation: Any, masks: bool) -> bool:
-        # COCO scores an object that is too small to train on.
-        whole = self.fault_of(annotation) in (None, TOO_SMALL, OUTSIDE)
-        return whole and (not masks or has_mask(annotation))
 
 
 def score_as_coco(
@@ -61,6 +61,7 @@ def score_as_coco(
                 _as_coco_reads(each, kind)
                 | {"image_id": place, "category_id": number_of[each["category_id"]]}
                 for each in objects[key]
+                if kind == "bbox" or not truth.mask_fault_of(each)
             ]
             for record in detections[key].records(kind, numbers) if key in detections else ():
                 if kind == "segm":

@@ -8,7 +8,9 @@ from mmdet.datasets import BaseDetDataset
 from mmengine.fileio import join_path
 from mmengine.logging import print_log
 
-from .annotation_file import AnnotationFile, has_mask, image_name, is_trained_on
+from reot_mm.engine.text import class_name
+
+from .annotation_file import AnnotationFile, image_name, is_trained_on
 
 FAULTS_SHOWN = 5
 
@@ -34,14 +36,14 @@ class AnnotatedImages(BaseDetDataset):
         file = AnnotationFile(self.ann_file, self.backend_args)
         names = file.category_names()
         classes = self._metainfo.setdefault("classes", tuple(names.values()))
-        labels = {name: label for label, name in enumerate(classes)}
+        labels = {class_name(name): label for label, name in enumerate(classes)}
         instances, faults = defaultdict(list), []
         for index, annotation in enumerate(file.annotations):
             fault = file.fault_of(annotation)
             if not fault and names[annotation["category_id"]] not in labels:
                 fault = f"is of {names[annotation['category_id']]!r}, which is not in `classes`"
-            if not fault and self.with_masks and not has_mask(annotation):
-                fault = "has no mask"
+            if not fault and self.with_masks:
+                fault = file.mask_fault_of(annotation)
             if fault:
                 faults.append(f"annotations[{index}] {fault}")
                 continue

@@ -14,6 +14,7 @@ from mmengine.logging import print_log
 
 from reot_mm.engine.checks import check_choice, check_range
 from reot_mm.engine.memory import collector_paused
+from reot_mm.engine.text import class_name
 from reot_mm.environment import require
 
 from .detections import Detections
@@ -126,7 +127,7 @@ class FastLVISMetric(BaseMetric):
     def _label_names(self) -> Sequence[str] | None:
         """None where the labels follow the order of the file."""
         meta = self.dataset_meta or {}
-        return meta["classes"] if meta.get("labels_by_name") else None
+        return list(map(class_name, meta["classes"])) if meta.get("labels_by_name") else None
 
     def _score(self, results: list[Detections], kind: str) -> Curves:
         return BACKENDS[self.backend](self.truth, results, kind, self.iou_thrs)

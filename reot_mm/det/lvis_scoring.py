@@ -88,7 +88,8 @@ def score_with_hotcoco(
         expected: list[dict[str, Any]] = []
         found: list[dict[str, Any]] = []
         for image in images:
-            present = objects[image["id"]]
+            # The official API reads nothing without area, and a detection's is that of its box.
+            present = [each for each in objects[image["id"]] if each["area"] > 0]
             expected += [_as_lvis_reads(annotation, kind) for annotation in present]
             if (predicted := detections.get(image["id"])) is None:
                 continue
@@ -96,7 +97,8 @@ def score_with_hotcoco(
             rows = np.argsort(-predicted.scores_of(kind), kind="stable")[:MAX_DETECTIONS]
             verified = [each["category_id"] for each in present] + image["neg_category_ids"]
             rows = rows[np.isin(category_ids[predicted.labels[rows]], verified)]
-            found += predicted.records(kind, truth.category_ids, rows)
+            records = predicted.records(kind, truth.category_ids, rows)
+            found += [each for each in records if each["bbox"][2] * each["bbox"][3] > 0]
         stream.update(images, expected, found)
     evaluation = stream.finalize()
     evaluation.accumulate()

@@ -154,31 +154,3 @@ def drawn_counts(loader: DataLoader, counts: Sequence[float]) -> list[float]:
 def _draws_evenly(sampler: object) -> bool:
     kind = type(sampler)  # exactly: a subclass may draw in any way
     return (kind.__module__.partition(".")[0], kind.__name__) in EVEN_SAMPLERS
-
-
-def check_class_order(train: Any, scored: Any) -> None:
-    """Labels are positions in each dataset's own class list, so two lists swap classes silently."""
-    first, *others = (*source_datasets(train), *source_datasets(scored))
-    for other in others:
-        if getattr(first, "cat_ids", None) and getattr(other, "cat_ids", None):
-            expected, found = list(first.cat_ids), list(other.cat_ids)
-        else:
-            expected, found = _class_names(first), _class_names(other)
-        places = {name: label for label, name in enumerate(expected)}
-        for label, name in enumerate(found):
-            if name in places and expected[label : label + 1] != [name]:
-                raise ValueError(
-                    f"{_place(other)} has its classes in another order than {_place(first)}: "
-                    f"{name!r} is label {label} there, not {places[name]}. Give both the same "
-                    "list of categories or classes."
-                )
-
-
-def _class_names(dataset: Any) -> list[str]:
-    return list(getattr(dataset, "metainfo", {}).get("classes") or [])
-
-
-def _place(dataset: Any) -> str:
-    dataset = getattr(dataset, "source", dataset)
-    folder = getattr(dataset, "data_prefix", {}).get("img_path")
-    return str(getattr(dataset, "ann_file", None) or folder or type(dataset).__name__)

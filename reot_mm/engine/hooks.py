@@ -10,8 +10,8 @@ from mmengine.runner import EpochBasedTrainLoop, Runner
 from reot_mm.core import linear_ramp
 
 from .checks import check_choice, check_positive, check_range
+from .class_order import ClassOrder
 from .counts import (
-    check_class_order,
     count_labels,
     count_task_labels,
     counts_as_list,
@@ -38,6 +38,7 @@ class ClassCountsHook(Hook):
         self._placements: list[Placement] = []
         self._train_counts: list[int] | None = None
         self._loaded: dict[str, Any] = {}  # our entry in the last checkpoint that was loaded
+        self._order = ClassOrder("the model", [], [])
 
     def before_train(self, runner: Runner) -> None:
         model = runner.model.module if is_model_wrapper(runner.model) else runner.model
@@ -48,8 +49,10 @@ class ClassCountsHook(Hook):
             fit_to_head(placement)
 
         loader = runner.train_dataloader
+        self._order = ClassOrder.of_dataset(loader.dataset)
+        self._order.check(loader.dataset)  # it may be several datasets
         if runner.val_loop is not None:
-            check_class_order(loader.dataset, runner.val_dataloader.dataset)
+            self._order.check(runner.val_dataloader.dataset)
             self._serve_metrics(runner, runner.val_evaluator, loader.dataset)
         if uncounted := [placed for placed in self._placements if not placed.loss.counts_given]:
             self._count_for(uncounted, runner)
@@ -82,20 +85,24 @@ class ClassCountsHook(Hook):
             )
 
     def before_val(self, runner: Runner) -> None:
+        self._order.check(runner.val_dataloader.dataset)
         self._serve_metrics(runner, runner.val_evaluator)
 
     def before_test(self, runner: Runner) -> None:
+        self._order.check(runner.test_dataloader.dataset)
         self._serve_metrics(runner, runner.test_evaluator)
 
     def before_save_checkpoint(self, runner: Runner, checkpoint: dict) -> None:
         # A config may have two of these hooks, and each adds what it knows.
         entry = checkpoint["meta"].setdefault("reot", {"format": CHECKPOINT_FORMAT})
         entry["loss_counts"] = self._counts()
+        entry["category_ids"] = self._order.category_ids
         if self._train_counts is not None:
             entry["train_counts"] = self._train_counts
 
     def after_load_checkpoint(self, runner: Runner, checkpoint: dict) -> None:
         self._loaded = checkpoint.get("meta", {}).get("reot", {})
+        self._order = ClassOrder.of_checkpoint(checkpoint.get("meta", {}))
 
     def _serve_metrics(self, runner: Runner, evaluator: Any, training_set: Any = None) -> None:
         metrics = getattr(evaluator, "metrics", [])

@@ -5,6 +5,7 @@ from mmengine.device import get_device
 from mmengine.registry import RUNNERS
 from mmengine.runner import Runner
 
+from .checkpoints import read_checkpoint
 from .distributed import prepare_ranks
 from .recovery import latest_checkpoint
 
@@ -57,3 +58,7 @@ def resume_from(cfg: Config, checkpoint: str = "auto") -> None:
     cfg.resume = found is not None
     if found is not None:
         cfg.load_from = found
+        # A new random seed would shuffle the data unlike the run that is continued.
+        if (randomness := dict(cfg.get("randomness") or {})).get("seed") is None:
+            seed = read_checkpoint(found).get("meta", {}).get("seed")
+            cfg.randomness = randomness | {"seed": seed}

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import timm
 from mmengine.model import BaseModule
+from timm.layers import BatchNormAct2d
 from torch import Tensor, nn
 
 from .checks import check_flag
@@ -33,6 +34,10 @@ class PretrainedBackbone(BaseModule):
         )
         self.model_name, self.out_indices = model_name, out_indices
         self.timm_model = self._create(pretrained=False).requires_grad_(not frozen)
+        self._fused_norms = self._count_fused_norms()
+
+    def _count_fused_norms(self) -> int:
+        return sum(isinstance(module, BatchNormAct2d) for module in self.modules())
 
     def _create(self, pretrained: bool) -> nn.Module:
         if self.out_indices is None:
@@ -46,6 +51,11 @@ class PretrainedBackbone(BaseModule):
         self.timm_model.load_state_dict(self._create(pretrained=True).state_dict())
 
     def train(self, mode: bool = True) -> "PretrainedBackbone":
+        if self._count_fused_norms() < self._fused_norms:
+            raise ValueError(
+                f"Converting the BatchNorms of {self.model_name} has dropped the activations that "
+                "timm fuses with them. Leave out sync_bn, or choose a ResNet."
+            )
         super().train(mode and not self.frozen)
         for module in self.modules() if self.norm_eval else ():
             if isinstance(module, nn.modules.batchnorm._BatchNorm):

@@ -46,19 +46,23 @@ class WholeCheckpointHook(CheckpointHook):
             yield
             return
         outdated: list[str] = []
+        written: set[Path] = set()
         self.file_backend = copy.copy(backend)
         self.file_backend.remove = outdated.append
-        runner.save_checkpoint = functools.partial(_save_whole, runner.save_checkpoint)
+        runner.save_checkpoint = functools.partial(_save_whole, runner.save_checkpoint, written)
         try:
             yield
         finally:
             self.file_backend = backend
             del runner.save_checkpoint
         for path in outdated:
-            backend.remove(path)
+            if Path(path) not in written:  # a new best checkpoint can have the old one's name
+                backend.remove(path)
 
 
-def _save_whole(save: Callable, out_dir: str, filename: str, *rest: Any, **named: Any) -> None:
+def _save_whole(
+    save: Callable, written: set[Path], out_dir: str, filename: str, *rest: Any, **named: Any
+) -> None:
     path, partial = Path(out_dir, filename), Path(out_dir, f"{filename}.partial")
     try:
         save(out_dir, f"{filename}.partial", *rest, **named)
@@ -66,6 +70,7 @@ def _save_whole(save: Callable, out_dir: str, filename: str, *rest: Any, **named
             with partial.open("rb+") as file:
                 os.fsync(file.fileno())  # or a power cut could leave the name without the bytes
             partial.replace(path)
+            written.add(path)
     except OSError as error:
         with suppress(OSError):
             partial.unlink()

@@ -5,6 +5,7 @@ from typing import Any
 
 from mmengine.config import Config
 from mmengine.hooks import Hook
+from mmengine.model import BaseTTAModel, is_model_wrapper
 from mmengine.registry import METRICS
 from mmengine.runner import Runner
 
@@ -16,23 +17,44 @@ FLIP_MODEL = {
     "tta_cfg": {"nms": {"type": "nms", "iou_threshold": 0.5}, "max_per_img": 100},
 }
 CLASSIFIERS = ("head.", "roi_head.bbox_head.")
+FEATURES = ("backbone.", "neck.")
 FLIP_META_KEYS = ("img_id", "img_path", "ori_shape", "img_shape", "scale_factor", "flip")
 
 
-class _HeadCheck(Hook):
-    """mmengine only warns of a head that does not fit, and scores what it could load."""
+class _FitCheck(Hook):
+    """mmengine only warns of weights that do not fit, and scores what it could load."""
 
     def after_load_checkpoint(self, runner: Runner, checkpoint: dict) -> None:
-        def shapes(weights: dict[str, Any]) -> set[tuple[str, Any]]:
-            named = ((re.sub(r"^(module\.)+", "", key), each) for key, each in weights.items())
-            return {(key, each.shape) for key, each in named if key.startswith(CLASSIFIERS)}
+        model = runner.model
+        while is_model_wrapper(model) or isinstance(model, BaseTTAModel):
+            model = model.module
+        weights = checkpoint.get("state_dict", checkpoint).items()
+        stored = {re.sub(r"^(module\.)+", "", key): each.shape for key, each in weights}
+        wanted = {key: each.shape for key, each in model.state_dict().items()}
+        for key in sorted(stored.keys() | wanted.keys()):
+            if key.startswith(CLASSIFIERS) and stored.get(key) != wanted.get(key):
+                _refuse("head", key)
+            if (
+                key.endswith(".weight")
+                and key in stored
+                and wanted.get(key, stored[key]) != stored[key]
+            ):
+                _refuse("model", key)
+        # Some backbones rename old keys as they load, so what is missing is known only after that.
+        model.register_load_state_dict_post_hook(self._check_features)
 
-        stored = checkpoint.get("state_dict", checkpoint)
-        if odd := sorted(shapes(stored) ^ shapes(runner.model.state_dict())):
-            raise ValueError(
-                f"The checkpoint does not fit the config's head, at {odd[0][0]}. Give the config, "
-                "--loss and --cfg-options that trained it."
-            )
+    @staticmethod
+    def _check_features(model: Any, keys: Any) -> None:
+        for key in (*keys.missing_keys, *keys.unexpected_keys):
+            if key.startswith(FEATURES) and key.endswith(".weight"):
+                _refuse("model", key)
+
+
+def _refuse(part: str, key: str) -> None:
+    raise ValueError(
+        f"The checkpoint does not fit the config's {part}, at {key}. Give the config, --loss and "
+        "--cfg-options that trained it."
+    )
 
 
 def score_checkpoint(cfg: Config, checkpoint: str, out: str | None = None) -> dict[str, Any]:
@@ -44,7 +66,7 @@ def score_checkpoint(cfg: Config, checkpoint: str, out: str | None = None) -> di
         )
     cfg.load_from, cfg.resume = checkpoint, False
     runner = build_runner(cfg)
-    runner.register_hook(_HeadCheck())
+    runner.register_hook(_FitCheck())
     if out is not None:
         dump = "DumpDetResults" if _is_detector(cfg) else "DumpResults"
         runner.test_evaluator.metrics.append(METRICS.build({"type": dump, "out_file_path": out}))
@@ -60,6 +82,8 @@ def enable_visualization(cfg: Config, show: bool, folder: str | None, wait_time:
         )
     switch, out = ("draw", "test_out_dir") if _is_detector(cfg) else ("enable", "out_dir")
     hook.update({switch: True, out: folder, "show": show, "wait_time": wait_time})
+    if not _is_detector(cfg):
+        hook.setdefault("interval", 1)  # or only one image in 5,000 is drawn
 
 
 def enable_tta(cfg: Config) -> None:

@@ -15,8 +15,12 @@ def read_lines(path: str | Path) -> list[str]:
     try:
         return io.StringIO(fileio.get(str(path)).decode("utf-8-sig"), newline="").readlines()
     except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise ValueError(f"{path}, line {line}: not UTF-8 text. Save it as UTF-8.") from None
+        raise not_utf8(path, error) from None
+
+
+def not_utf8(path: str | Path, error: UnicodeDecodeError) -> ValueError:
+    line = error.object.count(b"\n", 0, error.start) + 1
+    return ValueError(f"{path}, line {line}: not UTF-8 text. Save it as UTF-8.")
 
 
 def numbered_lines(path: str | Path) -> list[tuple[int, str]]:

@@ -12,6 +12,7 @@ from mmengine.config import Config
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
+from reot_mm.engine.class_order import check_class_order
 from reot_mm.engine.counts import distinct_counts
 from reot_mm.engine.launch import build_runner, resume_from
 from reot_mm.engine.recovery import latest_checkpoint
@@ -27,6 +28,12 @@ class _Observer(Hook):
         self.progress, self.stage, self.stages = progress, stage, stages
         self.reported_at = 0.0
         self.final_scores: dict[str, Any] | None = None
+
+    def before_train(self, runner: Runner) -> None:
+        # Now, so that a test set which cannot be scored does not cost a whole training.
+        loader = runner.cfg.get("test_dataloader")
+        if loader and loader != runner.cfg.get("val_dataloader"):
+            check_class_order(runner.train_dataloader.dataset, runner.test_dataloader.dataset)
 
     def after_train_iter(
         self, runner: Runner, batch_idx: int, data_batch: Any = None, outputs: Any = None

@@ -22,6 +22,7 @@ class DataSection:
         self.with_masks = predicts_masks(base)
         self.lines: list[str] = []
         self.notes: list[str] = []
+        self.training_images = sum(survey.counts().values())  # of a classifier
         self._write()
 
     def _set(self, name: str, value: Any) -> None:
@@ -57,16 +58,31 @@ class DataSection:
 
     def _datasets(self) -> dict[str, dict[str, Any]]:
         found = {name: split.dataset for name, split in self.survey.splits.items()}
+        if untrained := self.survey.missing()["train"]:
+            self.notes.append(f"No training samples, so never learnt: {_some(untrained)}.")
+        if "test" in found and "val" not in found:
+            self.notes.append("Found no validation set, so the test set is scored in its place.")
         if scored := found.get("val") or found.get("test"):
             return {"train": found["train"], "val": scored, "test": found.get("test", scored)}
+        if self.survey.kind == "smiles":
+            raise ValueError("Every molecule is in training. Give --split-column some val rows.")
         if self.survey.is_detection:
             raise ValueError(
                 "Found no validation file beside the training one. Name it with --val."
             )
+        return self._held_out(found["train"])
+
+    def _held_out(self, dataset: dict[str, Any]) -> dict[str, dict[str, Any]]:
+        counts = self.survey.counts()
+        if max(counts.values()) < 2:
+            raise ValueError("No class has two images, so none can be held out. Give --val.")
         self.notes.append("Found no validation set, so every fifth image of a class is held out.")
-        part = {"type": "StratifiedPart", "part": HELD_OUT_PARTS - 1, "parts": HELD_OUT_PARTS}
-        held_out = part | {"dataset": found["train"]}
-        return {"train": held_out | {"rest": True}, "val": held_out, "test": held_out}
+        if single := [name for name, count in counts.items() if count == 1]:
+            self.notes.append(f"One image, so trained on and not scored: {_some(single)}.")
+        # The second of every five, so that a class of two is both trained on and scored.
+        part = {"type": "StratifiedPart", "part": 1, "parts": HELD_OUT_PARTS, "dataset": dataset}
+        self.training_images -= sum(len(range(1, n, HELD_OUT_PARTS)) for n in counts.values())
+        return {"train": part | {"rest": True}, "val": part, "test": part}
 
     def _resize(self) -> None:
         """The starters' pipelines have their one size in the step named here."""
@@ -100,6 +116,10 @@ class DataSection:
         loader: dict[str, Any] = {"dataset": {"_delete_": True} | dataset}
         for _ in takewhile(KEPT_WRAPPERS.__contains__, wrappers):
             loader = {"dataset": loader}
+        # BatchNorm cannot train on a last batch of one small image.
+        if split == "train" and not self.survey.is_detection:
+            batches, rest = divmod(self.training_images, base.get("batch_size", 1))
+            loader |= {"drop_last": True} if batches and rest == 1 else {}
         return loader
 
     def _metric(self, dataset: dict[str, Any]) -> dict[str, Any]:
@@ -111,6 +131,11 @@ class DataSection:
             "metric": ["bbox", "segm"] if self.with_masks else ["bbox"],
             "classwise": True,
         }
+
+
+def _some(names: list[str]) -> str:
+    more = f" and {len(names) - 5} more" if len(names) > 5 else ""
+    return ", ".join(map(repr, names[:5])) + more
 
 
 def _base_pipeline(dataset: Any, place: str) -> tuple[str, list[str]]:

@@ -103,11 +103,15 @@ class Draft:
                 self._set(f"{place}.num_classes", count)
                 if settings.get("loss_cls", {}).pop("_delete_", False):
                     self._set(f"{place}.loss_cls", settings["loss_cls"])
+                elif "class_counts" in settings.get("loss_cls", {}):
+                    self._set(f"{place}.loss_cls.class_counts", None)
         return {"roi_head": heads} if heads else {}
 
 
 def _reot_over(loss: dict[str, Any] | None) -> dict[str, Any]:
     """A base's own RE-OT settings stay; of another loss, only what is part of the recipe."""
     if not loss or "REOTLoss" in str(loss["type"]):
-        return {"type": "REOTLoss"}
+        # Counts that the base gives are those of its own data.
+        recount = {"class_counts": None} if loss and "class_counts" in loss else {}
+        return {"type": "REOTLoss"} | recount
     return {"_delete_": True, "type": "REOTLoss"} | recipe_settings(loss)

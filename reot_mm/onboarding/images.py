@@ -13,19 +13,28 @@ from PIL import Image
 from rich.console import Console
 from rich.progress import track
 
-from .survey import Survey
+from .survey import Survey, existing
 
 PROBES = 20  # images that are looked for in each candidate folder
 
 
-def find_image_folder(file: Path, names: Sequence[str], given: Path | None) -> Path:
-    """The usual place that holds most of the images; the file's own folder if none holds any."""
+def find_image_folder(
+    file: Path, names: Sequence[str], given: Path | None, others: Sequence[Path] = ()
+) -> Path:
+    """The usual place that holds most of the images; the file's own folder if none holds any.
+
+    ``others`` were given for other splits, whose different images may have the same names. So a
+    folder that is named after this split comes before them.
+    """
     if given is not None:
-        return given.resolve(strict=True)
+        return existing(given)
     words = [file.stem, *reversed(re.split(r"[_.-]", file.stem))]
     inner = [part for word in words for part in (word, f"{word}2017", f"images/{word}")]
+    others = list(map(existing, others))
     roots = (file.parent, file.parent.parent)
-    candidates = [root / part for root in roots for part in (*inner, "", "images", "data")]
+    named = [root / part for root in (*roots, *(each.parent for each in others)) for part in inner]
+    usual = [root / part for root in roots for part in (*inner, "", "images", "data")]
+    candidates = [*named, *others, *usual] if others else usual
     probes = names[:: max(1, len(names) // PROBES)]
     found = {folder: sum((folder / name).is_file() for name in probes) for folder in candidates}
     return max(found, key=found.__getitem__) if any(found.values()) else file.parent

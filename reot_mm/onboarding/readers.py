@@ -16,17 +16,18 @@ from reot_mm.det.annotation_file import AnnotationFile, has_mask, image_name, is
 from reot_mm.environment import MOLECULE_LIBRARIES, require
 
 from .images import find_image_folder
-from .survey import Source, Split, Survey, split_paths
+from .survey import Source, Split, Survey, existing, split_paths
 
 TRAINING_FILES = ("annotations/instances_*.json", "annotations/*.json", "*.json", "*.txt")
-TRAIN = re.compile(r"(?<![a-z])train(?![a-z])", re.IGNORECASE)
+TRAINING_TABLES = ("*.lst", "*.csv", "*.tsv")  # beside class folders, these only describe them
+TRAIN = re.compile(r"(?<![a-z])train(?![a-z])|^training\.", re.IGNORECASE)
 SPLIT_NAME = re.compile(
     r"(?<![a-z])(train(ing)?|val(id(ation)?)?|test(ing)?)(?![a-z])", re.IGNORECASE
 )
 
 
 def survey_data(source: Source) -> Survey:
-    path = _training_path(source.path.resolve(strict=True))
+    path = _training_path(existing(source.path))
     suffix = path.suffix.lower()
     if path.is_dir():
         return _folders(split_paths(path, source.val))
@@ -51,7 +52,8 @@ def _training_path(path: Path) -> Path:
     with_classes = [
         each for each in folders if SPLIT_NAME.search(each.name) and class_folders(each)
     ]
-    patterns = ([each for each in path.glob(p) if TRAIN.search(each.name)] for p in TRAINING_FILES)
+    kinds = TRAINING_FILES + (() if with_classes else TRAINING_TABLES)
+    patterns = ([each for each in path.glob(kind) if TRAIN.search(each.name)] for kind in kinds)
     beside_images = [file for each in folders if not with_classes for file in each.glob("*.json")]
     files = next(filter(None, patterns), beside_images)
     found = sorted(each for each in files + with_classes if not each.name.startswith("."))
@@ -82,6 +84,7 @@ def _lists_images(path: Path) -> bool:
 
 def _folders(paths: dict[str, Path]) -> Survey:
     faults: list[str] = []
+    trained = class_folders(paths["train"]).keys()
 
     def read(name: str, root: Path) -> Split:
         split = Split(root, Counter(), {"type": "ClassFolders", "data_root": str(root)})
@@ -90,6 +93,16 @@ def _folders(paths: dict[str, Path]) -> Survey:
             raise ValueError(
                 f"The folders of {root} ({', '.join(folders)}) look like splits, not classes. Name "
                 "the training one, which needs a folder for each class."
+            )
+        if len(folders) == 1 and name == "train":
+            raise ValueError(
+                f"{root} has one folder, {next(iter(folders))}, and each class needs its own. Name "
+                "the folder that holds them, or a list or annotation file."
+            )
+        if folders and trained.isdisjoint(folders):
+            raise ValueError(
+                f"No folder of {root}, such as {next(iter(folders))}, is a training class. Sort "
+                "its images into folders with the names of those."
             )
         for label, folder in folders.items():
             files = list(files_under(folder))
@@ -118,7 +131,7 @@ def _image_lists(paths: dict[str, Path], source: Source) -> Survey:
     def read(name: str, path: Path) -> Split:
         samples, problems = read_image_list(path)
         files = [file for file, _ in samples]
-        folder = find_image_folder(path, files, _given_folder(source, name))
+        folder = _image_folder(path, files, source, name)
         dataset = {"type": "ImageList", "ann_file": str(path), "data_prefix": str(folder)}
         faults.extend(problems)
         faults.extend(
@@ -145,14 +158,14 @@ def _annotations(paths: dict[str, Path], source: Source) -> Survey:
         names, counts = file.category_names(), Counter[str]()
         for index, annotation in enumerate(file.annotations):
             fault = file.fault_of(annotation)
-            if not fault and survey.has_masks and not has_mask(annotation):
-                fault = "has no mask"
+            if not fault and survey.has_masks:
+                fault = file.mask_fault_of(annotation)
             if fault:
                 survey.faults.append(f"{path}: annotations[{index}] {fault}")
             elif is_trained_on(annotation):
                 counts[names[annotation["category_id"]]] += 1
         sizes = {image_name(i): (i.get("width"), i.get("height")) for i in file.images.values()}
-        folder = find_image_folder(path, list(sizes), _given_folder(source, name))
+        folder = _image_folder(path, list(sizes), source, name)
         dataset = {
             "type": "AnnotatedImages",
             "ann_file": str(path),
@@ -188,17 +201,26 @@ def _molecules(path: Path, source: Source) -> Survey:
         for label, name in enumerate(source.classes)
     }
     placed = file.given_splits or scaffold_split(file.scaffolds)
-    splits = {
-        name: Split(path, Counter(), dataset | {"split": name}) for name in ("train", "val", "test")
+    splits: dict[str, Split] = {
+        name: Split(path, Counter(), dataset | {"split": name})
+        for name in ("train", "val", "test")
+        if name == "train" or name in placed
     }
     for split, labels in zip(placed, file.labels.tolist(), strict=True):
         splits[split].counts.update(names[key] for key in enumerate(labels) if key in names)
     faults = [f"{path}: {fault}" for fault in file.faults]
+    faults += [
+        f"{other} is not read. Put all molecules in one file, and give --split-column"
+        for name, other in split_paths(path, None).items()
+        if name != "train"
+    ]
     return Survey("smiles", list(names.values()), splits, faults)
 
 
-def _given_folder(source: Source, split: str) -> Path | None:
-    return source.images if split == "train" else source.val_images or source.images
+def _image_folder(file: Path, names: list[str], source: Source, split: str) -> Path:
+    given = {"val": source.val_images, "train": source.images}
+    others = [] if split == "train" else list(filter(None, given.values()))
+    return find_image_folder(file, names, given.get(split), others)
 
 
 def _union(lists: Iterable[Iterable[str]]) -> list[str]:

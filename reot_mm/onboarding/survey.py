@@ -1,5 +1,6 @@
 """What a user's data holds, whatever its kind."""
 
+import os
 from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -75,11 +76,17 @@ class Survey:
         }
 
 
+def existing(path: Path) -> Path:
+    """Absolute, with links kept: the other splits and the images lie beside a link."""
+    path.stat()
+    return Path(os.path.abspath(path))
+
+
 def split_paths(train: Path, val: Path | None) -> dict[str, Path]:
     """The other splits are those named like the training one, unless ``val`` is given."""
-    if val is not None and val.resolve(strict=True) == train.resolve():
+    if val is not None and val.samefile(train):
         raise ValueError("--val is the training data, so its scores would mislead. Name another.")
-    paths = {"train": train} | ({"val": val.resolve()} if val else {})
+    paths = {"train": train} | ({"val": existing(val)} if val else {})
     for split, words in SPLIT_WORDS.items():
         candidates = (path for word in words for path in _renamed(train, word))
         if found := next((path for path in candidates if path != train and path.exists()), None):

@@ -1,5 +1,6 @@
 """A comparison as a table: on the terminal, and as Markdown, CSV, JSON and HTML."""
 
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import astuple, fields
@@ -22,7 +23,7 @@ HEADLINES = (
     ("segm_AP", "segm_APr", "segm_APc", "segm_APf"),
     ("bbox_AP", "bbox_APr", "bbox_APc", "bbox_APf"),
     ("segm_mAP", "bbox_mAP"),
-    ("top1", "sinkhorn_whole_set_top1", "many", "medium", "few", "ece"),
+    ("balanced", "top1", "sinkhorn_whole_set_top1", "many", "medium", "few", "ece"),
     ("roc_auc", "average_precision", "balanced_accuracy", "sinkhorn_whole_set_balanced_accuracy"),
 )
 FEATURE_HEADLINES = ("top1", "alignment", "uniformity", "neighbourhood_uniformity", "reasonability")
@@ -31,6 +32,8 @@ FEATURE_HEADLINES = ("top1", "alignment", "uniformity", "neighbourhood_uniformit
 def choose_metrics(rows: Sequence[Row], wanted: Sequence[str] | None) -> list[str]:
     """Full metric names. ``wanted`` ones may leave out their prefix."""
     names = list(dict.fromkeys(row.metric for row in rows))
+    if not wanted:  # a class may be named "medium"
+        names = [name for name in names if "/recall/" not in name] or names
 
     def matching(short_names: Sequence[str]) -> list[str]:
         return [name for short in short_names for name in names if f"/{name}".endswith(f"/{short}")]
@@ -44,7 +47,19 @@ def choose_metrics(rows: Sequence[Row], wanted: Sequence[str] | None) -> list[st
     groups = [FEATURE_HEADLINES] if matching(["knn/top1"]) else HEADLINES
     chosen = matching(wanted) if wanted else next(filter(None, map(matching, groups)), names)
     defined = {row.metric for row in rows if row.runs}
+    if _is_uniform(rows):
+        defined.discard("accuracy/balanced")
     return [name for name in chosen if wanted or name in defined]
+
+
+def _is_uniform(rows: Sequence[Row]) -> bool:
+    """Whether balanced accuracy would only repeat top-1."""
+    means = {(row.arm, row.metric): row.mean or 0 for row in rows}
+    return all(
+        math.isclose(mean, means.get((arm, "accuracy/top1"), -1))
+        for (arm, metric), mean in means.items()
+        if metric == "accuracy/balanced"
+    )
 
 
 def table_cells(scores: Scores, wanted: Sequence[str] | None) -> list[list[str]]:

@@ -9,14 +9,14 @@ from mmengine.registry import MODELS, init_default_scope
 from mmengine.runner import load_checkpoint
 from mmpretrain.datasets import CIFAR10, CIFAR100
 
-from reot_mm import CosineClsHead, ResNet10, SmallImageResNet
+from reot_mm import CosineClsHead, PretrainedBackbone, ResNet10, SmallImageResNet
 from reot_mm.engine.configs import SHIPPED, load_config
 from reot_mm.engine.launch import build_runner
 from reot_mm.engine.methods import METHODS, with_method
-from reot_mm.engine.testing import score_checkpoint
+from reot_mm.engine.testing import enable_visualization, score_checkpoint
 from reot_mm.experiments.worker import _Observer, train_and_score
 from tests.cls.test_datasets import write_archive
-from tests.helpers import ROOT, free_port, logged, python_without, run, saved
+from tests.helpers import ROOT, free_port, logged, python_without, run, saved, write_class_folders
 
 CONFIGS = sorted(path.stem for path in SHIPPED.glob("*_lt/*.py"))
 MIXES = dict(augments=[dict(type="Mixup", alpha=1.0), dict(type="CutMix", alpha=1.0)])
@@ -171,3 +171,43 @@ def test_a_comparison_scores_the_average_that_the_checkpoint_holds(classifier, t
     result = train_and_score(classifier, tmp_path, _Observer(tmp_path / "progress.json", 0, 1))
     expected = score_checkpoint(classifier, str(tmp_path / "epoch_1.pth"))
     assert result["scores"]["test"] == pytest.approx(expected)
+
+
+def test_a_test_set_in_another_order_is_refused_before_training_and_after(classifier, tmp_path):
+    classifier.test_dataloader.dataset.dataset.classes = ["b", "a", "c"]
+    with pytest.raises(ValueError, match="'b' is label 0 there, not 1"):
+        train_and_score(classifier, tmp_path, _Observer(tmp_path / "progress.json", 0, 1))
+    assert not list(tmp_path.glob("*.pth"))
+    build_runner(classifier).train()
+    with pytest.raises(ValueError, match="another order than the checkpoint"):
+        score_checkpoint(classifier, str(tmp_path / "epoch_1.pth"))
+
+
+@pytest.mark.parametrize("backbone", [dict(depth=14), dict(in_channels=1)])
+def test_testing_with_another_backbone_than_the_trained_one_is_refused(classifier, backbone):
+    build_runner(classifier).train()
+    classifier.model.backbone.update(backbone)
+    with pytest.raises(ValueError, match="does not fit the config's model, at backbone"):
+        score_checkpoint(classifier, f"{classifier.work_dir}/epoch_1.pth")
+
+
+def test_show_dir_draws_every_image(classifier, tmp_path):
+    build_runner(classifier).train()
+    images = classifier.test_dataloader.dataset
+    images.parts = 10
+    images.dataset.pipeline = [dict(type="PackInputs")]
+    images.dataset.data_root = str(tmp_path)
+    for label in "abc":
+        write_class_folders(tmp_path / "test", {label: 2})
+        (tmp_path / f"test/{label}/0.png").rename(tmp_path / f"test/{label}/{label}0.png")
+        (tmp_path / f"test/{label}/1.png").rename(tmp_path / f"test/{label}/{label}1.png")
+    enable_visualization(classifier, False, str(tmp_path / "drawn"), 0)
+    score_checkpoint(classifier, f"{classifier.work_dir}/epoch_1.pth")
+    assert len(list((tmp_path / "drawn").glob("*.png"))) == 3
+
+
+def test_sync_bn_that_would_drop_a_backbones_activations_is_refused():
+    convert = torch.nn.SyncBatchNorm.convert_sync_batchnorm
+    assert convert(PretrainedBackbone("resnet10t")).train().training
+    with pytest.raises(ValueError, match="dropped the activations"):
+        convert(PretrainedBackbone("mobilenetv3_small_050")).train()

@@ -116,3 +116,13 @@ def test_two_ranks_give_the_gradient_and_state_of_the_joint_batch():
     script = ROOT / "tests/contrastive/two_ranks.py"
     output = run("bash", ROOT / "tools/torchrun.sh", 2, script, PORT=free_port())
     assert output.count("agrees") == 2 * 10
+
+
+@pytest.mark.parametrize(
+    "loss", [SimCLRLoss(), SupConLoss(), REOTContrastiveLoss(COUNTS), KCLLoss()]
+)
+def test_a_loss_stays_on_its_device_and_never_waits_for_it(features, loss):
+    first, second = features.to("meta").chunk(2)
+    labels = LABELS.to("meta")
+    assert loss(batch_pairs(torch.cat([first, second]), labels)).is_meta
+    assert loss(queue_pairs(first, second, labels, second, labels)).is_meta

@@ -25,7 +25,7 @@ from mmengine.registry import HOOKS
 
 @HOOKS.register_module()
 class Recorder(Hook):
-    def after_train(self, runner):
+    def after_train_iter(self, runner, **_):  # before SyncBuffersHook would make them equal
         torch.save(runner.model.module.state_dict(), f"{runner.work_dir}/rank{runner.rank}.pt")
 """
 
@@ -76,13 +76,16 @@ def test_two_ranks_keep_equal_state_and_score_as_one(pretraining, tmp_path):
     (tmp_path / "recorder.py").write_text(RECORDER)
     cfg = with_queue(pretraining, "tsc:warmup=0")
     alone = Config(cfg.to_dict())
-    cfg.custom_hooks = [dict(type="Recorder"), dict(type="SyncBuffersHook")]
+    cfg.custom_hooks = [dict(type="Recorder")]
     cfg.dump(config := str(tmp_path / "config.py"))
     with open(config, "a") as file:
         file.write("custom_imports = dict(imports=['reot_mm', 'recorder'])\n")
     run("bash", ROOT / "tools/dist_train.sh", config, 2, PORT=free_port(), PYTHONPATH=str(tmp_path))
     first, second = (torch.load(f"{cfg.work_dir}/rank{rank}.pt") for rank in (0, 1))
-    torch.testing.assert_close(first, second, atol=0, rtol=0)
+    shared = [key for key in first if "running_" not in key]  # BatchNorm's are each rank's own
+    torch.testing.assert_close(
+        *([each[k] for k in shared] for each in (first, second)), atol=0, rtol=0
+    )
     assert (first["queue_labels"] >= 0).all()
     on_two = {key: logged(cfg.work_dir, key)[0] for key in ("knn/top1", "features/uniformity")}
     alone.load_from = f"{cfg.work_dir}/epoch_1.pth"

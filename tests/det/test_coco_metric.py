@@ -103,3 +103,25 @@ def test_the_datasets_own_labels_score_1_in_any_class_order(scenes, kind):
         )
         metric.process(None, [dict(img_id=info["img_id"], pred_instances=predicted)])
     assert metric.evaluate(len(dataset))[f"{metric.prefix}/bbox_AP"] == pytest.approx(1)
+
+
+def test_polygons_accents_and_an_object_with_only_a_box(tmp_path):
+    square = dict(image_id=1, category_id=1, bbox=[2, 2, 8, 8], area=64)
+    contents = dict(
+        images=[dict(id=1, file_name="1.png", width=30, height=30)],
+        categories=[dict(id=1, name="cafe\u0301")],
+        annotations=[
+            square | dict(id=1, segmentation=[[2, 2, 10, 2, 10, 10, 2, 10]]),
+            square | dict(id=2, bbox=[15, 15, 8, 8], segmentation=[]),
+        ],
+    )
+    (path := tmp_path / "coco.json").write_text(json.dumps(contents))
+    dataset = AnnotatedImages(True, ann_file=str(path), metainfo=dict(classes=["caf\u00e9"]))
+    (instance,) = dataset.get_data_info(0)["instances"]
+    metric = FastCocoMetric([1], ann_file=str(path), metric=["bbox", "segm"])
+    metric.dataset_meta = dataset.metainfo
+    (mask,) = rle.frPyObjects(instance["mask"], 30, 30)
+    metric.process(None, [as_sample(1, [(mask, 1, 0.9)], {1: 0})])
+    figures = metric.evaluate(1)
+    # One of two boxes is found: 51 of the 101 recall levels.
+    assert (figures["coco/segm_AP"], figures["coco/bbox_AP"]) == pytest.approx((1, 51 / 101))

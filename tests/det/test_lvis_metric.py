@@ -214,3 +214,16 @@ def test_predictions_that_do_not_fit_the_file_are_refused(ann_file, edit, messag
 
 def test_numpy_itself_is_not_patched():
     assert "float" not in vars(np)
+
+
+def test_objects_and_detections_without_area_are_read_as_officially(tmp_path):
+    def flatten(contents):
+        for annotation in contents["annotations"][::4]:
+            annotation["area"] = 0
+
+    ann_file = write_truth(tmp_path / "truth.json", edit=flatten)
+    samples = predict(ann_file, 20)
+    for sample in samples:
+        boxes = sample["pred_instances"]["bboxes"]
+        boxes[::3, 2] = boxes[::3, 0]
+    assert_equals_official(ann_file, samples, tmp_path)

@@ -110,3 +110,19 @@ def test_two_nodes_train_and_validate_though_one_has_no_rois(detector, tmp_path)
         finally:
             other.terminate()
     assert len(logged(detector.work_dir, "lvis/segm_AP")) == 1
+
+
+def test_a_resume_without_a_seed_continues_with_the_first_runs(classifier):
+    classifier.randomness = dict(seed=None)
+    (first := build_runner(classifier)).train()
+    resume_from(classifier)
+    assert build_runner(classifier).train_dataloader.sampler.seed == first.seed
+
+
+def test_a_best_checkpoint_that_replaces_its_namesake_is_kept(classifier):
+    classifier.train_cfg = dict(by_epoch=False, max_iters=2, val_interval=1)
+    classifier.default_hooks.checkpoint.update(save_best="accuracy/top1", rule="greater")
+    runner = build_runner(classifier)
+    runner.train()
+    runner.call_hook("after_val_epoch", metrics={"accuracy/top1": 101})
+    assert Path(runner.message_hub.get_info("best_ckpt")).is_file()

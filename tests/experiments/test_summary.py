@@ -3,6 +3,7 @@ import pytest
 from scipy import stats
 
 from reot_mm.experiments.summary import summarise
+from reot_mm.reports.comparison import choose_metrics
 
 
 def rows_of(metric="top1", **arms):
@@ -27,3 +28,10 @@ def test_one_seed_gives_no_spread_or_interval():
 def test_undefined_scores_are_not_averaged():
     base, ours = rows_of("lvis/segm_APr", base={0: -1, 1: -1}, ours={0: None, 1: 0.25})
     assert (base.mean, ours.mean, ours.runs, ours.difference) == (None, 0.25, 1, None)
+
+
+@pytest.mark.parametrize(("balanced", "first"), [(60, ["accuracy/balanced"]), (90, [])])
+def test_the_table_leads_with_balanced_accuracy_where_it_differs(balanced, first):
+    figures = {"top1": 90, "balanced": balanced, "few": 5, "recall/few": 7}
+    rows = summarise({"base": {0: {f"accuracy/{key}": each for key, each in figures.items()}}})
+    assert choose_metrics(rows, None) == [*first, "accuracy/top1", "accuracy/few"]

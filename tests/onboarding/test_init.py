@@ -9,10 +9,11 @@ from hypothesis import strategies as st
 
 from reot_mm.cli import main
 from reot_mm.engine.configs import load_config
+from reot_mm.engine.counts import class_labels
 from reot_mm.engine.launch import build_runner
 from reot_mm.engine.methods import with_method
 from reot_mm.onboarding.source_text import source
-from tests.helpers import edit_json, logged, saved
+from tests.helpers import edit_json, logged, saved, write_class_folders
 from tests.mol.molecules import csv_text
 
 BACKBONE = ("--backbone", "resnet10t")
@@ -95,7 +96,7 @@ def test_folders_with_odd_names_and_no_validation_set(squares, tmp_path, local_w
     runner = build_runner(drafted(root, *BACKBONE, "--freeze", "--epochs", 1))
     model = runner.train()
     train, val = (each.dataset for each in (runner.train_dataloader, runner.val_dataloader))
-    assert model.head.loss_module.class_counts == [88, 20, 5] and len(val) == 27
+    assert model.head.loss_module.class_counts == [88, 19, 5] and len(val) == 28
     assert len(logged("work", "accuracy/recall/\"'{{$HOME}} é")) == 1
     assert train[0]["inputs"].shape == val[0]["inputs"].shape == (3, 64, 64)
     for key, value in model.backbone.timm_model.state_dict().items():
@@ -126,3 +127,26 @@ def test_molecules_and_overwriting(tmp_path, capsys):
 def test_text_stays_text(values):
     text = source(dict(values=values))
     assert eval(text) == dict(values=values) and "{" not in text
+
+
+def test_small_classes_are_scored_and_no_batch_has_one_image(tmp_path, capsys):
+    write_class_folders(tmp_path / "data", dict(a=79, b=2, c=1))
+    runner = build_runner(drafted("data", *BACKBONE))
+    assert "not scored: 'c'" in capsys.readouterr().out
+    assert class_labels(runner.val_dataloader.dataset).tolist() == [0] * 16 + [1]
+    assert len(runner.train_dataloader.dataset) == 65 and len(runner.train_dataloader) == 1
+
+
+def test_the_bases_counts_are_not_kept_for_other_data(squares, classifier, tmp_path):
+    classifier.model.head.loss.class_counts = [1, 1, 1]
+    cfg = drafted(squares, "--base", saved(classifier, tmp_path))
+    assert build_runner(cfg).train().head.loss_module.class_counts == [110, 24, 6]
+
+
+def test_molecules_without_a_validation_split(tmp_path, capsys):
+    (tmp_path / "train.csv").write_text(csv_text().replace(",val\n", ",train\n"))
+    (tmp_path / "valid.csv").write_text(csv_text())
+    cfg = drafted("train.csv", "--label", "amine", "--split-column", "set")
+    said = capsys.readouterr().out
+    assert "valid.csv is not read" in said and "test set is scored in its place" in said
+    assert cfg.val_dataloader.dataset.split == "test"

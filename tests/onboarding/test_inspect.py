@@ -3,6 +3,7 @@ import shutil
 from collections import Counter
 
 import pytest
+from PIL import Image
 
 from reot_mm.cli import main
 from tests.helpers import edit_json
@@ -26,17 +27,17 @@ def test_a_coco_file_with_faults(coco, inspect):
         del fourth["segmentation"]
         contents["annotations"][5]["area"] = None
         contents["categories"].insert(0, contents["categories"][0] | dict(id=0))  # as Roboflow does
-        contents["images"][3]["width"] = 97
 
     contents = edit_json(coco / "train.json", spoil)
     (coco / "train/2.png").unlink()
+    Image.new("RGB", (97, 96)).save(coco / "train/4.png")
     (coco / "val/3.png").write_bytes((coco / "val/3.png").read_bytes()[:500])
     found = inspect(coco / "train.json")
     counts = Counter(each["category_id"] for each in contents["annotations"][5:])
     assert found["counts"] == {each["name"]: counts[each["id"]] for each in contents["categories"]}
     assert found["missing"]["train"] == [name for name, n in found["counts"].items() if n == 0]
     expected = ["[1] has category_id 3", "[2] needs a bbox", "[3] has no area", "[4] has no mask"]
-    expected += ["2.png is missing", "4.png has width and height (96, 96)", "3.png is corrupt"]
+    expected += ["2.png is missing", "4.png has width and height (97, 96)", "3.png is corrupt"]
     for fault, part in zip(found["faults"], expected, strict=True):
         assert part in fault
 
@@ -107,3 +108,51 @@ def test_a_file_past_the_limit_is_refused_unread(tmp_path, capsys):
         file.truncate(9 * 2**30)
     assert main(["inspect", str(tmp_path / "huge.json")]) == 1
     assert "the limit is 8 GiB" in capsys.readouterr().err
+
+
+def test_lists_and_class_counts_past_their_limits_are_refused(tmp_path, capsys):
+    with (tmp_path / "huge.txt").open("wb") as file:
+        file.truncate(2**30 + 1)
+    assert main(["inspect", str(tmp_path / "huge.txt")]) == 1
+    assert "the limit is 1 GiB" in capsys.readouterr().err
+    contents = dict(images=[], categories=[dict(id=key) for key in range(100_001)])
+    (tmp_path / "many.json").write_text(json.dumps(contents))
+    assert main(["inspect", str(tmp_path / "many.json")]) == 1
+    assert "the limit is 100,000" in capsys.readouterr().err
+
+
+def test_a_test_folder_of_unlabelled_images_is_no_class(squares, tmp_path, inspect):
+    shutil.copytree(squares / "train", tmp_path / "train")
+    shutil.copytree(squares / "test/a", tmp_path / "test/unknown")
+    found = inspect(tmp_path, "--no-decode")
+    assert list(found["counts"]) == list("abc") and "test split is left out" in found["faults"][0]
+
+
+def test_a_table_beside_one_folder_of_images(squares, tmp_path, inspect, capsys):
+    shutil.copytree(squares / "test/a", tmp_path / "images")
+    assert main(["inspect", str(tmp_path)]) == 1 and "one folder" in capsys.readouterr().err
+    (tmp_path / "train.csv").write_text("Photos (*.png)\nfile,label\n0.gif,1\n1.png,0\n2.png,1\n")
+    found = inspect(tmp_path)
+    assert found["counts"] == {"0": 1, "1": 2} and found["faults"][0].endswith("0.gif is missing")
+
+
+def test_the_training_images_do_not_stand_in_for_their_namesakes(coco, inspect):
+    for split in ("train", "val"):
+        edit_json(
+            coco / f"{split}.json",
+            lambda c: [i.update(file_name=i["file_name"].split("/")[-1]) for i in c["images"]],
+        )
+    assert inspect(coco, "--images", coco / "train")["faults"] == []
+
+
+def test_the_other_splits_of_a_link_lie_beside_it(squares, tmp_path, inspect):
+    (tmp_path / "train").symlink_to(squares / "train")
+    (tmp_path / "val").symlink_to(squares / "test")
+    assert list(inspect(tmp_path / "train", "--no-decode")["splits"]) == ["train", "val"]
+
+
+def test_a_mask_of_another_size_and_another_encoding_are_named(coco, inspect, capsys):
+    edit_json(coco / "val.json", lambda c: c["annotations"][1]["segmentation"].update(size=[9, 9]))
+    assert "[1] has a mask of height and width [9, 9]" in inspect(coco)["faults"][0]
+    (coco / "val.json").write_bytes('{\n"categories": "é"}'.encode("latin-1"))
+    assert main(["inspect", str(coco)]) == 1 and "line 2: not UTF-8" in capsys.readouterr().err
