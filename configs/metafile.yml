@@ -74,9 +74,9 @@ Models:
 - Name: resnet8_probe_8e_cifar10-lt-folders
   In Collection: RE-OT
   Config: configs/contrastive/resnet8_probe_8e_cifar10-lt-folders.py
-- Name: resnet8_reot_25e_cifar10-lt-folders
+- Name: resnet8_reot_16e_cifar10-lt-folders
   In Collection: RE-OT
-  Config: configs/contrastive/resnet8_reot_25e_cifar10-lt-folders.py
+  Config: configs/contrastive/resnet8_reot_16e_cifar10-lt-folders.py
 - Name: resnet10_reot-paper_imagenet-lt
   In Collection: RE-OT
   Config: configs/imagenet_lt/resnet10_reot-paper_imagenet-lt.py

@@ -66,7 +66,7 @@ def classifier(squares, tmp_path):
 @pytest.fixture
 def pretraining(squares, tmp_path):
     """The reduced contrastive recipe's config, for three steps on the squares."""
-    cfg = load_config("resnet8_reot_25e_cifar10-lt-folders")
+    cfg = load_config("resnet8_reot_16e_cifar10-lt-folders")
     cfg = Config.fromstring(cfg.pretty_text.replace("data/cifar10_lt100", str(squares)), ".py")
     cfg.model.num_classes = 3
     cfg.train_dataloader.update(batch_size=12, num_batch_per_epoch=3)

@@ -1,4 +1,5 @@
-# The reduced recipe: a quarter of an hour on one core. Reads data_root/{train,test}/CLASS/IMAGE.
+# The reduced recipe: up to a quarter of an hour on one core.
+# Reads data_root/{train,test}/CLASS/IMAGE.
 _base_ = "../_base_/contrastive.py"
 
 model = dict(
@@ -37,7 +38,7 @@ val_dataloader, test_dataloader = [
 ]
 val_evaluator = test_evaluator = [dict(type="KNNAccuracy"), dict(type="FeatureMeasures", k=3)]
 
-train_cfg = dict(by_epoch=True, max_epochs=25, val_interval=25)
+train_cfg = dict(by_epoch=True, max_epochs=16, val_interval=16)
 optim_wrapper = dict(optimizer=dict(type="SGD", lr=0.2, momentum=0.9, weight_decay=5e-4))
 param_scheduler = [
     dict(type="LinearLR", start_factor=0.05, end=1, convert_to_iter_based=True),
