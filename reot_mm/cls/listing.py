@@ -9,7 +9,7 @@ from reot_mm.engine.text import class_name, numbered_lines
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".ppm", ".pgm", ".tif", ".tiff", ".webp")
 LEFTOVERS = {"__macosx", "thumbs.db", "desktop.ini"}
-PATH_AND_LABEL = re.compile(r'"?(.*[^\s,;"])"?[\s,;]+"?([0-9]{1,18})"?[\s,;]*')
+PATH_AND_LABEL = re.compile(r'"?(.*[^\s,;"])"?[\s,;]+"?([0-9]{1,18})(?:\.0+)?"?[\s,;]*')
 # A file name of a known kind, or one of any kind before a label.
 NAMES_IMAGE = re.compile(
     rf'[^\s*(]({"|".join(map(re.escape, IMAGE_SUFFIXES))})|\S\.[a-z]\w{{1,4}}"?[\s,;]+"?\d+\W*$',

@@ -13,9 +13,13 @@ def read_lines(path: str | Path) -> list[str]:
     """With their line ends."""
     check_file_size(path, MAX_TEXT_BYTES)
     try:
-        return io.StringIO(fileio.get(str(path)).decode("utf-8-sig"), newline="").readlines()
+        text = fileio.get(str(path)).decode("utf-8-sig")
     except UnicodeDecodeError as error:
         raise not_utf8(path, error) from None
+    if "\0" in text:
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise ValueError(f"{path}, line {line}: a NUL character. Save the file as UTF-8 text.")
+    return io.StringIO(text, newline="").readlines()
 
 
 def not_utf8(path: str | Path, error: UnicodeDecodeError) -> ValueError:

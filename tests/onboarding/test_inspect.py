@@ -65,7 +65,7 @@ def test_class_folders_with_strays(squares, tmp_path, inspect, capsys, monkeypat
     [
         "a/0.png 0\na/1.png 0\nc/0.png 2\n",
         "\ufeffMy list 2024\r\n\r\nPath;Label\r\na\\0.png;0\r\na/1.png;0;;\r\n;;\r\nc/0.png;2",
-        '"a/0.png",0\n"a/1.png","0"\nc/0.png\t2',
+        '"a/0.png",0\n"a/1.png","0"\nc/0.png\t2.0',
     ],
 )
 def test_image_lists_as_people_save_them(squares, tmp_path, inspect, text):
@@ -87,6 +87,9 @@ def test_molecules_are_counted_in_the_training_split(tmp_path, inspect, capsys):
     assert found["counts"] == Counter(str(row[1]) for row in ROWS if row[3] == "train")
     assert f"line {len(ROWS) + 2} " in found["faults"][0] and len(found["faults"]) == 3
     assert main(["inspect", str(path)]) == 1 and "--label" in capsys.readouterr().err
+    path.write_text("smiles,amine\nCC,0\nC\0N,1\n")
+    assert main(["inspect", str(path), "--label", "amine"]) == 1
+    assert "line 3: a NUL" in capsys.readouterr().err
 
 
 def test_splits_are_found_and_never_taken_for_classes(squares, tmp_path, inspect, capsys):
