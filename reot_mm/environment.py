@@ -19,7 +19,7 @@ JOBS = {
     "image classification": ("torch", "mmengine", "mmcv", "mmpretrain.models", "torchvision"),
     "molecules": ("torch", "mmengine", *MOLECULE_LIBRARIES),
     "mmdet:: and mmpretrain:: base configs": ("mmengine", "config bases"),
-    "pretrained timm backbones": ("torch", "mmengine", "mmcv", "mmpretrain.models", "timm"),
+    "pretrained timm backbones": ("torch", "mmengine", "timm"),
 }
 OFFICIAL_FIXES = {
     "torch": "pip install torch torchvision",
