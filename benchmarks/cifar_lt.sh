@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The CIFAR-LT tables of docs/results.md: about three hours on two cores.
+# The CIFAR-LT tables of docs/results.md: about two hours on two cores.
 # Needs data/cifar10_lt100 and data/cifar100_lt100, as {train,test}/CLASS/IMAGE.
 set -euo pipefail
 
@@ -18,4 +18,5 @@ compare 10 --split val --seeds 10 --losses \
 
 compare 10 --seeds 0 1 2 3 4 --losses balanced_softmax $ramp
 compare 10 --losses softmax focal ldam logit_adjustment cb_ce cb_focal balanced_softmax $ramp
+compare 100 --losses balanced_softmax $ramp
 compare 100 --losses softmax balanced_softmax $ramp
