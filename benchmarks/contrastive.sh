@@ -1,0 +1,16 @@
+#!/usr/bin/env bash
+# The contrastive tables of docs/results.md: about an hour on two cores.
+# Needs data/cifar10_lt100, as {train,test}/CLASS/IMAGE.
+set -euo pipefail
+
+compare() {
+    reot compare resnet8_reot_16e_cifar10-lt-folders --then resnet8_probe_8e_cifar10-lt-folders \
+        --work-dir work_dirs/contrastive "$@" --cfg-options \
+        optim_wrapper.type=BFloat16OptimWrapper then.optim_wrapper.type=BFloat16OptimWrapper
+}
+
+# Tuning, on the half of the test images that is never reported. SupCon is lam=0.
+compare --split val --seeds 0 --losses supcon reot:lam=0.5 reot:lam=1
+
+compare --seeds 0 1 --losses supcon simclr reot:lam=1 kcl tsc
+compare --seeds 0 1 --losses kcl tsc
