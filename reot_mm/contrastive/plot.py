@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.figure import Figure
+from matplotlib.patches import Circle
 
 NAMED_CLASSES = 20
 
@@ -29,6 +30,7 @@ def draw_circle(
     marks = []
     for place, label in enumerate(classes):
         colour, radius = palette(place % palette.N), 1 - 0.4 * place / len(classes)
+        axes.add_patch(Circle((0, 0), radius, fill=False, color=colour, alpha=0.2))
         x, y = radius * embeddings[labels == label].T
         marks.append(axes.scatter(x, y, s=6, color=colour))
         if targets is not None:
@@ -40,6 +42,8 @@ def draw_circle(
         )
         for text in legend.get_texts():
             text.set_parse_math(False)
-    axes.set_title("Embeddings" + ("" if targets is None else ", and targets (stars)"))
+    axes.set_title(
+        "Embeddings, a ring a class" + ("" if targets is None else ", and targets (stars)")
+    )
     path.parent.mkdir(parents=True, exist_ok=True)
     figure.savefig(path, dpi=120)
