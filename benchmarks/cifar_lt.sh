@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The CIFAR-LT tables of docs/results.md: about two hours on two cores.
+# The CIFAR-LT tables of docs/results.md: two to three hours on two cores.
 # Needs data/cifar10_lt100 and data/cifar100_lt100, as {train,test}/CLASS/IMAGE.
 set -euo pipefail
 
