@@ -18,5 +18,6 @@ compare 10 --split val --seeds 10 --losses \
 
 compare 10 --seeds 0 1 2 3 4 --losses balanced_softmax $ramp
 compare 10 --losses softmax focal ldam logit_adjustment cb_ce cb_focal balanced_softmax $ramp
+compare 10 --losses $ramp ldam
 compare 100 --losses balanced_softmax $ramp
 compare 100 --losses softmax balanced_softmax $ramp
