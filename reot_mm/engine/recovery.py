@@ -125,6 +125,16 @@ class RandomStateHook(Hook):
         self._by_rank = checkpoint.get("reot_random_state", {}).get("by_rank", [])
 
 
+@contextmanager
+def random_state_kept() -> Iterator[None]:
+    """For work that only some runs do, and that must not change what they draw afterwards."""
+    state = _random_state()
+    try:
+        yield
+    finally:
+        _set_random_state(state)
+
+
 def _random_state() -> dict[str, Any]:
     """Only lists and numbers, which load on any device and in any version."""
     kind, keys, *rest = np.random.get_state()

@@ -1,0 +1,28 @@
+"""Splits TACO's train.json for tuning, so that val.json is only ever reported.
+
+python -m benchmarks.taco_tuning_split data/taco work_dirs/taco_tuning
+"""
+
+import json
+import sys
+from pathlib import Path
+
+BLOCK = 5  # neighbouring photos often show one scene, so they stay together
+PARTS = 4
+
+
+def main(source: Path, out: Path) -> None:
+    whole = json.loads((source / "train.json").read_bytes())
+    blocks = sorted({image["id"] // BLOCK for image in whole["images"]})
+    held_out = set(blocks[::PARTS])
+    out.mkdir(parents=True, exist_ok=True)
+    for name, wanted in (("train", False), ("val", True)):
+        part = {
+            section: [each for each in whole[section] if (each[key] // BLOCK in held_out) == wanted]
+            for section, key in (("images", "id"), ("annotations", "image_id"))
+        }
+        (out / f"{name}.json").write_text(json.dumps(whole | part))
+
+
+if __name__ == "__main__":
+    main(*map(Path, sys.argv[1:]))
