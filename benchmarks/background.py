@@ -3,11 +3,11 @@
 import argparse
 from pathlib import Path
 
-from reot_mm.demo.config import digits_config
-from reot_mm.demo.digits import write_digit_scenes
-from reot_mm.engine.methods import with_method
-from reot_mm.experiments.comparison import compare
 from reot_mm.reports.comparison import print_comparison, write_comparison
+from reot_mm.workflows.compare.comparison import compare
+from reot_mm.workflows.demo.config import digits_config
+from reot_mm.workflows.demo.digits import write_digit_scenes
+from reot_mm.workflows.methods import with_method
 
 SCENE_SEED = 50  # not a draw that the demo's figures use
 # classes: (the scenes, detections an image)

@@ -17,12 +17,12 @@ from mmengine.runner import find_latest_checkpoint
 from torch import Tensor
 
 from reot_mm.core import class_shares, estimate_class_mix, sinkhorn_offsets
-from reot_mm.engine.counts import class_labels
-from reot_mm.engine.subsets import long_tailed_indices
-from reot_mm.experiments.summary import Scores
-from reot_mm.rebalance.data import training_counts
-from reot_mm.rebalance.model import TrainedModel
+from reot_mm.data.counts import class_labels
+from reot_mm.data.subsets import long_tailed_indices
 from reot_mm.reports.comparison import markdown_table
+from reot_mm.workflows.compare.summary import Scores
+from reot_mm.workflows.rebalance.data import training_counts
+from reot_mm.workflows.rebalance.model import TrainedModel
 
 # name: (imbalance, reverse)
 TEST_SETS = {"long-tailed": (10, False), "uniform": (1, False), "reversed": (10, True)}

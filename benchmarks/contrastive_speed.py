@@ -9,11 +9,11 @@ from pytorch_metric_learning.losses import SupConLoss as PeerSupCon
 from torchvision.models import resnet50
 
 from benchmarks.timing import median_seconds
-from reot_mm.contrastive.losses import KCLLoss, SupConLoss
-from reot_mm.contrastive.pairs import batch_pairs, queue_pairs
 from reot_mm.core import uniform_targets
 from reot_mm.core.targets import match_targets, moved_centres
 from reot_mm.environment import describe_machine
+from reot_mm.tasks.contrastive.losses import KCLLoss, SupConLoss
+from reot_mm.tasks.contrastive.pairs import batch_pairs, queue_pairs
 
 DIM, QUEUE, IMAGES_A_RANK = 128, 65536, 32
 

@@ -9,7 +9,7 @@ from mmdet.structures.bbox import bbox_overlaps
 from mmengine.evaluator import BaseMetric
 from mmengine.registry import METRICS
 
-from reot_mm.det.lvis_file import LVISFile
+from reot_mm.metrics.truth import LVISFile
 
 
 @METRICS.register_module()

@@ -16,8 +16,8 @@ from pathlib import Path
 
 import torch
 
-from reot_mm.engine.checkpoints import read_checkpoint
-from reot_mm.engine.recovery import latest_checkpoint
+from reot_mm.runtime.checkpoints import read_checkpoint
+from reot_mm.runtime.recovery import latest_checkpoint
 
 
 def start(config: str, folder: Path) -> subprocess.Popen:

@@ -18,9 +18,9 @@ from lvis import LVIS, LVISEval, LVISResults
 from pycocotools import mask as rle
 
 from benchmarks.timing import Usage, in_fresh_process
-from reot_mm.det.detections import Detections
-from reot_mm.det.lvis_metric import FastLVISMetric
 from reot_mm.environment import describe_machine
+from reot_mm.metrics.detections import Detections
+from reot_mm.metrics.lvis_metric import FastLVISMetric
 
 DETECTIONS = 300
 

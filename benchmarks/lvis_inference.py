@@ -15,9 +15,9 @@ from mmdet.testing import demo_mm_inputs
 from mmengine.registry import init_default_scope
 
 from benchmarks.timing import Usage, in_fresh_process
-from reot_mm.det.fast_heads import own_class_only, top_nms
-from reot_mm.engine.configs import load_config
 from reot_mm.environment import describe_machine
+from reot_mm.runtime.configs import load_config
+from reot_mm.tasks.rcnn.fast_heads import own_class_only, top_nms
 
 HEADS = {"stock": "StandardRoIHead", "drop-in": "FastStandardRoIHead"}
 

@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 from mmengine.registry import DATASETS, init_default_scope
 
-from reot_mm.engine.counts import count_labels
+from reot_mm.data.counts import count_labels
 from reot_mm.environment import describe_machine
 
 IMAGES, POLYGON_POINTS, OBJECTS_A_RUN = 100_170, 50, 3

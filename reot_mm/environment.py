@@ -8,7 +8,8 @@ from functools import cache
 from importlib import metadata
 from pathlib import Path
 
-from .mol.ogb_patch import import_ogb
+from .errors import MissingPackage
+from .patches import import_ogb
 from .version import __version__
 
 MOLECULE_LIBRARIES = ("torch_geometric", "rdkit", "ogb")
@@ -82,7 +83,7 @@ def job_faults(job: str) -> list[Fault]:
 
 def require(*modules: str, purpose: str) -> None:
     if fault := next(filter(None, map(find_fault, modules)), None):
-        raise ImportError(f"{purpose} needs {fault.cause}. Fix: {fault.fix}")
+        raise MissingPackage(f"{purpose} needs {fault.cause}. Fix: {fault.fix}")
 
 
 def _fix(module: str, error: Exception) -> str:

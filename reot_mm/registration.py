@@ -1,6 +1,7 @@
-"""Registers the parts that need a toolkit, without importing the toolkit before they are used."""
+"""Registers every part. One that needs a toolkit imports it only when it is asked for."""
 
 import importlib
+from collections.abc import Sequence
 from typing import Any
 
 from mmengine.registry import (
@@ -14,82 +15,48 @@ from mmengine.registry import (
     Registry,
 )
 
-from .det.lvis_patch import mend_lvis
-from .environment import MOLECULE_LIBRARIES, require
+from . import losses  # noqa: F401
+from .data import samplers, subsets  # noqa: F401
+from .environment import require
+from .metrics import accuracy, sinkhorn_accuracy  # noqa: F401
+from .patches import patch_lvis, resolve_lazy_parts
+from .runtime import cache_hook, counts_hook, precision, recovery, schedule_hook  # noqa: F401
+from .tasks import FAMILIES
 
-# What the modules of each task folder import.
-TOOLKITS = {
-    "engine": ("timm",),
-    "det": ("mmdet",),
-    "cls": ("mmpretrain",),
-    "contrastive": ("mmpretrain",),
-    "mol": MOLECULE_LIBRARIES,
-}
-LAZY_PARTS: dict[str, tuple[Registry, str]] = {
-    "FastLVISMetric": (METRICS, "det.lvis_metric"),
-    "FastCocoMetric": (METRICS, "det.coco_metric"),
-    "FastStandardRoIHead": (MODELS, "det.fast_heads"),
-    "FastCascadeRoIHead": (MODELS, "det.fast_heads"),
-    "LightPyramid": (MODELS, "det.light_rcnn"),
-    "LightRPNHead": (MODELS, "det.light_rcnn"),
-    "LightRoIExtractor": (MODELS, "det.light_rcnn"),
-    "LightBBoxHead": (MODELS, "det.light_rcnn"),
-    "AnnotatedImages": (DATASETS, "det.dataset"),
-    "PretrainedBackbone": (MODELS, "engine.pretrained"),
-    "CIFAR10LT": (DATASETS, "cls.cifar"),
-    "CIFAR100LT": (DATASETS, "cls.cifar"),
-    "ClassFolders": (DATASETS, "cls.datasets"),
-    "ImageList": (DATASETS, "cls.datasets"),
-    "ImageNetLT": (DATASETS, "cls.datasets"),
-    "INaturalist2018": (DATASETS, "cls.datasets"),
-    "CIFARAutoAugment": (TRANSFORMS, "cls.transforms"),
-    "ShiftAndFlip": (TRANSFORMS, "cls.transforms"),
-    "ResNet10": (MODELS, "cls.backbones"),
-    "SmallImageResNet": (MODELS, "cls.backbones"),
-    "CosineClsHead": (MODELS, "cls.heads"),
-    "LogitAdjustedClsHead": (MODELS, "cls.heads"),
-    "SimCLRLoss": (MODELS, "contrastive.losses"),
-    "SupConLoss": (MODELS, "contrastive.losses"),
-    "REOTContrastiveLoss": (MODELS, "contrastive.losses"),
-    "KCLLoss": (MODELS, "contrastive.losses"),
-    "TSCLoss": (MODELS, "contrastive.losses"),
-    "InBatchContrastive": (MODELS, "contrastive.models"),
-    "MomentumContrastive": (MODELS, "contrastive.models"),
-    "LinearProbe": (MODELS, "contrastive.probe"),
-    "TwoViews": (TRANSFORMS, "contrastive.data"),
-    "ReferencesAndQueries": (DATASETS, "contrastive.data"),
-    "KNNAccuracy": (METRICS, "contrastive.metrics"),
-    "FeatureMeasures": (METRICS, "contrastive.metrics"),
-    "OGBMolecules": (DATASETS, "mol.ogb_sets"),
-    "SmilesCSV": (DATASETS, "mol.csv_set"),
-    "MoleculeGCN": (MODELS, "mol.gcn"),
-    "MoleculeHead": (MODELS, "mol.classifier"),
-    "MoleculeClassifier": (MODELS, "mol.classifier"),
-    "MoleculeMetric": (METRICS, "mol.metric"),
+REGISTRIES = (MODELS, METRICS, DATASETS, DATA_SAMPLERS, TRANSFORMS, HOOKS, OPTIM_WRAPPERS)
+# Each module's registry, the packages that it imports, and the parts in it.
+LAZY_MODULES: dict[str, tuple[Registry, Sequence[str], str]] = {
+    "reot_mm.metrics.lvis_metric": (METRICS, ["mmdet"], "FastLVISMetric"),
+    "reot_mm.metrics.coco_metric": (METRICS, ["mmdet"], "FastCocoMetric"),
+    "reot_mm.tasks.pretrained": (MODELS, ["timm"], "PretrainedBackbone"),
 }
 
 
 def __getattr__(name: str) -> Any:
     """The class of any registered part: serves ``from reot_mm import FastLVISMetric``."""
-    if name not in LAZY_PARTS:
-        for registry in (MODELS, METRICS, DATASETS, DATA_SAMPLERS, HOOKS, OPTIM_WRAPPERS):
-            part = registry.module_dict.get(name)
-            if part is not None and part.__module__.startswith("reot_mm."):
-                return part
-        raise AttributeError(f"module 'reot_mm' has no attribute {name!r}")
-    _, module = LAZY_PARTS[name]
-    require(*TOOLKITS[module.partition(".")[0]], purpose=name)
-    return getattr(importlib.import_module(f"reot_mm.{module}"), name)
+    for registry in REGISTRIES:
+        if getattr(registry.module_dict.get(name), "__module__", "").startswith("reot_mm."):
+            return registry.module_dict[name]
+    raise AttributeError(f"module 'reot_mm' has no attribute {name!r}")
 
 
-def _register(name: str, registry: Registry) -> None:
+def _register(module: str, registry: Registry, packages: Sequence[str], name: str) -> None:
+    def resolve_class() -> Any:
+        require(*packages, purpose=name)
+        return getattr(importlib.import_module(module), name)
+
     def build(**arguments: Any) -> Any:
-        return __getattr__(name)(**arguments)
+        return resolve_class()(**arguments)
 
-    build.__name__ = name
+    build.resolve_class = resolve_class  # type: ignore[attr-defined]
     registry.register_module(name=name, module=build)
+    resolve_lazy_parts(registry)
 
 
-for _name, (_registry, _) in LAZY_PARTS.items():
-    _register(_name, _registry)
-mend_lvis()
+for _task in FAMILIES:
+    for _file, (_registry, _names) in _task.parts.items():
+        LAZY_MODULES[f"{_task.__module__}.{_file}"] = _registry, _task.packages, _names
+for _module, (_registry, _packages, _names) in LAZY_MODULES.items():
+    for _name in _names.split():
+        _register(_module, _registry, _packages, _name)
+patch_lvis()

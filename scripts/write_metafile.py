@@ -4,7 +4,7 @@ from pathlib import Path
 
 import yaml
 
-from reot_mm.engine.configs import SHIPPED, shipped_configs
+from reot_mm.runtime.configs import SHIPPED, shipped_configs
 
 models = [
     {"Name": name, "In Collection": "RE-OT", "Config": path.relative_to(SHIPPED.parent).as_posix()}

@@ -8,8 +8,8 @@ from mmengine.config import Config
 from mmengine.registry import DefaultScope
 from mmengine.visualization import Visualizer
 
-from reot_mm.demo.digits import write_digit_scenes
-from reot_mm.engine.configs import load_config
+from reot_mm.runtime.configs import load_config
+from reot_mm.workflows.demo.digits import write_digit_scenes
 from tests.helpers import tiny_classifier, tiny_detector, write_class_folders
 
 settings.register_profile("seeded", derandomize=True, max_examples=30, deadline=None, database=None)

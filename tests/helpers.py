@@ -10,8 +10,8 @@ import torch
 from mmengine.config import Config
 from PIL import Image
 
-from reot_mm.demo.config import digits_config
-from reot_mm.engine.configs import load_config
+from reot_mm.runtime.configs import load_config
+from reot_mm.workflows.demo.config import digits_config
 
 ROOT = Path(__file__).parents[1]
 

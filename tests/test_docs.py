@@ -8,7 +8,7 @@ import pytest
 from mmengine.config import Config
 
 from reot_mm.cli import COMMANDS
-from reot_mm.engine.configs import find_config
+from reot_mm.runtime.configs import find_config
 from tests.helpers import ROOT
 
 PAGES = {

@@ -7,11 +7,10 @@ import zipfile
 import pytest
 import yaml
 
-from reot_mm.engine.configs import shipped_configs
+from reot_mm.runtime.configs import shipped_configs
 from tests.helpers import ROOT, run
 
-LAYERS = ["core", "engine", "det cls contrastive mol experiments", "reports"]
-LAYERS += ["demo rebalance onboarding", "cli"]
+LAYERS = ["core", "data", "losses metrics", "runtime", "tasks", "workflows", "reports", "cli"]
 LAYER_OF = {folder: level for level, row in enumerate(LAYERS) for folder in row.split()}
 TOOLKITS = {"mmcv", "mmdet", "mmpretrain", "torch_geometric"}
 
@@ -38,8 +37,8 @@ def test_imports_point_one_way(folder):
     theirs = {each[0] for each in found} - {"reot_mm"} - sys.stdlib_module_names
     assert [name for name in ours if LAYER_OF.get(name, -1) >= LAYER_OF[folder]] == []
     if folder == "core":
-        assert theirs <= {"torch", "numpy", "scipy"} and not ours
-    if folder == "engine":
+        assert theirs <= {"torch", "numpy", "scipy"} and ours <= {"errors"}
+    if folder in ("data", "losses", "runtime"):
         assert not theirs & TOOLKITS
 
 
@@ -59,7 +58,7 @@ def test_a_wheel_carries_the_configs_tools_and_index(tmp_path):
     for name in (".mim/tools/dist_train.sh", ".mim/model-index.yml", "reports/page.html"):
         assert (site / "reot_mm" / name).is_file()
     code = (
-        "from reot_mm.engine.configs import *; "
+        "from reot_mm.runtime.configs import *; "
         "print(path := find_config('gcn_reot_ogbg-molbace'), load_config(path).model.type)"
     )
     output = run(sys.executable, "-c", code, cwd=tmp_path, PYTHONPATH=str(site))

@@ -5,11 +5,10 @@ import errno
 import importlib
 import signal
 import sys
-import traceback
 import warnings
 from collections.abc import Sequence
-from pathlib import Path
 
+from reot_mm.errors import Refusal
 from reot_mm.version import __version__
 
 DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
@@ -52,17 +51,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
         return 130
-    except Exception as error:
-        if not _is_refusal(error):
-            raise
+    except (Refusal, OSError) as error:
+        if not (isinstance(error, Refusal) or error.filename or error.errno in DISK_FULL):
+            raise  # a bug keeps its traceback
         print(f"reot {name}: {error}", file=sys.stderr)
         return 1
-
-
-def _is_refusal(error: Exception) -> bool:
-    """Our own ``raise`` statements explain themselves. Anything else keeps its traceback."""
-    if isinstance(error, OSError) and (error.filename or error.errno in DISK_FULL):
-        return True
-    frame = traceback.extract_tb(error.__traceback__)[-1]
-    ours = Path(frame.filename).is_relative_to(Path(__file__).parents[1])
-    return ours and (frame.line or "").startswith("raise ")

@@ -6,12 +6,12 @@ from pathlib import Path
 
 from mmengine.config import Config, DictAction
 
-from reot_mm.engine.configs import find_config, load_config
-from reot_mm.engine.methods import CONTRASTIVE_METHODS, METHODS, check_options_kept, with_method
+from reot_mm.runtime.configs import find_config, load_config
+from reot_mm.tasks import FAMILIES
+from reot_mm.workflows.methods import check_options_kept, with_method
 
-LOSS_HELP = (
-    f"NAME or NAME:key=value,...; the names are {', '.join(METHODS)}; for contrastive "
-    f"pre-training, {', '.join(CONTRASTIVE_METHODS)}"
+LOSS_HELP = "NAME or NAME:key=value,key=value. " + " ".join(
+    f"For {task.title}: {', '.join(task.methods)}." for task in FAMILIES if task.methods
 )
 
 
@@ -57,6 +57,7 @@ def add_run_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--work-dir", help="for logs and checkpoints; work_dirs/CONFIG by default")
     parser.add_argument("--loss", help=f"swap the config's loss: {LOSS_HELP}")
     add_cfg_options(parser)
+    parser.add_argument("--verbose", action="store_true", help="print the whole log")
     parser.add_argument("--launcher", choices=["none", "pytorch", "slurm", "mpi"], default="none")
     parser.add_argument(
         "--local_rank", "--local-rank", type=int, default=0, help="set by torch's old launcher"

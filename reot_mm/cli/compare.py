@@ -1,8 +1,8 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from reot_mm.experiments.comparison import compare, make_arms
 from reot_mm.reports.comparison import print_comparison, write_comparison
+from reot_mm.workflows.compare.comparison import compare, make_arms
 
 from .arguments import LOSS_HELP, add_cfg_options, positive, seed
 

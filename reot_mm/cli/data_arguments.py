@@ -8,9 +8,9 @@ from pathlib import Path
 
 from rich.console import Console
 
-from reot_mm.onboarding.images import image_faults
-from reot_mm.onboarding.readers import survey_data
-from reot_mm.onboarding.survey import Source, Survey
+from reot_mm.data.formats import survey_data
+from reot_mm.data.images import image_faults
+from reot_mm.data.survey import Source, Survey
 
 
 def add_data_arguments(parser: ArgumentParser) -> None:

@@ -15,6 +15,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     require("mmdet.models", purpose="The demo")
-    from reot_mm.demo.run import run_demo
+    from reot_mm.reports.demo import show_demo
+    from reot_mm.workflows.demo.run import run_demo
 
-    run_demo(arguments.work_dir, arguments.seed)
+    show_demo(run_demo(arguments.work_dir, arguments.seed), arguments.work_dir)

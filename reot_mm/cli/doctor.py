@@ -12,7 +12,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> int:
     print(f"reot-mm {__version__}, Python {platform.python_version()}, {stack()} stack")
     if not (find_fault("torch") or find_fault("mmengine")):
-        from reot_mm.engine.configs import SHIPPED
+        from reot_mm.runtime.configs import SHIPPED
 
         print("torch {torch}, mmengine {mmengine}, {device}".format_map(describe_machine()))
         print(f"shipped configs: {SHIPPED}")

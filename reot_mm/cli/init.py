@@ -5,10 +5,11 @@ from pathlib import Path
 
 from rich.console import Console
 
-from reot_mm.onboarding.backbone import DEFAULT_BACKBONE
-from reot_mm.onboarding.choices import Choices
-from reot_mm.onboarding.draft import Draft
+from reot_mm.errors import BadValue, ExistingFile
+from reot_mm.files import write_text
 from reot_mm.reports.survey import print_faults
+from reot_mm.tasks.base import Choices
+from reot_mm.workflows.init import Draft
 
 from .arguments import positive
 from .data_arguments import add_data_arguments, surveyed
@@ -21,7 +22,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--base", help="a config file, a shipped name, or one such as mmdet::PATH.py"
     )
-    parser.add_argument("--backbone", help=f"a timm model; without --base, {DEFAULT_BACKBONE}")
+    parser.add_argument(
+        "--backbone", help="a pretrained timm model, such as convnext_tiny.fb_in22k"
+    )
     parser.add_argument("--freeze", action="store_true", help="do not train the backbone")
     parser.add_argument("--epochs", type=positive)
     parser.add_argument("--image-size", type=positive, metavar="PIXELS", help="the shorter side")
@@ -30,16 +33,15 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     out = arguments.out or Path(f"{arguments.path.resolve().stem}_reot.py")
     if out.suffix != ".py":
-        raise ValueError(f"--out must end in .py, got {out}.")
+        raise BadValue(f"--out must end in .py, got {out}.")
     _refuse_overwriting(out, arguments.force)  # before the slow survey
     survey = surveyed(arguments)
     choices = Choices(**{field.name: getattr(arguments, field.name) for field in fields(Choices)})
     draft = Draft(survey, choices, out)
     for path in draft.files:
         _refuse_overwriting(path, arguments.force)
-    out.parent.mkdir(parents=True, exist_ok=True)
     for path, text in draft.files.items():
-        path.write_text(text, encoding="utf-8")
+        write_text(path, text)
     if survey.faults:
         print_faults(
             survey.faults, Console(highlight=False, markup=False, emoji=False, soft_wrap=True)
@@ -54,4 +56,4 @@ def run(arguments: Namespace) -> None:
 
 def _refuse_overwriting(path: Path, force: bool) -> None:
     if path.exists() and not force:
-        raise FileExistsError(f"{path} exists. Give another --out, or --force to overwrite it.")
+        raise ExistingFile(f"{path} exists. Give another --out, or --force to overwrite it.")

@@ -1,9 +1,8 @@
-import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from reot_mm.environment import MOLECULE_LIBRARIES, require
-from reot_mm.reports.spreadsheet import write_csv
+from reot_mm.errors import ExistingFile
+from reot_mm.tasks import task_of
 
 from .arguments import add_trained_model, trained_config
 
@@ -16,18 +15,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    require(*MOLECULE_LIBRARIES, purpose="Scoring molecules")
-    from reot_mm.mol.predict import predict_file
-
-    source = arguments.molecules
+    source, cfg = arguments.molecules, trained_config(arguments)
     out = arguments.out or source.with_name(f"{source.stem}-scored.csv")
     if out.exists():
-        raise FileExistsError(f"{out} exists, and is never overwritten. Give another --out.")
-    out.parent.mkdir(parents=True, exist_ok=True)
-    header, rows, faults = predict_file(
-        trained_config(arguments), arguments.checkpoint, source, arguments.smiles_column
-    )
-    write_csv(out, [header, *rows])
-    for fault in faults:
-        print(f"{source}: {fault}", file=sys.stderr)
-    print(f"Wrote {out}: {len(rows) - len(faults)} of {len(rows)} rows have probabilities.")
+        raise ExistingFile(f"{out} exists, and is never overwritten. Give another --out.")
+    flags = {"smiles_column": arguments.smiles_column}
+    print(f"Wrote {out}: {task_of(cfg).predict(cfg, arguments.checkpoint, source, out, **flags)}")

@@ -2,8 +2,8 @@ from argparse import ArgumentParser, Namespace
 from dataclasses import fields
 from pathlib import Path
 
-from reot_mm.rebalance.run import Request, rebalance
 from reot_mm.reports.before_after import print_before_after
+from reot_mm.workflows.rebalance.run import Request, rebalance
 
 from .arguments import add_trained_model, trained_config
 

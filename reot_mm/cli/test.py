@@ -1,6 +1,6 @@
 from argparse import ArgumentParser, Namespace
 
-from reot_mm.engine.testing import enable_tta, enable_visualization, score_checkpoint
+from reot_mm.workflows.evaluate import enable_visualization, score_checkpoint
 
 from .arguments import add_run_arguments, run_config
 
@@ -19,6 +19,4 @@ def run(arguments: Namespace) -> None:
     cfg = run_config(arguments)
     if arguments.show or arguments.show_dir:
         enable_visualization(cfg, arguments.show, arguments.show_dir, arguments.wait_time)
-    if arguments.tta:
-        enable_tta(cfg)
-    score_checkpoint(cfg, arguments.checkpoint, arguments.out)
+    score_checkpoint(cfg, arguments.checkpoint, arguments.out, arguments.tta, arguments.verbose)

@@ -7,6 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from reot_mm.errors import BadValue
+
 from .losses import at_least_float32
 from .priors import PRIOR_FLOOR
 
@@ -34,9 +36,9 @@ def contrastive_loss(
     tensor([0.5514, 0.5514, 0.5514, 0.5514])
     """
     if not temperature > 0:
-        raise ValueError(f"temperature must be above 0, got {temperature}.")
+        raise BadValue(f"temperature must be above 0, got {temperature}.")
     if positives.shape != (len(anchors), len(references)):
-        raise ValueError(
+        raise BadValue(
             f"positives must be [{len(anchors)}, {len(references)}], got {list(positives.shape)}."
         )
     # The temperature magnifies the rounding of a half-precision product.

@@ -10,6 +10,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from reot_mm.errors import BadValue
+
 from .losses import at_least_float32
 from .priors import PRIOR_FLOOR
 from .scaling import empty_matrix, exp_in_place, scale_rows, scale_to_marginals
@@ -91,7 +93,7 @@ def as_shares(name: str, weights: Weights | None, like: Tensor) -> Tensor:
     num_classes = like.shape[-1]
     shares = like.new_ones(num_classes) if weights is None else torch.as_tensor(weights).to(like)
     if shares.shape != (num_classes,) or not shares.any():
-        raise ValueError(
+        raise BadValue(
             f"{name} needs one weight for each of the {num_classes} classes, not all 0; got "
             f"{shares.numel()} that sum to {shares.sum():g}."
         )
@@ -101,7 +103,7 @@ def as_shares(name: str, weights: Weights | None, like: Tensor) -> Tensor:
 
 def _buffer_for(logits: Logits) -> Tensor:
     if len(logits) == 0 or logits[0].ndim != 1:
-        raise ValueError("logits must be [N, K], with at least one sample.")
+        raise BadValue("logits must be [N, K], with at least one sample.")
     return empty_matrix(at_least_float32(logits[0]), (len(logits), len(logits[0])))
 
 
@@ -113,4 +115,4 @@ def _write(logits: Logits, out: Tensor, epsilon: float) -> None:
     if epsilon != 1:
         out /= epsilon
     if not out.max() < math.inf:
-        raise ValueError("logits have NaN or +inf entries. The model has probably diverged.")
+        raise BadValue("logits have NaN or +inf entries. The model has probably diverged.")

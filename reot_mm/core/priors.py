@@ -9,6 +9,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from reot_mm.errors import BadValue
+
 PRIOR_FLOOR = 1e-12
 
 
@@ -22,7 +24,7 @@ def class_shares(counts: Sequence[float] | Tensor) -> Tensor:
     """
     counts = torch.as_tensor(counts, dtype=torch.float64)
     if counts.ndim != 1 or not (counts.isfinite().all() and (counts >= 0).all() and counts.any()):
-        raise ValueError(
+        raise BadValue(
             "class counts must be a flat list of finite numbers, none negative and not all zero, "
             f"got {counts}."
         )

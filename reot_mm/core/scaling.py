@@ -16,6 +16,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from reot_mm.errors import BadValue
+
 # Within this factor of 1, v cannot make the kernel's underflowed entries matter.
 SCALING_LIMIT = 1e6
 CACHED_ENTRIES = 2**20
@@ -117,7 +119,7 @@ def _log_rows(u: Tensor, row_max: Tensor) -> Tensor:
 def _refuse_stranded(stranded: Tensor, kind: str) -> None:
     if stranded.any():
         index = int(stranded.nonzero()[0, -2 if kind == "row" else -1])
-        raise ValueError(
+        raise BadValue(
             f"No plan exists: {kind} {index} has mass, but each of its entries has a prior of 0, "
             "an infinite cost or no mass at the other end. Open an entry, or remove the mass."
         )

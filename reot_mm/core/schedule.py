@@ -1,5 +1,7 @@
 """How the prior moves during training."""
 
+from reot_mm.errors import BadValue
+
 
 def linear_ramp(time: float, begin: float, end: float) -> float:
     """Eq. 38: 0 before ``begin``, 1 from ``end``, linear between. Equal times give a step.
@@ -8,7 +10,7 @@ def linear_ramp(time: float, begin: float, end: float) -> float:
     [0.0, 0.0, 0.5, 1.0, 1.0]
     """
     if end < begin:
-        raise ValueError(f"end must be at least begin ({begin}), got {end}.")
+        raise BadValue(f"end must be at least begin ({begin}), got {end}.")
     if time >= end:
         return 1.0
     if time <= begin:

@@ -10,6 +10,8 @@ import torch.nn.functional as F
 from scipy.optimize import linear_sum_assignment
 from torch import Tensor
 
+from reot_mm.errors import BadValue
+
 TEMPERATURE = 0.07
 STEPS = 400
 CENTRE_MOMENTUM = 0.9
@@ -27,7 +29,7 @@ def uniform_targets(num_classes: int, dim: int, device: torch.device | str = "cp
     tensor([ 1.0000, -0.5000, -0.5000])
     """
     if num_classes < 1 or dim < 1:
-        raise ValueError(f"num_classes and dim must be at least 1, got {num_classes} and {dim}.")
+        raise BadValue(f"num_classes and dim must be at least 1, got {num_classes} and {dim}.")
     if num_classes <= dim + 1:
         return F.pad(_simplex(num_classes), (0, dim - max(num_classes - 1, 1))).to(device)
     if dim == 1:

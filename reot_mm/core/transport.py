@@ -12,6 +12,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from reot_mm.errors import BadValue
+
 from .losses import at_least_float32
 from .scaling import empty_matrix, scale_to_marginals
 
@@ -158,18 +160,18 @@ def _solve_adjoint(plan: Tensor, by_row: Tensor, by_column: Tensor) -> tuple[Ten
 
 def check_settings(epsilon: float, tol: float, max_iter: int) -> None:
     if not 0 < epsilon < math.inf:
-        raise ValueError(f"epsilon must be finite and above 0, got {epsilon}.")
+        raise BadValue(f"epsilon must be finite and above 0, got {epsilon}.")
     if not tol >= 0:
-        raise ValueError(f"tol must be at least 0, got {tol}.")
+        raise BadValue(f"tol must be at least 0, got {tol}.")
     if max_iter < 1:
-        raise ValueError(f"max_iter must be at least 1, got {max_iter}.")
+        raise BadValue(f"max_iter must be at least 1, got {max_iter}.")
 
 
 def check_masses(name: str, masses: Tensor) -> None:
     lowest, highest = torch.aminmax(masses.detach())
     if not (lowest >= 0 and highest < math.inf):
         fault = "NaN" if lowest.isnan() else "negative" if lowest < 0 else "infinite"
-        raise ValueError(f"{name} has {fault} entries. They must be finite, and 0 or more.")
+        raise BadValue(f"{name} has {fault} entries. They must be finite, and 0 or more.")
 
 
 def warn_unless_converged(solver: str, error: float, tol: float, iterations: int) -> bool:
@@ -186,29 +188,29 @@ def warn_unless_converged(solver: str, error: float, tol: float, iterations: int
 def _check_cost(cost: Tensor, epsilon: float) -> None:
     lowest = cost.detach().min()
     if not lowest > -math.inf:
-        raise ValueError("cost has NaN or -inf entries. Only +inf is allowed, to forbid an entry.")
+        raise BadValue("cost has NaN or -inf entries. Only +inf is allowed, to forbid an entry.")
     if not lowest * (1 / epsilon) > -math.inf:
-        raise ValueError(f"cost / epsilon overflows {cost.dtype}. Raise epsilon={epsilon}.")
+        raise BadValue(f"cost / epsilon overflows {cost.dtype}. Raise epsilon={epsilon}.")
 
 
 def _check_problem(cost: Tensor, a: Tensor, b: Tensor, prior: Tensor | None) -> torch.Size:
     """Returns the shape of the plan."""
     shapes = f"cost {list(cost.shape)}, a {list(a.shape)}, b {list(b.shape)}"
     if cost.ndim < 2 or cost.shape[-2:] != a.shape[-1:] + b.shape[-1:] or cost.numel() == 0:
-        raise ValueError(f"Expected cost [..., N, M], a [..., N] and b [..., M]; got {shapes}.")
+        raise BadValue(f"Expected cost [..., N, M], a [..., N] and b [..., M]; got {shapes}.")
     try:
         others = [(*a.shape, 1), (*b.shape[:-1], 1, 1), () if prior is None else prior.shape]
         shape = torch.broadcast_shapes(cost.shape, *others)
     except RuntimeError:
         shapes += "" if prior is None else f", prior {list(prior.shape)}"
-        raise ValueError(f"The shapes do not broadcast: {shapes}.") from None
+        raise BadValue(f"The shapes do not broadcast: {shapes}.") from None
     for name, masses in {"a": a, "b": b, "prior": prior}.items():
         if masses is not None:
             check_masses(name, masses)
     in_a, in_b = torch.broadcast_tensors(a.detach().sum(-1), b.detach().sum(-1))
     wrong = ((in_a - in_b).abs() > MASS_TOLERANCE * in_a) | (in_a == 0)
     if wrong.any():
-        raise ValueError(
+        raise BadValue(
             f"a and b must have equal masses above 0, got {in_a[wrong][0]:g} and "
             f"{in_b[wrong][0]:g}. Divide each by its sum."
         )

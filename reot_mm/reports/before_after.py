@@ -5,8 +5,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from reot_mm.engine.checks import is_number
-from reot_mm.experiments.summary import summarise
+from reot_mm.checks import is_number
+from reot_mm.workflows.compare.summary import summarise
 
 from .comparison import choose_metrics
 

@@ -11,41 +11,28 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from reot_mm.experiments.comparison import Comparison
-from reot_mm.experiments.runs import write_json
-from reot_mm.experiments.summary import CONFIDENCE, Row, Scores, summarise
+from reot_mm.data.spreadsheet import write_csv
+from reot_mm.errors import BadValue
+from reot_mm.files import write_json, write_text
+from reot_mm.metrics.names import headline_metrics, matching
+from reot_mm.tasks import FAMILIES
+from reot_mm.workflows.compare.comparison import Comparison
+from reot_mm.workflows.compare.summary import CONFIDENCE, Row, Scores, summarise
 
 from .page import write_page
-from .spreadsheet import write_csv
-
-# What a table shows unless told otherwise: the first of these groups that the runs have.
-HEADLINES = (
-    ("segm_AP", "segm_APr", "segm_APc", "segm_APf"),
-    ("bbox_AP", "bbox_APr", "bbox_APc", "bbox_APf"),
-    ("segm_mAP", "bbox_mAP"),
-    ("balanced", "top1", "sinkhorn_whole_set_top1", "many", "medium", "few", "ece"),
-    ("roc_auc", "average_precision", "balanced_accuracy", "sinkhorn_whole_set_balanced_accuracy"),
-)
-FEATURE_HEADLINES = ("top1", "alignment", "uniformity", "neighbourhood_uniformity", "reasonability")
 
 
 def choose_metrics(rows: Sequence[Row], wanted: Sequence[str] | None) -> list[str]:
     """Full metric names. ``wanted`` ones may leave out their prefix."""
     names = list(dict.fromkeys(row.metric for row in rows))
-    if not wanted:  # a class may be named "medium"
-        names = [name for name in names if "/recall/" not in name] or names
-
-    def matching(short_names: Sequence[str]) -> list[str]:
-        return [name for short in short_names for name in names if f"/{name}".endswith(f"/{short}")]
-
     for short in wanted or ():
-        if names and not matching([short]):
-            raise ValueError(
+        if names and not matching(names, [short]):
+            raise BadValue(
                 f"The runs have no metric {short!r}. They have {', '.join(names[-30:])}. They are "
                 "kept, so the command with other --metrics answers at once."
             )
-    groups = [FEATURE_HEADLINES] if matching(["knn/top1"]) else HEADLINES
-    chosen = matching(wanted) if wanted else next(filter(None, map(matching, groups)), names)
+    groups = (group for task in FAMILIES for group in task.headlines)
+    chosen = matching(names, wanted) if wanted else headline_metrics(names, groups)
     defined = {row.metric for row in rows if row.runs}
     if _is_uniform(rows):
         defined.discard("accuracy/balanced")
@@ -128,7 +115,7 @@ def write_comparison(
     write_csv(folder / "comparison.csv", [header, *map(astuple, comparison.rows)])
     table = markdown_table(comparison.scores, metrics)
     legend = _markdown_text(_legend(comparison))
-    (folder / "comparison.md").write_text(f"{table}\n{legend}\n", encoding="utf-8")
+    write_text(folder / "comparison.md", f"{table}\n{legend}\n")
     cells, chosen = (
         table_cells(comparison.scores, metrics),
         choose_metrics(comparison.rows, metrics),

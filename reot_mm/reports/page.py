@@ -11,8 +11,9 @@ from typing import Any
 import jinja2
 import numpy as np
 
-from reot_mm.experiments.comparison import Comparison
-from reot_mm.experiments.runs import Run
+from reot_mm.files import write_text
+from reot_mm.workflows.compare.comparison import Comparison
+from reot_mm.workflows.compare.runs import Run
 
 from .figures import as_data_url, plain_figure
 
@@ -48,7 +49,7 @@ def write_page(
             {", ".join(f"{k} {v}" for k, v in each["machine"].items()) for each in results}
         ),
     )
-    path.write_text(text, encoding="utf-8")
+    write_text(path, text)
 
 
 def _class_scores(

@@ -16,7 +16,7 @@ LISTED = 20  # names or faults in a list
 
 def print_survey(survey: dict[str, Any], console: Console) -> None:
     counts, splits = survey["counts"], survey["splits"]
-    unit = {"coco": "objects", "lvis": "objects", "smiles": "labels"}.get(survey["kind"], "images")
+    unit = survey["unit"].replace("molecules", "labels")  # a molecule may have several
     for name, split in splits.items():
         console.print(f"{name}: {sum(split['counts'].values()):,} {unit} in {split['path']}")
     ranked = sorted(counts, key=counts.get, reverse=True)

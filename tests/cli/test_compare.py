@@ -8,7 +8,7 @@ import time
 import pytest
 
 from reot_mm.cli import main
-from reot_mm.engine.testing import score_checkpoint
+from reot_mm.workflows.evaluate import score_checkpoint
 from tests.helpers import logged, saved
 
 

@@ -7,7 +7,7 @@ import pytest
 from mmengine import load
 
 from reot_mm.cli import main
-from reot_mm.engine.launch import resume_from
+from reot_mm.runtime.launch import resume_from
 from tests.helpers import ROOT, free_port, logged, run, saved
 
 TOOLS = ROOT / "tools"
@@ -53,7 +53,7 @@ def test_two_cpu_ranks_train_validate_and_score_as_one(detector, tmp_path):
     exported = tmp_path / "results.segm.json"
     on_cpus = dict(PORT=free_port(), CUDA_VISIBLE_DEVICES="")
     output = run("bash", TOOLS / "dist_train.sh", config, 2, **on_cpus)
-    assert "GPU number: 2" in output and "lvis/segm_AP" in output
+    assert "2 ranks" in output and "lvis/segm_AP" in output
     assert len(load(exported)) == 5 * 15  # five images on two ranks: the padding is dropped
 
     exported.unlink()
@@ -79,7 +79,7 @@ def test_slurm_script_starts_one_task_a_rank(detector, tmp_path):
     variables = dict(PATH=f"{tmp_path}:{os.environ['PATH']}", GPUS="2", MASTER_PORT=free_port())
     command = ("part", "job", saved(detector, tmp_path), tmp_path / "a folder", "--no-validate")
     output = run("bash", TOOLS / "slurm_train.sh", *command, CUDA_VISIBLE_DEVICES="", **variables)
-    assert "GPU number: 2" in output and (tmp_path / "a folder/iter_2.pth").exists()
+    assert "2 ranks" in output and (tmp_path / "a folder/iter_2.pth").exists()
 
 
 def test_the_toolkits_own_script_runs_it_with_the_stock_metric(detector, tmp_path):

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from reot_mm.cli import main
-from reot_mm.engine.checkpoints import read_checkpoint
+from reot_mm.runtime.checkpoints import read_checkpoint
 from tests.helpers import ROOT, logged
 from tests.released.surface import surface
 

@@ -6,10 +6,11 @@ from html.parser import HTMLParser
 
 from mmengine.config import Config
 
-from reot_mm.experiments.comparison import Comparison
-from reot_mm.experiments.runs import FORMAT, Run, write_json
+from reot_mm.files import write_json
 from reot_mm.reports.comparison import write_comparison
 from reot_mm.reports.page import _log
+from reot_mm.workflows.compare.comparison import Comparison
+from reot_mm.workflows.compare.runs import FORMAT, Run
 
 ODD, FORMULA = "<script>alert('$\\x$')</script>", "=1+1"
 

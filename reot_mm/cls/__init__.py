@@ -1,1 +1,0 @@
-"""Image classification, on MMPreTrain. Importing this folder imports none of it."""

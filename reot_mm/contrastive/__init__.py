@@ -1,1 +1,0 @@
-"""Contrastive pre-training and its probes, on MMPreTrain. Importing this folder imports none."""

@@ -1,0 +1,1 @@
+"""Reading data: formats, class counts, samplers and the feature cache. Imports no toolkit."""

@@ -1,0 +1,189 @@
+"""Reads a COCO or LVIS annotation file, and tells which of its objects can be trained on."""
+
+import json
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+from mmengine import fileio
+
+from reot_mm.errors import BadValue
+
+from .limits import MAX_ANNOTATION_BYTES, check_class_count, check_file_size
+from .memory import collector_paused
+from .text import class_name, not_utf8
+
+TOO_SMALL = "has no area, or a box under a pixel wide or high"
+OUTSIDE = "has a box outside its image"
+
+
+class AnnotationFile:
+    """``category_ids`` are those of the labels: in the file's order, as in mmdet's datasets.
+
+    Without ``keep_masks``, polygons become True or False and run-length masks keep only their
+    size, which saves most of the memory.
+    """
+
+    @collector_paused()
+    def __init__(
+        self, path: str, backend_args: dict | None = None, keep_masks: bool = True
+    ) -> None:
+        self.path = path
+        if backend_args is None:
+            check_file_size(path, MAX_ANNOTATION_BYTES)
+        try:
+            contents = json.loads(
+                fileio.get(path, backend_args=backend_args),
+                object_hook=None if keep_masks else _without_mask,
+            )
+        except UnicodeDecodeError as error:
+            raise not_utf8(path, error) from None
+        except (ValueError, RecursionError) as error:
+            raise BadValue(f"{path} is not a whole JSON file: {error}") from None
+        for section in ("categories", "images"):
+            if not (isinstance(contents, dict) and isinstance(contents.get(section), list)):
+                raise BadValue(f"{path} is not a COCO or LVIS file: it has no list of `{section}`.")
+            self.check_fields(section, contents[section], ("id",))
+            ids = Counter(_key(entry["id"]) for entry in contents[section])
+            if repeated := [key for key, times in ids.items() if times > 1]:
+                raise BadValue(f"{path}: two `{section}` have the id {repeated[0]}. Change one.")
+        check_class_count(len(contents["categories"]), path)
+        self.categories: list[dict[str, Any]] = contents["categories"]
+        for category in self.categories:
+            if category.get("name") is not None:
+                category["name"] = class_name(category["name"])
+        self.images = {_key(each["id"]): each for each in contents["images"]}
+        self.annotations: list[dict[str, Any]] = contents.get("annotations") or []
+        if not isinstance(self.annotations, list):
+            raise BadValue(f"{path}: `annotations` must be a list.")
+        self.category_ids: list[int] = [_key(category["id"]) for category in self.categories]
+        self._known_categories = set(self.category_ids)
+
+    @cached_property
+    def label_of(self) -> dict[Any, int]:
+        return {key: label for label, key in enumerate(self.category_ids)}
+
+    @property
+    def is_lvis(self) -> bool:
+        return any("neg_category_ids" in image for image in self.images.values())
+
+    def category_names(self) -> dict[Any, str]:
+        """By id, without unused namesakes, such as the parent category of Roboflow's exports."""
+        self.check_fields("categories", self.categories, ("name",))
+        names = {_key(each["id"]): str(each["name"]) for each in self.categories}
+        if len(set(names.values())) < len(names):
+            used = {_key(a.get("category_id")) for a in self.annotations if isinstance(a, dict)}
+            taken = {name for key, name in names.items() if key in used}
+            names = {key: name for key, name in names.items() if key in used or name not in taken}
+        if repeated := [name for name, times in Counter(names.values()).items() if times > 1]:
+            raise BadValue(f"{self.path}: two categories are named {repeated[0]!r}. Rename one.")
+        return names
+
+    def label_by_name(self, classes: Sequence[str]) -> None:
+        """Make label i the category named ``classes[i]``, adding those that the file lacks."""
+        names = self.category_names()
+        by_name = {names[each["id"]]: each for each in self.categories if each["id"] in names}
+        spare = 1 + max((key for key in self._known_categories if isinstance(key, int)), default=0)
+        self.categories = [
+            by_name.get(class_name(name)) or {"id": spare + label, "name": name, "frequency": "r"}
+            for label, name in enumerate(classes)
+        ]
+        self.category_ids = [each["id"] for each in self.categories]
+        self.label_of = {key: label for label, key in enumerate(self.category_ids)}
+        self.annotations = [a for a in self.annotations if a["category_id"] in self.label_of]
+
+    def fault_of(self, annotation: Any) -> str | None:
+        """Why an object cannot be trained on. The rules on boxes are those of mmdet's datasets."""
+        if not isinstance(annotation, dict):
+            return "is not an object"
+        if (image := self.images.get(_key(annotation.get("image_id")))) is None:
+            return f"has image_id {annotation.get('image_id')!r}, which the file does not list"
+        if _key(annotation.get("category_id")) not in self._known_categories:
+            return (
+                f"has category_id {annotation.get('category_id')!r}, which the file does not list"
+            )
+        try:
+            left, top, width, height = annotation["bbox"]
+            area = annotation.get("area")
+            if not (width >= 1 and height >= 1 and (area is None or area > 0)):
+                return TOO_SMALL
+            if not (-width < left < image["width"] and -height < top < image["height"]):
+                return OUTSIDE
+        except (KeyError, TypeError, ValueError):
+            return "needs a bbox of four numbers, and an image with a width and a height"
+        return None
+
+    def mask_fault_of(self, annotation: dict[str, Any]) -> str | None:
+        """For an object that has no other fault."""
+        if not has_mask(annotation):
+            return "has no mask"
+        mask, image = annotation["segmentation"], self.images[_key(annotation["image_id"])]
+        if isinstance(mask, dict) and mask["size"] != [image.get("height"), image.get("width")]:
+            return f"has a mask of height and width {mask['size']}, unlike its image"
+        return None
+
+    def annotations_by_image(self) -> dict[int, list[dict[str, Any]]]:
+        by_image = defaultdict(list)
+        for annotation in self.annotations:
+            by_image[annotation["image_id"]].append(annotation)
+        return by_image
+
+    def check_fields(self, section: str, entries: list[Any], fields: tuple[str, ...]) -> None:
+        for index, entry in enumerate(entries):
+            for field in fields:
+                if not isinstance(entry, dict) or entry.get(field) is None:
+                    raise BadValue(f"{self.path}: {section}[{index}] has no `{field}`. Add it.")
+
+    def check_references(self) -> None:
+        if not self.annotations:
+            raise BadValue(
+                f"{self.path} has no annotations to score against. To export results for an "
+                "evaluation server, set format_only=True and outfile_prefix."
+            )
+        self.check_fields("images", list(self.images.values()), ("height", "width"))
+        self.check_fields("annotations", self.annotations, ("image_id", "category_id", "bbox"))
+        known = {"image_id": self.images.keys(), "category_id": self._known_categories}
+        for index, annotation in enumerate(self.annotations):
+            for key, ids in known.items():
+                if _key(annotation[key]) not in ids:
+                    raise BadValue(
+                        f"{self.path}: annotations[{index}] has {key} {annotation[key]!r}, which "
+                        "the file does not list. Add that entry, or remove the annotation."
+                    )
+            # Both official APIs never match an id of 0, and lose one of two equal ids.
+            annotation["id"] = index + 1
+
+
+def image_name(image: dict[str, Any]) -> str:
+    """LVIS v1 has only a URL, whose last two parts are the path."""
+    name = image.get("file_name") or "/".join(str(image.get("coco_url", "")).split("/")[-2:])
+    name = str(name).replace("\\", "/")
+    # LVIS v0.5 gives the names of COCO 2014 to the photos of 2017.
+    return name[-16:] if "neg_category_ids" in image and name.startswith("COCO_") else name
+
+
+def is_trained_on(annotation: dict[str, Any]) -> bool:
+    return not (annotation.get("iscrowd") or annotation.get("ignore"))
+
+
+def has_mask(annotation: dict[str, Any]) -> bool:
+    """As mmdet judges it: a run-length encoding, or a polygon of three points."""
+    mask = annotation.get("segmentation")
+    if isinstance(mask, list):
+        return any(
+            isinstance(each, list) and len(each) >= 6 and len(each) % 2 == 0 for each in mask
+        )
+    return mask is True or (isinstance(mask, dict) and {"counts", "size"} <= mask.keys())
+
+
+def _without_mask(entry: dict[str, Any]) -> dict[str, Any]:
+    if isinstance(mask := entry.get("segmentation"), dict) and "counts" in mask:
+        mask["counts"] = None
+    elif "segmentation" in entry:
+        entry["segmentation"] = has_mask(entry)
+    return entry
+
+
+def _key(value: Any) -> Any:
+    return str(value) if isinstance(value, list | dict) else value

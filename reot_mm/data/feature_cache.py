@@ -1,0 +1,96 @@
+"""A frozen backbone's output on disk.
+
+``FOLDER/MODEL/IMAGE.npz`` holds one image's feature maps. MODEL is a digest of the backbone's
+settings and weights, and IMAGE one of the very tensor that the backbone is given. So nothing has to
+be invalidated: other weights, pixels or preprocessing simply look in another place.
+"""
+
+import hashlib
+import zipfile
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from reot_mm.files import written_whole
+
+FORMAT = 1  # part of MODEL, so that a release never reads another format's entries
+Maps = tuple[Tensor, ...]
+
+
+class FeatureCache:
+    def __init__(self, root: Path, backbone: nn.Module, settings: str) -> None:
+        digest = hashlib.sha256(f"{FORMAT} {settings}".encode())
+        for name, weight in backbone.state_dict().items():
+            digest.update(name.encode() + _as_bytes(weight))
+        self.folder = root / digest.hexdigest()[:16]
+        # The class's own, since the instance's may already lead here.
+        self._compute: Callable[[Tensor], Maps] = type(backbone).forward.__get__(backbone)
+
+    def path_of(self, image: Tensor) -> Path:
+        digest = hashlib.sha256(str(list(image.shape)).encode())
+        digest.update(_as_bytes(image))
+        return self.folder / f"{digest.hexdigest()[:32]}.npz"
+
+    def features(self, images: Sequence[Tensor]) -> list[Maps]:
+        """The maps of each ``[3, H, W]`` image. Those that are missing are computed and stored."""
+        paths = list(map(self.path_of, images))
+        found = {path: maps for path in paths if (maps := _read(path))}
+        missing: dict[torch.Size, dict[Path, Tensor]] = defaultdict(dict)
+        for path, image in zip(paths, images, strict=True):
+            if path not in found:
+                missing[image.shape][path] = image
+        for alike in missing.values():
+            for path, maps in zip(alike, self.computed(list(alike.values())), strict=True):
+                with written_whole(path, durable=False) as partial, partial.open("wb") as file:
+                    np.savez(file, *(each.numpy() for each in maps))
+                found[path] = maps
+        device = images[0].device
+        return [tuple(each.to(device).float() for each in found[path]) for path in paths]
+
+    def computed(self, images: Sequence[Tensor]) -> list[Maps]:
+        """As they are stored, so that a run does not depend on who filled the cache."""
+        with torch.no_grad(), torch.autocast(images[0].device.type, enabled=False):
+            levels = self._compute(torch.stack(list(images)).float())
+        return [tuple(map(_compact, maps)) for maps in zip(*levels, strict=True)]
+
+    def batch_features(self, batch: Tensor, shapes: Sequence[Sequence[int] | None]) -> Maps:
+        """Each image is cut to its own shape, so that its entry does not depend on its batch."""
+        images = own_parts(batch, shapes)
+        return tuple(map(_stacked, zip(*self.features(images), strict=True)))
+
+
+def own_parts(batch: Tensor, shapes: Sequence[Sequence[int] | None]) -> list[Tensor]:
+    return [
+        image[:, : shape[0], : shape[1]] if shape else image
+        for image, shape in zip(batch, shapes, strict=True)
+    ]
+
+
+def _as_bytes(tensor: Tensor) -> bytes:
+    return tensor.detach().float().cpu().numpy().tobytes()
+
+
+def _compact(features: Tensor) -> Tensor:
+    halved = features.half()
+    return (halved if halved.isfinite().all() else features).cpu().contiguous()
+
+
+def _read(path: Path) -> Maps | None:
+    try:
+        with np.load(path) as stored:
+            return tuple(torch.from_numpy(stored[name]) for name in stored.files)
+    # A zip has checksums, so what a power cut has damaged is computed again.
+    except (FileNotFoundError, zipfile.BadZipFile, EOFError, ValueError):
+        return None
+
+
+def _stacked(maps: Sequence[Tensor]) -> Tensor:
+    if len({each.shape for each in maps}) > 1:
+        height, width = (max(each.shape[axis] for each in maps) for axis in (1, 2))
+        maps = [F.pad(each, (0, width - each.shape[2], 0, height - each.shape[1])) for each in maps]
+    return torch.stack(list(maps))

@@ -1,0 +1,55 @@
+"""Surveys users' data with the readers that training uses.
+
+A format is a module with ``recognises(path, source)`` and ``survey(path, source)``.
+"""
+
+import re
+from pathlib import Path
+
+from reot_mm.data import folders as on_disk
+from reot_mm.data.survey import (
+    SPLIT_NAME,
+    Source,
+    Survey,
+    existing,
+)
+from reot_mm.errors import BadValue
+
+from . import class_folders, coco, image_list, smiles
+
+FORMATS = (class_folders, coco, image_list, smiles)  # the first that recognises a path reads it
+TRAINING_FILES = ("annotations/instances_*.json", "annotations/*.json", "*.json", "*.txt")
+TRAINING_TABLES = ("*.lst", "*.csv", "*.tsv")  # beside class folders, these only describe them
+TRAIN = re.compile(r"(?<![a-z])train(?![a-z])|^training\.", re.IGNORECASE)
+
+
+def survey_data(source: Source) -> Survey:
+    path = _training_path(existing(source.path))
+    for kind in FORMATS:
+        if kind.recognises(path, source):
+            return kind.survey(path, source)
+    raise BadValue(
+        f"Cannot tell what {path} is. Give a COCO or LVIS .json, a folder of class folders, a .txt "
+        "list of images and labels, or a .csv of SMILES."
+    )
+
+
+def _training_path(path: Path) -> Path:
+    """A dataset's top folder stands for its training split."""
+    if not path.is_dir():
+        return path
+    folders = [
+        each for each in on_disk.class_folders(path).values() if "train" in each.name.lower()
+    ]
+    # A class may be named "train" too, but then it holds images and no class folders.
+    with_classes = [
+        each for each in folders if SPLIT_NAME.search(each.name) and on_disk.class_folders(each)
+    ]
+    kinds = TRAINING_FILES + (() if with_classes else TRAINING_TABLES)
+    patterns = ([each for each in path.glob(kind) if TRAIN.search(each.name)] for kind in kinds)
+    beside_images = [file for each in folders if not with_classes for file in each.glob("*.json")]
+    files = next(filter(None, patterns), beside_images)
+    found = sorted(each for each in files + with_classes if not each.name.startswith("."))
+    if len(found) > 1:
+        raise BadValue(f"{path} has both {found[0].name} and {found[1].name}. Name one.")
+    return found[0] if found else path

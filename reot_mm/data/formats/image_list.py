@@ -1,0 +1,82 @@
+"""A text file with a line ``PATH LABEL`` for each image."""
+
+import re
+from collections import Counter
+from pathlib import Path
+
+from reot_mm.data.folders import IMAGE_SUFFIXES
+from reot_mm.data.images import find_split_images
+from reot_mm.data.limits import MAX_CLASSES
+from reot_mm.data.survey import Source, Split, Survey, read_splits, split_paths, union
+from reot_mm.data.text import numbered_lines
+from reot_mm.errors import BadValue
+
+PATH_AND_LABEL = re.compile(r'"?(.*[^\s,;"])"?[\s,;]+"?([0-9]{1,18})(?:\.0+)?"?[\s,;]*')
+# A file name of a known kind, or one of any kind before a label.
+NAMES_IMAGE = re.compile(
+    rf'[^\s*(]({"|".join(map(re.escape, IMAGE_SUFFIXES))})|\S\.[a-z]\w{{1,4}}"?[\s,;]+"?\d+\W*$',
+    re.IGNORECASE,
+)
+LONGEST_LINE = 5000
+
+
+def recognises(path: Path, source: Source) -> bool:
+    if source.label or path.suffix.lower() not in (".txt", ".lst", ".csv", ".tsv"):
+        return False
+    return path.suffix.lower() in (".txt", ".lst") or _lists_images(path)
+
+
+def _lists_images(path: Path) -> bool:
+    with path.open("rb") as file:
+        start = file.read(10_000).lower()
+    return b"smiles" not in start and any(each.encode() in start for each in IMAGE_SUFFIXES)
+
+
+def read_image_list(
+    path: str | Path, num_classes: int = MAX_CLASSES
+) -> tuple[list[tuple[str, int]], list[str]]:
+    """The images with their labels, and what is wrong with the other lines."""
+    lines = [(number, line) for number, line in numbered_lines(path) if line.strip(",;")]
+    # Lines above the first image are a title or a header.
+    names_image = (NAMES_IMAGE.search(line[:LONGEST_LINE]) for _, line in lines)
+    first = next((index for index, found in enumerate(names_image) if found), 0)
+    samples, faults = [], []
+    for number, line in lines[first:]:
+        fields = PATH_AND_LABEL.fullmatch(line) if len(line) < LONGEST_LINE else None
+        # In "1.jpg 3 7" the path would end in " 3".
+        if (
+            fields
+            and int(fields[2]) < num_classes
+            and not re.search(r"\.\w+[\s,;]+\d+$", fields[1])
+        ):
+            samples.append((fields[1].replace("\\", "/"), int(fields[2])))
+        else:
+            faults.append(
+                f"{path}, line {number}: expected a path, a space and a label from 0 to "
+                f"{num_classes - 1}; got {line[:200]!r}."
+            )
+    if not samples:
+        raise BadValue(
+            faults[0] if faults else f"{path} lists no images. Write a line PATH LABEL for each."
+        )
+    return samples, faults
+
+
+def survey(path: Path, source: Source) -> Survey:
+    faults: list[str] = []
+
+    def read(name: str, path: Path) -> Split:
+        samples, problems = read_image_list(path)
+        files = [file for file, _ in samples]
+        folder = find_split_images(path, files, source, name)
+        dataset = {"type": "ImageList", "ann_file": str(path), "data_prefix": str(folder)}
+        faults.extend(problems)
+        faults.extend(
+            f"{path} lists {file} {n} times" for file, n in Counter(files).items() if n > 1
+        )
+        counts = Counter(str(label) for _, label in samples)
+        return Split(path, counts, dataset, {str(folder / file): None for file in files})
+
+    splits = read_splits(split_paths(path, source.val), read, faults)
+    largest = max(map(int, union(split.counts for split in splits.values())))
+    return Survey("list", "images", list(map(str, range(largest + 1))), splits, faults)

@@ -1,0 +1,25 @@
+"""CSV files in which users' text stays text when a spreadsheet opens them."""
+
+import csv
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from reot_mm.files import written_whole
+
+NUMBER = re.compile(r"[-+]?[0-9]*[.,]?[0-9]+([eE][-+]?[0-9]+)?")
+
+
+def write_csv(path: Path, rows: Iterable[Iterable[object]]) -> None:
+    # With the byte-order mark, Excel reads accents.
+    with (
+        written_whole(path) as partial,
+        partial.open("w", newline="", encoding="utf-8-sig") as file,
+    ):
+        csv.writer(file).writerows(map(_as_text, row) for row in rows)
+
+
+def _as_text(value: object) -> object:
+    if not isinstance(value, str) or NUMBER.fullmatch(value):
+        return value
+    return f"'{value}" if value.startswith(("=", "+", "-", "@", "\t", "\r")) else value

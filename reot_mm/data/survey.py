@@ -1,0 +1,129 @@
+"""What a user's data holds, whatever its kind."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from reot_mm.errors import BadValue
+
+SPLITS = ("train", "val", "test")
+SPLIT_NAME = re.compile(
+    r"(?<![a-z])(train(ing)?|val(id(ation)?)?|test(ing)?)(?![a-z])", re.IGNORECASE
+)
+SPLIT_WORDS = {"val": ("val", "valid", "validation"), "test": ("test", "testing")}
+
+
+@dataclass(frozen=True)
+class Source:
+    """The flags that say where the data is, and how to read it."""
+
+    path: Path
+    val: Path | None = None
+    images: Path | None = None
+    val_images: Path | None = None
+    label: tuple[str, ...] = ()
+    smiles_column: str = "smiles"
+    classes: tuple[str, ...] = ("0", "1")
+    split_column: str | None = None
+
+
+@dataclass
+class Split:
+    path: Path
+    counts: Counter[str]
+    dataset: dict[str, Any]  # its config, without the classes and the pipeline
+    images: dict[str, tuple[int, int] | None] = field(default_factory=dict)  # declared (w, h)
+
+
+@dataclass
+class Survey:
+    kind: str  # "coco", "lvis", "folders", "list" or "smiles"
+    unit: str  # what is labelled: "objects", "images" or "molecules"
+    classes: list[str]
+    splits: dict[str, Split]  # "train" first
+    faults: list[str] = field(default_factory=list)
+    has_masks: bool = False
+
+    def counts(self, split: str = "train") -> dict[str, int]:
+        return {name: self.splits[split].counts[name] for name in self.classes}
+
+    def rare(self) -> list[str]:
+        """Those that the metrics call rare, or few-shot."""
+        limit = 10 if self.unit == "objects" else 19
+        return [name for name, count in self.counts().items() if 0 < count <= limit]
+
+    def missing(self) -> dict[str, list[str]]:
+        return {
+            split: [name for name in self.classes if not each.counts[name]]
+            for split, each in self.splits.items()
+        }
+
+    def imbalance(self) -> float | None:
+        present = [count for count in self.counts().values() if count]
+        return max(present) / min(present) if present else None
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "counts": self.counts(),
+            "kind": self.kind,
+            "unit": self.unit,
+            "imbalance": self.imbalance(),
+            "rare": self.rare(),
+            "missing": self.missing(),
+            "splits": {
+                name: {"path": str(split.path), "counts": self.counts(name)}
+                for name, split in self.splits.items()
+            },
+            "faults": self.faults,
+        }
+
+
+def existing(path: Path) -> Path:
+    """Absolute, with links kept: the other splits and the images lie beside a link."""
+    path.stat()
+    return Path(os.path.abspath(path))
+
+
+def split_paths(train: Path, val: Path | None) -> dict[str, Path]:
+    """The other splits are those named like the training one, unless ``val`` is given."""
+    if val is not None and val.samefile(train):
+        raise BadValue("--val is the training data, so its scores would mislead. Name another.")
+    paths = {"train": train} | ({"val": existing(val)} if val else {})
+    for split, words in SPLIT_WORDS.items():
+        candidates = (path for word in words for path in _renamed(train, word))
+        if found := next((path for path in candidates if path != train and path.exists()), None):
+            paths.setdefault(split, found)
+    return paths
+
+
+def _renamed(train: Path, word: str) -> list[Path]:
+    def swap(name: str) -> str:
+        for old in ("training", "train"):
+            for case in (str.lower, str.title, str.upper):
+                name = name.replace(case(old), case(word))
+        return name
+
+    in_sibling = train.parent.parent / swap(train.parent.name) / swap(train.name)
+    return [train.with_name(swap(train.name)), in_sibling]
+
+
+def read_splits(
+    paths: dict[str, Path], read: Callable[[str, Path], Split], faults: list[str]
+) -> dict[str, Split]:
+    splits = {}
+    for name, path in paths.items():
+        try:
+            splits[name] = read(name, path)
+        except ValueError as error:
+            if name != "test":  # which often has no labels
+                raise
+            faults.append(f"The test split is left out: {error}")
+    return splits
+
+
+def union(lists: Iterable[Iterable[str]]) -> list[str]:
+    return list(dict.fromkeys(name for names in lists for name in names))

@@ -1,1 +1,0 @@
-"""Detection and instance segmentation, on MMDetection. Importing this folder imports none."""

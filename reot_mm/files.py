@@ -1,0 +1,55 @@
+"""Writes files whole or not at all."""
+
+import json
+import math
+import os
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+
+@contextmanager
+def written_whole(path: Path, durable: bool = True) -> Iterator[Path]:
+    """Gives a path to write, which takes the place of ``path`` once the block has ended well.
+
+    ``durable`` waits for the disk, or a power cut could leave the name without the bytes.
+    """
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f"{path.name}.{uuid.uuid4().hex[:8]}.partial")  # writers may race
+    try:
+        yield partial
+        if durable:
+            with partial.open("rb+") as file:
+                os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str, encoding: str = "utf-8") -> None:
+    with written_whole(path) as partial:
+        partial.write_bytes(text.encode(encoding))
+
+
+def write_json(path: Path, contents: Any, indent: int | None = 1) -> None:
+    """With null for NaN, which JSON lacks."""
+    write_text(path, json.dumps(_without_nan(contents), indent=indent) + "\n")
+
+
+def _without_nan(node: Any) -> Any:
+    if isinstance(node, dict):
+        return {key: _without_nan(value) for key, value in node.items()}
+    if isinstance(node, list | tuple):
+        return [_without_nan(value) for value in node]
+    return None if isinstance(node, float) and not math.isfinite(node) else node
+
+
+def remove_abandoned(folder: Path, older_than: float = 0) -> None:
+    """The partial files of killed writers. ``older_than`` seconds spares those of living ones."""
+    for partial in folder.glob("*.partial"):
+        with suppress(FileNotFoundError):
+            if time.time() - partial.stat().st_mtime >= older_than:
+                partial.unlink()

@@ -1,0 +1,1 @@
+"""Scoring as plain functions, under thin registered classes."""

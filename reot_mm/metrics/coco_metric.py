@@ -1,0 +1,72 @@
+"""COCO's AP, also for rare, common and frequent classes."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from reot_mm.checks import check_choice, check_integer, check_range
+from reot_mm.data.text import class_name
+from reot_mm.errors import BadValue
+
+from .benchmark_ap import AP_ITEMS, Curves
+from .detections import Detections
+from .lvis_metric import FastLVISMetric
+from .truth import CocoFile
+
+
+class FastCocoMetric(FastLVISMetric):
+    """The figures of ``FastLVISMetric`` for a plain COCO file, by COCO's rules.
+
+    Args:
+        class_counts: The training objects of each class, which decide the groups.
+            ``ClassCountsHook`` and ``QSchedulerHook`` supply them.
+        rare_up_to: A class with at most this many is rare.
+        common_up_to: One with more than this is frequent.
+        max_dets: The limit of detections for each class of an image.
+        **common: ``ann_file``, ``metric``, ``classwise`` and the rest of ``FastLVISMetric``.
+    """
+
+    default_prefix = "coco"
+    file_type: Any = CocoFile
+
+    def __init__(
+        self,
+        class_counts: Sequence[float] | None = None,
+        rare_up_to: float = 10,
+        common_up_to: float = 100,
+        max_dets: int = 100,
+        **common: Any,
+    ) -> None:
+        super().__init__(**common)
+        for name in self.metrics:
+            check_choice("metric", name, ("bbox", "segm"))
+        for item in self.metric_items or ():
+            check_choice("each of metric_items", item, AP_ITEMS)
+        check_choice("backend", self.backend, ("hotcoco",))
+        self.train_counts = class_counts
+        self.rare_up_to = check_range("rare_up_to", rare_up_to)
+        self.common_up_to = check_range("common_up_to", common_up_to, rare_up_to)
+        self.max_dets = check_integer("max_dets", max_dets, 1)
+
+    def _label_names(self) -> Sequence[str] | None:
+        if names := super()._label_names():
+            return names
+        # CocoDataset keeps the categories that `classes` names, in the file's order.
+        wanted = set(map(class_name, (self.dataset_meta or {}).get("classes") or ()))
+        names = [each["name"] for each in self.truth.categories if each["name"] in wanted]
+        if len(set(names)) < len(names):
+            raise BadValue(
+                f"{self.truth.path} has two categories of one name. Use AnnotatedImages."
+            )
+        return names
+
+    def _score(self, results: list[Detections], kind: str) -> Curves:
+        counts, categories = self.train_counts, self.truth.categories
+        if counts is None or len(counts) != len(categories):
+            raise BadValue(
+                f"FastCocoMetric needs a training count for each of {len(categories)} classes. Add "
+                "default_hooks = dict(class_counts=dict(type='ClassCountsHook')), or class_counts."
+            )
+        for category, count in zip(categories, counts, strict=True):
+            category["frequency"] = "rcf"[(count > self.rare_up_to) + (count > self.common_up_to)]
+        self.truth.max_dets = self.max_dets
+        return super()._score(results, kind)

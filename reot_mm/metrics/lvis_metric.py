@@ -1,0 +1,192 @@
+"""A drop-in for mmdet's ``LVISMetric``."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from mmdet.evaluation import eval_recalls
+from mmengine.dist import is_main_process
+from mmengine.evaluator import BaseMetric
+from mmengine.logging import print_log
+
+from reot_mm.checks import check_choice, check_range, warn
+from reot_mm.data.memory import collector_paused
+from reot_mm.data.text import class_name
+from reot_mm.environment import require
+from reot_mm.errors import BadValue
+from reot_mm.files import written_whole
+
+from .benchmark_ap import AP_ITEMS, AR_ITEMS, Curves, score_with_hotcoco, score_with_lvis
+from .detections import Detections
+from .truth import LVISFile
+
+BACKENDS = {"hotcoco": score_with_hotcoco, "lvis": score_with_lvis}
+
+
+class FastLVISMetric(BaseMetric):
+    """LVIS box and mask AP, with the arguments and result keys of ``LVISMetric``, unrounded.
+
+    Args:
+        ann_file: The LVIS-format file that the dataset reads.
+        metric: Any of ``'bbox'``, ``'segm'``, ``'proposal'`` and ``'proposal_fast'``.
+        classwise: Also give each class's AP as ``NAME_precision``, for the last of the metrics.
+        proposal_nums: The limits for ``'proposal_fast'``. AP always counts 300 an image.
+        iou_thrs: The IoU thresholds to average over; 0.5 to 0.95 if not given.
+        metric_items: The figures to return, such as ``['AP', 'APr', 'AR@300']``.
+        format_only: Export the results and score nothing.
+        outfile_prefix: Export to ``PREFIX.bbox.json`` and ``PREFIX.segm.json``.
+        backend: ``'hotcoco'``, or ``'lvis'`` for the official API.
+    """
+
+    default_prefix = "lvis"
+    file_type: Any = LVISFile
+
+    def __init__(
+        self,
+        ann_file: str | None = None,
+        metric: str | Sequence[str] = "bbox",
+        classwise: bool = False,
+        proposal_nums: Sequence[int] = (100, 300, 1000),
+        iou_thrs: float | Sequence[float] | None = None,
+        metric_items: Sequence[str] | None = None,
+        format_only: bool = False,
+        outfile_prefix: str | None = None,
+        collect_device: str = "cpu",
+        prefix: str | None = None,
+        file_client_args: dict | None = None,
+        backend_args: dict | None = None,
+        backend: str = "hotcoco",
+    ) -> None:
+        super().__init__(collect_device=collect_device, prefix=prefix)
+        if ann_file is None:
+            raise BadValue(
+                f"{type(self).__name__} needs ann_file, the file that the dataset reads."
+            )
+        if format_only and outfile_prefix is None:
+            raise BadValue("format_only=True needs outfile_prefix, the place of the results.")
+        if file_client_args is not None:
+            raise BadValue("MMDetection has dropped file_client_args. Use backend_args.")
+        self.metrics = [metric] if isinstance(metric, str) else list(metric)
+        for name in self.metrics:
+            check_choice("metric", name, ("bbox", "segm", "proposal", "proposal_fast"))
+        for item in metric_items or ():
+            check_choice("each of metric_items", item, AP_ITEMS + AR_ITEMS)
+        self.iou_thrs = np.linspace(0.5, 0.95, 10) if iou_thrs is None else np.atleast_1d(iou_thrs)
+        for threshold in self.iou_thrs.tolist():
+            check_range("each of iou_thrs", threshold, 0, 1)
+        self.backend = check_choice("backend", backend, BACKENDS)
+        if backend == "lvis":
+            require("lvis", purpose="backend='lvis'")
+        self.classwise = classwise
+        self.proposal_nums = list(proposal_nums)
+        self.metric_items = metric_items
+        self.format_only = format_only
+        self.outfile_prefix = outfile_prefix
+
+        # Read now, so that a faulty file stops the run before training; only one rank scores.
+        if is_main_process():
+            self.truth = self.file_type(ann_file, backend_args)
+            if not format_only:
+                self.truth.check_scorable(masks="segm" in self.metrics)
+            if classwise:
+                self.truth.category_names()  # refuses two of one name, which would share a key
+
+    def process(self, data_batch: Any, data_samples: Sequence[dict]) -> None:
+        for sample in data_samples:
+            if "segm" in self.metrics and "masks" not in sample["pred_instances"]:
+                raise BadValue("metric='segm' needs a model that predicts masks. Use 'bbox'.")
+            self.results.append(Detections.from_sample(sample))
+
+    @collector_paused()
+    def compute_metrics(self, results: list[Detections]) -> dict[str, float]:
+        if names := self._label_names():
+            self.truth.label_by_name(names)
+        self._check_results(results)
+        if self.outfile_prefix is not None:
+            self._export(results)
+        figures: dict[str, float] = {}
+        for metric in [] if self.format_only else self.metrics:
+            if metric == "proposal_fast":
+                figures |= self._proposal_recall(results)
+                continue
+            kind = "segm" if metric == "segm" else "bbox"
+            curves = self._score(results, kind)
+            summary = curves.summary()
+            if metric == "proposal":
+                figures |= {item: summary[item] for item in self.metric_items or AR_ITEMS}
+                continue
+            if self.classwise:
+                figures |= {f"{name}_precision": ap for name, ap in curves.class_ap().items()}
+            figures |= {f"{metric}_{item}": summary[item] for item in self.metric_items or AP_ITEMS}
+        return figures
+
+    def class_names(self, num_classes: int) -> list[str]:
+        return list(self._label_names() or (str(each["name"]) for each in self.truth.categories))
+
+    def _label_names(self) -> Sequence[str] | None:
+        """None where the labels follow the order of the file."""
+        meta = self.dataset_meta or {}
+        return list(map(class_name, meta["classes"])) if meta.get("labels_by_name") else None
+
+    def _score(self, results: list[Detections], kind: str) -> Curves:
+        return BACKENDS[self.backend](self.truth, results, kind, self.iou_thrs)
+
+    def _check_results(self, results: list[Detections]) -> None:
+        path, seen = self.truth.path, set()
+        for each in results:
+            image = self.truth.images.get(each.image_id)
+            fault = None
+            if image is None:
+                fault = f"is not in {path}. Give the dataset and the metric the same ann_file"
+            elif each.image_id in seen:
+                fault = "was predicted twice. Take any repeating wrapper off the dataset"
+            elif ((each.labels < 0) | (each.labels >= len(self.truth.categories))).any():
+                fault = (
+                    f"has labels outside the {len(self.truth.categories)} categories of {path}. "
+                    "Set the head's num_classes to that number"
+                )
+            elif np.isnan(each.scores).any() or np.isnan(each.scores_of("segm")).any():
+                fault = "has NaN scores. Training has diverged: lower the learning rate"
+            elif each.masks and each.mask_size != (image.get("height"), image.get("width")):
+                fault = (
+                    f"has masks of height and width {each.mask_size}, unlike its entry in {path}. "
+                    "Mend the entry; a photo's EXIF rotation is a common cause"
+                )
+            if fault:
+                raise BadValue(f"Image {each.image_id!r} {fault}.")
+            seen.add(each.image_id)
+        if len(seen) < len(self.truth.images):
+            warn(
+                f"Only {len(seen)} of the {len(self.truth.images)} images in {path} were "
+                "predicted. The objects of the others count as missed."
+            )
+
+    def _export(self, results: list[Detections]) -> None:
+        has_masks = any(each.masks is not None for each in results)
+        for kind in ["bbox", "segm"] if has_masks else ["bbox"]:
+            path = Path(f"{self.outfile_prefix}.{kind}.json")
+            # An image at a time: all records at once would take gigabytes.
+            images = (list(each.records(kind, self.truth.category_ids)) for each in results)
+            with written_whole(path) as partial, partial.open("w") as file:
+                file.write("[")
+                for index, records in enumerate(filter(None, images)):
+                    file.write(("," if index else "") + json.dumps(records)[1:-1])
+                file.write("]")
+            print_log(f"Wrote {path}", "current")
+
+    def _proposal_recall(self, results: list[Detections]) -> dict[str, float]:
+        objects = self.truth.annotations_by_image()
+        limits = self.proposal_nums
+        recalled = np.zeros(len(limits))
+        # An image at a time: on current numpy, mmdet crashes when their object counts differ.
+        for each in results:
+            if boxes := [annotation["bbox"] for annotation in objects[each.image_id]]:
+                corners = np.array(boxes, dtype=np.float32)
+                corners[:, 2:] += corners[:, :2]
+                found = np.hstack([each.boxes[:, :2], each.boxes[:, :2] + each.boxes[:, 2:]])
+                recalls = eval_recalls([corners], [found], limits, self.iou_thrs, "silent")
+                recalled += len(boxes) * recalls.mean(axis=1)
+        shares = (recalled / len(self.truth.annotations)).tolist()
+        return {f"AR@{limit}": share for limit, share in zip(limits, shares, strict=True)}

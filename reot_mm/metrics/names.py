@@ -1,0 +1,15 @@
+"""Finds metrics by their short names."""
+
+from collections.abc import Iterable, Sequence
+
+
+def matching(names: Sequence[str], short_names: Sequence[str]) -> list[str]:
+    """A short name may leave out the prefix."""
+    return [name for short in short_names for name in names if f"/{name}".endswith(f"/{short}")]
+
+
+def headline_metrics(names: Sequence[str], groups: Iterable[Sequence[str]]) -> list[str]:
+    """Those of the first group whose leading metric is there; or else all."""
+    names = [name for name in names if "/recall/" not in name] or names  # a class may be "medium"
+    found = (matching(names, group) for group in groups if matching(names, group[:1]))
+    return next(found, list(names))

@@ -1,0 +1,85 @@
+"""Sinkhorn inference as a metric."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from mmengine.registry import METRICS
+from scipy.special import softmax
+
+from reot_mm.checks import check_choice, check_positive
+from reot_mm.core import class_shares, estimate_class_mix, sinkhorn_offsets
+from reot_mm.errors import BadValue
+
+from .accuracy import LongTailAccuracy, outcome, scores_and_label
+
+SMALLEST_SCORE = np.finfo(np.float32).tiny  # a softmax can underflow to 0
+
+
+@METRICS.register_module()
+class SinkhornAccuracy(LongTailAccuracy):
+    """``LongTailAccuracy``'s figures, and each again after Sinkhorn inference (Appendix H.6).
+
+    The latter are named ``sinkhorn_whole_set_*``: they use all of the scored samples at once,
+    though never their labels, so they are not what single predictions would score.
+
+    Args:
+        class_mix: The mix to assume: ``'uniform'``, a weight for each class, or ``'estimate'``,
+            from the predictions.
+        model_prior: For ``'estimate'``, the mix that the model expects: ``'train'`` (the training
+            counts) after softmax, ``'uniform'`` after full RE-OT, or a weight for each class.
+        epsilon: The temperature of the transport.
+        **common: Those of ``LongTailAccuracy``.
+    """
+
+    def __init__(
+        self,
+        class_mix: str | Sequence[float] = "uniform",
+        model_prior: str | Sequence[float] | None = None,
+        epsilon: float = 1.0,
+        **common: Any,
+    ) -> None:
+        super().__init__(**common)
+        if isinstance(class_mix, str):
+            check_choice("class_mix, unless a list,", class_mix, ("uniform", "estimate"))
+        if isinstance(model_prior, str):
+            check_choice("model_prior, unless a list,", model_prior, ("train", "uniform"))
+        if (isinstance(class_mix, str) and class_mix == "estimate") != (model_prior is not None):
+            raise BadValue(
+                "class_mix='estimate' and model_prior go together. Give model_prior='train' for "
+                "a model trained with softmax, and 'uniform' for one trained with RE-OT."
+            )
+        self.class_mix, self.model_prior = class_mix, model_prior
+        self.epsilon = check_positive("epsilon", epsilon)
+
+    def process(self, data_batch: Any, data_samples: Sequence[dict]) -> None:
+        for scores, label in map(scores_and_label, data_samples):
+            if scores.min() < 0 or abs(scores.sum() - 1) > 0.02:  # bfloat16 sums are this loose
+                raise BadValue("SinkhornAccuracy needs a head whose pred_score is a softmax.")
+            # numpy, since a pickled tensor is slow and large on its way between ranks
+            logits = np.log(scores.clip(min=SMALLEST_SCORE))
+            self.results.append((outcome(scores, label), logits, label))
+
+    def compute_metrics(self, results: list) -> dict[str, float]:
+        plain, rows, labels = zip(*results, strict=True)
+        logits = list(map(torch.from_numpy, rows))
+        offsets = sinkhorn_offsets(logits, self._mix(logits), epsilon=self.epsilon).numpy()
+        moved = [
+            outcome(softmax((row + offsets) / self.epsilon), label)
+            for row, label in zip(rows, labels, strict=True)
+        ]
+        after = super().compute_metrics(moved)
+        renamed = {f"sinkhorn_whole_set_{name}": value for name, value in after.items()}
+        return super().compute_metrics(list(plain)) | renamed
+
+    def _mix(self, logits: list[torch.Tensor]) -> Any:
+        if self.model_prior is None:
+            return None if isinstance(self.class_mix, str) else self.class_mix
+        prior: Any = self.model_prior
+        if isinstance(prior, str):
+            if prior == "train" and self.train_counts is None:
+                raise BadValue("model_prior='train' needs ClassCountsHook, or class_counts.")
+            prior = self.train_counts if prior == "train" else None
+        shares = None if prior is None else class_shares(prior)
+        return estimate_class_mix(logits, shares, epsilon=self.epsilon)

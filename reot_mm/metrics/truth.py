@@ -1,0 +1,115 @@
+"""An annotation file as the truth, by COCO's rules or by LVIS's."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from reot_mm.checks import warn
+from reot_mm.data.annotation_file import OUTSIDE, TOO_SMALL, AnnotationFile
+from reot_mm.errors import BadValue
+
+from .detections import Detections
+
+FREQUENCIES = ("r", "c", "f")
+
+
+class Truth(AnnotationFile):
+    """What the two benchmarks answer differently."""
+
+    lvis_style: bool
+    max_dets: int
+    sized_by_box: bool  # whether a predicted mask is small or large by its box's area
+
+    def check_scorable(self, masks: bool) -> None:
+        raise NotImplementedError
+
+    def scored_object(self, annotation: dict[str, Any], kind: str) -> dict[str, Any] | None:
+        """Its area and crowd flag; None if the benchmark leaves it out."""
+        raise NotImplementedError
+
+    def within_limit(self, found: Detections, kind: str) -> np.ndarray:
+        """The rows that the benchmark's limit on detections keeps."""
+        raise NotImplementedError
+
+    def judged(self, found: Detections, present: Sequence[int]) -> np.ndarray:
+        """Whether each detection can be told right or wrong, given the labels that are present."""
+        return np.ones(len(found.labels), bool)
+
+    def labels_in(self, image_id: Any, field: str) -> list[int]:
+        """Of one of LVIS's lists of categories."""
+        listed = self.images[image_id][field] if self.lvis_style else ()
+        return [self.label_of[key] for key in listed if key in self.label_of]
+
+
+class CocoFile(Truth):
+    """Every class is labelled in every image, crowds excuse, and the limit is for each class."""
+
+    lvis_style, max_dets, sized_by_box = False, 100, False
+
+    def check_scorable(self, masks: bool) -> None:
+        # COCO scores an object that is too small to train on.
+        whole = [a for a in self.annotations if self.fault_of(a) in (None, TOO_SMALL, OUTSIDE)]
+        maskless = sum(bool(self.mask_fault_of(each)) for each in whole) if masks else 0
+        if left_out := len(self.annotations) - len(whole) + maskless:
+            warn(
+                f"{self.path}: {left_out} faulty objects are left out of the scores that they "
+                "would spoil. See `reot inspect`."
+            )
+        if whole and maskless == len(whole):
+            raise BadValue(f"{self.path} has no masks to score against. Use metric='bbox'.")
+        self.annotations = whole
+        self.check_references()
+
+    def scored_object(self, annotation: dict[str, Any], kind: str) -> dict[str, Any] | None:
+        if kind == "segm" and self.mask_fault_of(annotation):
+            return None
+        width, height = annotation["bbox"][2:]
+        area = width * height if annotation.get("area") is None else annotation["area"]
+        return {"area": area, "iscrowd": int(bool(annotation.get("iscrowd")))}
+
+    def within_limit(self, found: Detections, kind: str) -> np.ndarray:
+        return best_of_each_class(found.labels, found.scores_of(kind), self.max_dets)
+
+
+class LVISFile(Truth):
+    """An image is labelled for some classes only, and the limit is for all classes together."""
+
+    lvis_style, max_dets, sized_by_box = True, 300, True
+
+    def check_scorable(self, masks: bool) -> None:
+        self.check_references()
+        verified = ("neg_category_ids", "not_exhaustive_category_ids")
+        try:
+            self.check_fields("categories", self.categories, ("name", "frequency"))
+            self.check_fields("images", list(self.images.values()), verified)
+        except ValueError as error:
+            raise BadValue(f"{error} For a plain COCO file, use FastCocoMetric.") from None
+        fields = ("area", "segmentation") if masks else ("area",)
+        self.check_fields("annotations", self.annotations, fields)
+        for category in self.categories:
+            if category["frequency"] not in FREQUENCIES:
+                raise BadValue(
+                    f"{self.path}: the frequency of {category['name']!r} must be 'r', 'c' or 'f', "
+                    f"got {category['frequency']!r}."
+                )
+
+    def scored_object(self, annotation: dict[str, Any], kind: str) -> dict[str, Any] | None:
+        """LVIS knows no crowds, and treats an object marked ``ignore`` as one of no valid size."""
+        if annotation["area"] <= 0:
+            return None
+        return {"area": -1 if annotation.get("ignore") else annotation["area"]}
+
+    def within_limit(self, found: Detections, kind: str) -> np.ndarray:
+        return np.argsort(-found.scores_of(kind), kind="stable")[: self.max_dets]
+
+    def judged(self, found: Detections, present: Sequence[int]) -> np.ndarray:
+        verified = [*present, *self.labels_in(found.image_id, "neg_category_ids")]
+        return np.isin(found.labels, verified) & (found.boxes[:, 2:].prod(axis=1) > 0)
+
+
+def best_of_each_class(labels: np.ndarray, scores: np.ndarray, limit: int) -> np.ndarray:
+    """Their rows, in the given order. Of equal scores the first wins."""
+    order = np.lexsort((-scores, labels))
+    ranks = np.arange(len(order)) - np.searchsorted(labels[order], labels[order])
+    return np.sort(order[ranks < limit])

@@ -1,1 +1,0 @@
-"""Molecule classification, on PyTorch Geometric. Importing this folder imports none of it."""

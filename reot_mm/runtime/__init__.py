@@ -1,0 +1,1 @@
+"""mmengine plumbing: configs, hooks, launching and checkpoints."""

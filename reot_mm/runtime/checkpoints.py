@@ -1,0 +1,101 @@
+"""Reads checkpoints, and holds the one check that weights fit a model."""
+
+import ast
+import re
+from collections import OrderedDict
+from contextlib import suppress
+from typing import Any, NoReturn
+
+from mmengine.config import Config
+from mmengine.model import BaseTTAModel, is_model_wrapper
+from mmengine.runner import CheckpointLoader
+from torch import nn
+
+from reot_mm.errors import BadValue
+
+CHECKPOINT_FORMAT = 1  # of meta['reot'] and reot_random_state
+# Weights that are stored for these, and that the model has no place for, would change its scores.
+SCORING_PARTS = ("backbone.", "neck.", "head.", "bbox_head.", "roi_head.bbox_head.")
+
+
+def read_checkpoint(name: str) -> dict[str, Any]:
+    checkpoint = CheckpointLoader.load_checkpoint(name, map_location="cpu", logger="silent")
+    our_entry(checkpoint.get("meta", {}))
+    return checkpoint
+
+
+def our_entry(holder: dict[str, Any], key: str = "reot") -> dict[str, Any]:
+    """What we have stored in a checkpoint, or nothing."""
+    entry = holder.get(key) or {}
+    if entry.get("format", CHECKPOINT_FORMAT) != CHECKPOINT_FORMAT:
+        raise BadValue(
+            f"The checkpoint's '{key}' entry has format {entry['format']}, and this release reads "
+            f"format {CHECKPOINT_FORMAT}. Upgrade reot-mm."
+        )
+    return entry
+
+
+def unwrapped(model: Any) -> Any:
+    """Without the wrappers for several ranks and for test-time augmentation."""
+    while is_model_wrapper(model) or isinstance(model, BaseTTAModel):
+        model = model.module
+    return model
+
+
+def load_weights(
+    model: nn.Module,
+    checkpoint: dict[str, Any],
+    name: str,
+    only: str = "",
+    resizable: tuple[str, ...] = (),
+) -> list[str]:
+    """Refuses weights that do not fit. mmengine would warn, and go on with random ones.
+
+    Args:
+        only: Load just the weights whose names start so.
+        resizable: Layers that are left as they are where their size differs. Those are returned.
+    """
+    source = checkpoint.get("state_dict", checkpoint)
+    stored: Any = OrderedDict((re.sub(r"^(module\.)+", "", key), source[key]) for key in source)
+    stored._metadata = getattr(source, "_metadata", {})
+    shapes = {key: each.shape for key, each in model.state_dict().items()}
+    resized = [key for key in shapes.keys() & stored.keys() if stored[key].shape != shapes[key]]
+    for key in [key for key in stored if not key.startswith(only) or key in resized]:
+        # Some backbones adapt their position tables as they load.
+        if not key.startswith(only) or key.startswith(resizable):
+            del stored[key]
+        elif key.endswith((".weight", ".bias")):
+            _refuse(name, f"{key} is {list(stored[key].shape)}, not {list(shapes[key])}")
+    try:
+        # What is missing is known only after loading, since some backbones rename old keys.
+        missing, spare = model.load_state_dict(stored, strict=False)
+    except RuntimeError as error:
+        _refuse(name, " ".join(str(error).split())[:300])
+    trained = dict(model.named_parameters())
+    for key in missing:
+        needed = key in trained or "head." in key or "running_" in key
+        if needed and key.startswith(only) and not key.startswith(resizable):
+            _refuse(name, f"it lacks {key}")
+    for key in spare:
+        needed = key.endswith(".weight") or "head." in key
+        if needed and key.startswith(SCORING_PARTS) and not key.startswith(resizable):
+            _refuse(name, f"the model has no {key}")
+    return sorted({key.rpartition(".")[0] for key in missing if key.startswith(resizable)})
+
+
+def _refuse(name: str, fault: str) -> NoReturn:
+    raise BadValue(
+        f"{name} does not fit the config's model: {fault}. Give the config, --loss and "
+        "--cfg-options that trained it."
+    ) from None
+
+
+def stored_config(meta: dict[str, Any]) -> Config | None:
+    """The model's part of the config that trained a checkpoint, read without its imports."""
+    with suppress(SyntaxError, NameError, TypeError):
+        for node in ast.parse(meta.get("cfg") or "").body:
+            if isinstance(node, ast.Assign) and ast.unparse(node.targets[0]) == "model":
+                return Config(
+                    {"model": eval(ast.unparse(node.value), {"__builtins__": {"dict": dict}})}
+                )
+    return None

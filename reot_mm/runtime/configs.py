@@ -1,0 +1,96 @@
+"""Finds and loads configs: a user's file, or a shipped one by name."""
+
+import copy
+import difflib
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from mmengine.config import Config
+
+from reot_mm.data.wrappers import layers
+from reot_mm.errors import MissingFile
+from reot_mm.files import write_text
+
+from .config_source import config_source
+
+_PACKAGE = Path(__file__).parents[1]
+# A wheel carries the configs; an editable install reads those of its checkout.
+SHIPPED = _PACKAGE / ".mim/configs" if (_PACKAGE / ".mim").is_dir() else _PACKAGE.parent / "configs"
+
+
+LOADERS = ("train_dataloader", "val_dataloader", "test_dataloader")
+RESAMPLERS = ("ClassBalancedDataset", "ClassBalancedSampler", "ClassAwareSampler")
+
+
+def shipped_configs() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(SHIPPED.glob("[!_]*/[!_]*.py"))}
+
+
+def find_config(name: str | Path) -> Path:
+    if Path(name).is_file():
+        return Path(name)
+    shipped, stem = shipped_configs(), str(name).removesuffix(".py")
+    if stem in shipped:
+        return shipped[stem]
+    near = difflib.get_close_matches(Path(stem).name, shipped, n=3) or shipped
+    raise MissingFile(
+        f"{name} is neither a file nor a shipped config. Shipped ones include: {', '.join(near)}."
+    )
+
+
+def is_pure_python(name: str | Path) -> bool:
+    """Whether a config imports classes, where the usual kind names them."""
+    return Path(name).is_file() and Config._is_lazy_import(str(name))
+
+
+def load_base(base: str) -> Config:
+    """What a config inherits from ``base``, which may be such as ``mmdet::PATH.py``."""
+    if is_pure_python(base):
+        return load_config(base)
+    with tempfile.TemporaryDirectory() as folder:
+        write_text(child := Path(folder, "child.py"), config_source({"_base_": base}))
+        return Config.fromfile(str(child))
+
+
+def load_config(name: str | Path, options: dict[str, Any] | None = None) -> Config:
+    """The config with dotted ``options`` merged in, as ``--cfg-options`` gives them."""
+    cfg = Config.fromfile(str(path := find_config(name)))
+    if is_pure_python(path):  # its classes become dotted names, so that there is one kind
+        cfg = Config(cfg.to_dict(), filename=str(path))
+        package = str((cfg.get("model") or {}).get("type")).partition(".")[0]
+        if not cfg.get("default_scope") and package in ("mmdet", "mmpretrain"):
+            cfg.default_scope = package
+    cfg.merge_from_dict(options or {})
+    return cfg
+
+
+def type_name(part: Any) -> str:
+    """The class that a config's dict names, without its module or scope."""
+    kind = (part or {}).get("type", "")
+    return str(getattr(kind, "__name__", kind)).rpartition(".")[2]
+
+
+def as_list(parts: Any) -> list[Any]:
+    """For the settings that take one part or several, such as evaluators and a cascade's heads."""
+    return list(parts) if isinstance(parts, list | tuple) else [parts] if parts else []
+
+
+def resamples(loader: Any) -> bool:
+    """Whether a loader's config draws some classes more often than they occur."""
+    parts = [loader.get("sampler"), *layers(loader["dataset"])] if loader else []
+    return any(
+        type_name(part) in RESAMPLERS and part.get("oversample_thr") != 0
+        for part in parts
+        if isinstance(part, dict)
+    )
+
+
+def with_test_set(cfg: Config) -> Config:
+    """A copy. Without a test set of its own, it tests on its validation set."""
+    cfg = Config(cfg.to_dict(), filename=cfg.filename)
+    if not cfg.get("test_dataloader") and cfg.get("val_dataloader"):
+        for part in ("dataloader", "evaluator"):
+            cfg[f"test_{part}"] = copy.deepcopy(cfg[f"val_{part}"])
+        cfg.test_cfg = {"type": "TestLoop"}
+    return cfg

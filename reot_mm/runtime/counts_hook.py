@@ -1,0 +1,136 @@
+"""The hook that counts the training set's classes."""
+
+from functools import cache, partial
+from typing import Any
+
+from mmengine.hooks import Hook
+from mmengine.registry import DATASETS, HOOKS
+from mmengine.runner import Runner
+
+from reot_mm.data.class_order import ClassOrder
+from reot_mm.data.counts import (
+    check_task_labels,
+    count_classes,
+    declared_class_count,
+    distinct_counts,
+)
+from reot_mm.errors import BadValue, MissingFile
+from reot_mm.losses.placement import Placement, find_losses
+
+from .checkpoints import CHECKPOINT_FORMAT, our_entry, unwrapped
+from .configs import resamples
+
+
+@HOOKS.register_module()
+class ClassCountsHook(Hook):
+    """Counts the training set's classes for every loss and metric that needs them.
+
+    Losses get the counts that training draws. Metrics get those of distinct samples; when only
+    testing, from the checkpoint, or else from the config's training set.
+    """
+
+    def __init__(self) -> None:
+        self._placements: list[Placement] = []
+        self._train_counts: list[int] | None = None
+        self._loaded: dict[str, Any] = {}  # our entry in the last checkpoint that was loaded
+        self._order = ClassOrder("the model", [], [])
+
+    def before_train(self, runner: Runner) -> None:
+        self._placements = list(find_losses(unwrapped(runner.model)))
+        self._loaded.pop("train_counts", None)  # those of the weights that this run starts from
+        self._check_run(runner)
+        for placement in self._placements:
+            placement.loss.fit_to(placement)
+
+        loader = runner.train_dataloader
+        self._order = ClassOrder.of_dataset(loader.dataset)
+        self._order.check(loader.dataset)  # it may be several datasets
+        if runner.val_loop is not None:
+            self._order.check(runner.val_dataloader.dataset)
+            self._serve_metrics(runner, runner.val_evaluator, loader.dataset)
+        if uncounted := [placed for placed in self._placements if not placed.loss.counts_given]:
+            self._count_for(uncounted, runner)
+        if runner.iter > 0 and self._loaded.get("loss_counts") not in (None, {}, self._counts()):
+            runner.logger.warning(
+                "The class counts differ from those in the checkpoint that training resumes from. "
+                "The prior follows the present training set."
+            )
+
+    def _count_for(self, placements: list[Placement], runner: Runner) -> None:
+        loader = runner.train_dataloader
+        declared = declared_class_count(loader.dataset)
+        count = cache(partial(count_classes, loader))  # a cascade's stages share one count
+        if hasattr(placements[0].head, "task"):
+            check_task_labels(loader.dataset, len(placements))
+        for path, loss, head, _ in placements:
+            num_classes = getattr(head, "num_classes", None) or declared
+            if declared not in (None, num_classes):
+                raise BadValue(
+                    f"The head of {path} has num_classes={num_classes}, but the training set has "
+                    f"{declared} classes. Set num_classes={declared}, fix the dataset's metainfo, "
+                    "or give the loss class_counts."
+                )
+            counts = count(num_classes, loss.ignore_index, getattr(head, "task", None))
+            loss.set_class_counts(counts)
+            drawn = counts.drawn
+            runner.logger.info(
+                f"{path}: counted {len(drawn)} classes with {min(drawn):g} to {max(drawn):g} "
+                f"samples an epoch; {drawn.count(0)} have none."
+            )
+
+    def before_val(self, runner: Runner) -> None:
+        self._order.check(runner.val_dataloader.dataset)
+        self._serve_metrics(runner, runner.val_evaluator)
+
+    def before_test(self, runner: Runner) -> None:
+        self._order.check(runner.test_dataloader.dataset)
+        self._serve_metrics(runner, runner.test_evaluator)
+
+    def before_save_checkpoint(self, runner: Runner, checkpoint: dict) -> None:
+        # A config may have two of these hooks, and each adds what it knows.
+        entry = checkpoint["meta"].setdefault("reot", {"format": CHECKPOINT_FORMAT})
+        entry["loss_counts"] = self._counts()
+        entry["category_ids"] = self._order.category_ids
+        if self._train_counts is not None:
+            entry["train_counts"] = self._train_counts
+
+    def after_load_checkpoint(self, runner: Runner, checkpoint: dict) -> None:
+        self._loaded = our_entry(checkpoint.get("meta", {}))
+        self._order = ClassOrder.of_checkpoint(checkpoint.get("meta", {}))
+
+    def _serve_metrics(self, runner: Runner, evaluator: Any, training_set: Any = None) -> None:
+        metrics = getattr(evaluator, "metrics", [])
+        expect_train = any(str(getattr(each, "model_prior", "")) == "train" for each in metrics)
+        if expect_train and resamples(runner.cfg.get("train_dataloader")):
+            raise BadValue(
+                "model_prior='train' means the training set's own counts, but this config "
+                "resamples them. Give model_prior the counts that training draws."
+            )
+        waiting = [metric for metric in metrics if getattr(metric, "train_counts", ()) is None]
+        if waiting and self._train_counts is None:
+            if training_set is not None:
+                self._train_counts = distinct_counts(training_set)
+            else:
+                self._train_counts = self._loaded.get("train_counts") or self._count_config(runner)
+        for metric in waiting:
+            metric.train_counts = self._train_counts
+
+    def _count_config(self, runner: Runner) -> list[int] | None:
+        if not (loader := runner.cfg.get("train_dataloader")):
+            return None
+        dataset = loader["dataset"]
+        try:
+            return distinct_counts(
+                DATASETS.build(dataset) if isinstance(dataset, dict) else dataset
+            )
+        except FileNotFoundError as error:
+            raise MissingFile(
+                f"The checkpoint holds no class counts, and the training set is not here: {error}. "
+                "Give the metric class_counts."
+            ) from None
+
+    def _check_run(self, runner: Runner) -> None:
+        """Refuse what can be refused before the slow count."""
+
+    def _counts(self) -> dict[str, Any]:
+        return {placed.path: placed.loss.class_counts for placed in self._placements}

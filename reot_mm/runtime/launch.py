@@ -1,0 +1,72 @@
+"""Builds a Runner as the toolkits' own tools do, for any task."""
+
+from pathlib import Path
+
+from mmengine.config import Config
+from mmengine.device import get_device
+from mmengine.registry import RUNNERS
+from mmengine.runner import Runner
+
+from reot_mm.errors import BadValue
+
+from .checkpoints import read_checkpoint
+from .config_source import write_config
+from .configs import LOADERS
+from .distributed import prepare_ranks
+from .recovery import latest_checkpoint
+
+
+def build_runner(cfg: Config) -> Runner:
+    for loader in filter(None, map(cfg.get, LOADERS)):
+        if cfg.get("default_scope") == "mmpretrain":  # its configs count on its train.py for these
+            loader.setdefault("collate_fn", {"type": "default_collate"})
+            loader.setdefault("pin_memory", get_device() != "cpu")
+            loader.setdefault("persistent_workers", True)
+        if not loader.get("num_workers"):
+            loader["persistent_workers"] = False  # torch refuses them without workers
+    if cfg.get("train_cfg"):
+        _add_recovery_hooks(cfg)
+    prepare_ranks(cfg)
+    runner = RUNNERS.build(cfg) if "runner_type" in cfg else Runner.from_cfg(cfg)
+    saved = Path(runner.work_dir, Path(cfg.filename or "").name)
+    if runner.rank == 0 and saved.is_file() and b"{{" in saved.read_bytes():
+        write_config(saved, cfg)  # mmengine would fill in the braces of a path as it reads them
+    return runner
+
+
+def _add_recovery_hooks(cfg: Config) -> None:
+    """By dotted names, so that the config which the Runner saves imports them by itself."""
+    hooks = dict(cfg.get("default_hooks") or {})
+    saving = hooks.get("checkpoint", {"interval": 1})
+    if saving is not None and saving.get("type", "CheckpointHook") == "CheckpointHook":
+        hooks["checkpoint"] = {**saving, "type": "reot_mm.WholeCheckpointHook"}
+    cfg.default_hooks = {"random_state": {"type": "reot_mm.RandomStateHook"}} | hooks
+
+
+def enable_amp(cfg: Config) -> None:
+    if get_device() == "cpu":
+        raise BadValue("--amp needs a GPU, and torch sees none. Leave it out.")
+    cfg.optim_wrapper.type = "AmpOptimWrapper"
+    cfg.optim_wrapper.setdefault("loss_scale", "dynamic")
+
+
+def enable_auto_scale_lr(cfg: Config) -> None:
+    if "base_batch_size" not in cfg.get("auto_scale_lr", {}):
+        raise BadValue(
+            "--auto-scale-lr needs the batch size that the learning rate was chosen for. Add "
+            "auto_scale_lr = dict(base_batch_size=...) to the config."
+        )
+    cfg.auto_scale_lr.enable = True
+
+
+def resume_from(cfg: Config, checkpoint: str = "auto") -> None:
+    """Continue from a checkpoint; ``'auto'`` is the work folder's latest."""
+    found = latest_checkpoint(cfg.work_dir) if checkpoint == "auto" else checkpoint
+    # With nothing to resume, the run must still start from its `load_from` weights.
+    cfg.resume = found is not None
+    if found is not None:
+        cfg.load_from = found
+        # A new random seed would shuffle the data unlike the run that is continued.
+        if (randomness := dict(cfg.get("randomness") or {})).get("seed") is None:
+            seed = read_checkpoint(found).get("meta", {}).get("seed")
+            cfg.randomness = randomness | {"seed": seed}

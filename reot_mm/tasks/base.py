@@ -1,0 +1,94 @@
+"""What a command may ask of a model family. A family overrides what it can do."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar, NoReturn
+
+from mmengine.config import Config
+from mmengine.registry import Registry
+from torch import nn
+
+from reot_mm.data.survey import Survey
+from reot_mm.errors import BadValue
+from reot_mm.losses.method import Method
+
+Site = tuple[dict[str, Any], str]  # a head's config, and the key of its loss
+
+
+@dataclass(frozen=True)
+class Choices:
+    """The flags of ``reot init``."""
+
+    base: str | None = None
+    backbone: str | None = None
+    freeze: bool = False
+    epochs: int | None = None
+    image_size: int | None = None
+
+
+class Task:
+    title = "this kind of model"
+    unit = ""  # what its data labels, as in `Survey.unit`; empty if `reot init` cannot serve it
+    packages: Sequence[str] = ()  # what its parts import
+    parts: ClassVar[dict[str, tuple[Registry, str]]] = {}  # by module: the registry and the names
+    methods: ClassVar[dict[str, Method]] = {}  # by `--loss` name
+    # A table shows the first group whose leading metric the runs have.
+    headlines: Sequence[Sequence[str]] = ()
+    has_background = False
+    dump_metric = "DumpResults"
+
+    def recognises(self, cfg: Config) -> bool:
+        return False
+
+    def refuse(self, what: str) -> NoReturn:
+        raise BadValue(f"{what} is not available for {self.title}.")
+
+    # Training and scoring
+
+    def loss_sites(self, cfg: Config) -> list[Site]:
+        return []
+
+    def check_second_stage(self, first: Config, second: Config) -> None:
+        self.refuse("--then")
+
+    def start_from(self, cfg: Config, checkpoint: str) -> None:
+        """Make a second stage start from the first one's weights."""
+        cfg.load_from = checkpoint
+
+    def drawing_settings(self, folder: str | None) -> dict[str, Any]:
+        """What makes the toolkit's visualization hook draw every prediction."""
+        return {"enable": True, "out_dir": folder, "interval": 1}
+
+    def default_tta(self, cfg: Config, pipeline: list[Any]) -> tuple[Any, Any]:
+        """The ``tta_model`` and ``tta_pipeline`` for a config without its own."""
+        return None, None
+
+    def classifying_layers(self, model: Any) -> list[nn.Linear]:
+        """The linear layers whose outputs are the softmax's logits."""
+        raise BadValue(
+            f"Cannot fold a correction into {type(model).__name__}: that needs softmax logits that "
+            "end in a bias, as in an image classifier or Faster, Mask or Cascade R-CNN."
+        )
+
+    def predict(self, cfg: Config, checkpoint: str, source: Path, out: Path, **flags: Any) -> str:
+        """Write predictions for new data, and return a summary."""
+        self.refuse("`reot predict`")
+
+    # Writing a config
+
+    def starter(self, survey: Survey) -> str:
+        """The default recipe, in ``configs/_base_``."""
+        raise NotImplementedError
+
+    def fit_model(self, cfg: Config, survey: Survey, choices: Choices) -> list[str]:
+        """Set the class count and the user's choices. Returns notes for the user."""
+        raise NotImplementedError
+
+    def held_out(self, survey: Survey) -> tuple[dict[str, Any], dict[str, Any], list[str]]:
+        """The training and validation datasets of data without a split, and notes."""
+        raise BadValue("Found no validation file beside the training one. Name it with --val.")
+
+    def fit_split(self, cfg: Config, survey: Survey, split: str, dataset: dict[str, Any]) -> None:
+        """Point a loader and its evaluator at a dataset."""
+        raise NotImplementedError

@@ -1,0 +1,122 @@
+"""Image classification, on MMPreTrain."""
+
+from typing import Any, ClassVar
+
+from mmengine.config import Config
+from mmengine.registry import DATASETS, MODELS, TRANSFORMS
+from torch import nn
+
+from reot_mm.checks import some_of
+from reot_mm.data.images import typical_side
+from reot_mm.data.survey import Survey
+from reot_mm.errors import BadValue
+from reot_mm.losses import LOSSES
+from reot_mm.losses.method import methods_of
+from reot_mm.runtime.configs import type_name
+from reot_mm.tasks.base import Choices, Site, Task
+from reot_mm.tasks.image_recipes import normalisation, resize, swap_dataset, swap_metric, timm_probe
+
+DEFAULT_BACKBONE = "resnet18.a1_in1k"
+HELD_OUT_PARTS = 5
+# The classifier heads whose logits are exactly one linear layer's output, with its place.
+LAST_LAYERS = {"LinearClsHead": "fc", "VisionTransformerClsHead": "layers.head"}
+
+
+class Classifier(Task):
+    title = "an image classifier"
+    unit = "images"
+    packages = ("mmpretrain",)
+    parts: ClassVar = {
+        "cifar": (DATASETS, "CIFAR10LT CIFAR100LT"),
+        "datasets": (DATASETS, "ClassFolders ImageList ImageNetLT INaturalist2018"),
+        "transforms": (TRANSFORMS, "CIFARAutoAugment ShiftAndFlip"),
+        "backbones": (MODELS, "ResNet10 SmallImageResNet"),
+        "heads": (MODELS, "CosineClsHead LogitAdjustedClsHead"),
+    }
+    methods: ClassVar = methods_of(*LOSSES)
+    headlines = (
+        ("balanced", "top1", "sinkhorn_whole_set_top1", "many", "medium", "few", "ece"),
+        ("top1",),
+    )
+
+    def recognises(self, cfg: Config) -> bool:
+        return bool((cfg.get("model") or {}).get("head"))
+
+    def loss_sites(self, cfg: Config) -> list[Site]:
+        return [(cfg.model.head, "loss")]
+
+    def check_second_stage(self, first: Config, second: Config) -> None:
+        if type_name(second.model) != "LinearProbe":
+            raise BadValue(f"A second stage's model is a LinearProbe, got {second.model.type}.")
+        if second.model.backbone != first.model.get("backbone"):
+            raise BadValue(
+                f"The second stage has the backbone {second.model.backbone}, but the first has "
+                f"{first.model.get('backbone')}. Give both the same."
+            )
+
+    def start_from(self, cfg: Config, checkpoint: str) -> None:
+        cfg.model.checkpoint = checkpoint
+
+    def classifying_layers(self, model: Any) -> list[nn.Linear]:
+        kind = type(model.head).__name__
+        if kind not in LAST_LAYERS:
+            raise BadValue(
+                f"Cannot fold a correction into {kind}: that needs softmax logits that end in a "
+                f"bias, as in {' and '.join(LAST_LAYERS)}."
+            )
+        if getattr(model.head.loss_module, "use_sigmoid", False):
+            raise BadValue(f"{kind} was trained with sigmoids, and the correction is a softmax's.")
+        return [model.head.get_submodule(LAST_LAYERS[kind])]
+
+    def starter(self, survey: Survey) -> str:
+        return "starter_classifier.py"
+
+    def fit_model(self, cfg: Config, survey: Survey, choices: Choices) -> list[str]:
+        if type_name(cfg.model) != "ImageClassifier":
+            raise BadValue(f"This data needs an ImageClassifier as its base, got {cfg.model.type}.")
+        cfg.model.head.num_classes, side = len(survey.classes), choices.image_size
+        preprocessor = dict(cfg.get("data_preprocessor") or {})
+        if "num_classes" in preprocessor:
+            preprocessor["num_classes"] = len(survey.classes)
+        if choices.backbone or not choices.base:
+            name = choices.backbone or DEFAULT_BACKBONE
+            probe = timm_probe(name, num_classes=0)
+            if probe.pretrained_cfg.get("fixed_input_size"):
+                fixed = probe.pretrained_cfg["input_size"][-1]
+                if side not in (None, fixed):
+                    raise BadValue(f"{name} takes only {fixed} pixels. Leave out --image-size.")
+                side = fixed
+            backbone = {"type": "PretrainedBackbone", "model_name": name, "frozen": choices.freeze}
+            cfg.model.update(neck=None)
+            cfg.model.backbone = backbone
+            cfg.model.head.in_channels = getattr(probe, "head_hidden_size", probe.num_features)
+            preprocessor |= normalisation(probe) | {"to_rgb": True}
+        if preprocessor:
+            cfg.data_preprocessor = preprocessor
+        if not choices.base:
+            # Pretrained features need some enlargement, and more than twice adds little.
+            side = side or min(224, max(64, (typical_side(survey) or 224) // 16 * 32))
+            resize(cfg, (side, side))
+        return []
+
+    def held_out(self, survey: Survey) -> tuple[dict[str, Any], dict[str, Any], list[str]]:
+        counts = survey.counts()
+        if max(counts.values()) < 2:
+            raise BadValue("No class has two images, so none can be held out. Give --val.")
+        notes = ["Found no validation set, so every fifth image of a class is held out."]
+        if single := [name for name, count in counts.items() if count == 1]:
+            notes.append(f"One image, so trained on and not scored: {some_of(single)}.")
+        # The second of every five, so that a class of two is both trained on and scored.
+        part = {"type": "StratifiedPart", "part": 1, "parts": HELD_OUT_PARTS}
+        part["dataset"] = survey.splits["train"].dataset
+        return part | {"rest": True}, part, notes
+
+    def fit_split(self, cfg: Config, survey: Survey, split: str, dataset: dict[str, Any]) -> None:
+        swap_dataset(loader := cfg[f"{split}_dataloader"], dataset)
+        swap_metric(cfg, split, {"type": "LongTailAccuracy"}, "accuracy/balanced")
+        if split == "train":  # BatchNorm cannot train on a last batch of one small image
+            counts = survey.counts().values()
+            held = sum(len(range(1, n, HELD_OUT_PARTS)) for n in counts if dataset.get("rest"))
+            batches, rest = divmod(sum(counts) - held, loader.get("batch_size", 1))
+            if batches and rest == 1:
+                loader.drop_last = True

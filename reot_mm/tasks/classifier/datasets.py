@@ -1,0 +1,90 @@
+"""Images in class folders, or named by a list file."""
+
+from pathlib import Path
+from typing import Any
+
+import mmcv
+from mmpretrain.datasets import BaseDataset
+from mmpretrain.datasets.categories import IMAGENET_CATEGORIES
+
+from reot_mm.data.folders import class_folders, files_under, is_image
+from reot_mm.data.formats.image_list import read_image_list
+from reot_mm.data.limits import MAX_CLASSES
+from reot_mm.data.text import class_name
+from reot_mm.errors import BadValue, MissingFile
+
+
+def _images_under(folder: Path) -> list[str]:
+    return list(filter(is_image, files_under(folder))) if folder.is_dir() else []
+
+
+class UnlabelledImages(BaseDataset):
+    """Every image under ``data_root``."""
+
+    def load_data_list(self) -> list[dict[str, Any]]:
+        if not (paths := _images_under(Path(self.data_root))):
+            raise MissingFile(f"{self.data_root} is not a folder with images. Name one.")
+        return [{"img_path": path} for path in paths]
+
+
+class ClassFolders(BaseDataset):
+    """``data_root/data_prefix/CLASS/**/IMAGE``.
+
+    Labels follow the sorted folder names. With ``classes`` they follow that list instead, so a
+    split may lack a class without shifting the others.
+
+    Args:
+        in_memory: Decode every image once, as ``LoadImageFromFile`` would (BGR). For small
+            images; leave ``LoadImageFromFile`` out of the pipeline.
+    """
+
+    def __init__(self, data_root: str = "", in_memory: bool = False, **common: Any) -> None:
+        self.in_memory = in_memory
+        super().__init__(ann_file="", data_root=data_root, **common)
+
+    def load_data_list(self) -> list[dict[str, Any]]:
+        root = Path(self.img_prefix)
+        folders = class_folders(root)
+        classes = self._metainfo.setdefault("classes", tuple(folders))
+        labels = {class_name(name): label for label, name in enumerate(classes)}
+        if unknown := [name for name in folders if name not in labels]:
+            raise BadValue(f"{root / unknown[0]} is not in `classes`. Add it there, or move it.")
+        samples: list[dict[str, Any]] = [
+            {"img_path": path, "gt_label": labels[name]}
+            for name, folder in folders.items()
+            for path in _images_under(folder)
+        ]
+        if not samples:
+            raise BadValue(f"{root} has no images in class folders, such as {root}/cat/1.jpg.")
+        for sample in samples if self.in_memory else ():
+            encoded = Path(sample["img_path"]).read_bytes()
+            sample["img"] = mmcv.imfrombytes(encoded) if encoded else None
+            if sample["img"] is None:
+                raise BadValue(f"{sample['img_path']} is not a whole image. Replace or remove it.")
+        return samples
+
+
+class ImageList(BaseDataset):
+    """``ann_file`` has a line ``PATH LABEL`` an image, from ``data_root/data_prefix``."""
+
+    def load_data_list(self) -> list[dict[str, Any]]:
+        samples, faults = read_image_list(self.ann_file, len(self.CLASSES or ()) or MAX_CLASSES)
+        if faults:
+            raise BadValue(faults[0])
+        prefix = self.img_prefix.rstrip("/") + "/" if self.img_prefix else ""
+        return [
+            {"img_path": path if path.startswith("/") else prefix + path, "gt_label": label}
+            for path, label in samples
+        ]
+
+
+class ImageNetLT(ImageList):
+    """The lists of Liu et al. 2019. ``data_root`` holds train/ and val/, with class folders."""
+
+    METAINFO = {"classes": IMAGENET_CATEGORIES}  # noqa: RUF012
+
+
+class INaturalist2018(ImageList):
+    """The lists of Kang et al. 2020. ``data_root`` holds train_val2018/."""
+
+    METAINFO = {"classes": tuple(map(str, range(8142)))}  # noqa: RUF012

@@ -1,0 +1,73 @@
+"""A detection dataset that reads COCO and LVIS files as users have them."""
+
+from collections import defaultdict
+from typing import Any
+
+from mmdet.datasets import BaseDetDataset
+from mmengine.fileio import join_path
+
+from reot_mm.checks import warn
+from reot_mm.data.annotation_file import AnnotationFile, image_name, is_trained_on
+from reot_mm.data.text import class_name
+from reot_mm.errors import BadValue
+
+FAULTS_SHOWN = 5
+
+
+class AnnotatedImages(BaseDetDataset):
+    """Label i is the category named ``metainfo['classes'][i]``, wherever the file lists it.
+
+    Images without objects are kept. Faulty annotations are left out, with a warning.
+
+    Args:
+        with_masks: Also leave out objects without a mask.
+    """
+
+    METAINFO = {"labels_by_name": True}  # noqa: RUF012
+
+    def __init__(self, with_masks: bool = False, **stock: Any) -> None:
+        if stock.get("filter_cfg"):
+            raise BadValue("AnnotatedImages keeps every image. Leave out filter_cfg.")
+        self.with_masks = with_masks
+        super().__init__(**stock)
+
+    def load_data_list(self) -> list[dict[str, Any]]:
+        file = AnnotationFile(self.ann_file, self.backend_args)
+        names = file.category_names()
+        classes = self._metainfo.setdefault("classes", tuple(names.values()))
+        labels = {class_name(name): label for label, name in enumerate(classes)}
+        instances, faults = defaultdict(list), []
+        for index, annotation in enumerate(file.annotations):
+            fault = file.fault_of(annotation)
+            if not fault and names[annotation["category_id"]] not in labels:
+                fault = f"is of {names[annotation['category_id']]!r}, which is not in `classes`"
+            if not fault and self.with_masks:
+                fault = file.mask_fault_of(annotation)
+            if fault:
+                faults.append(f"annotations[{index}] {fault}")
+                continue
+            left, top, width, height = annotation["bbox"]
+            instances[annotation["image_id"]].append(
+                {
+                    "bbox": [left, top, left + width, top + height],
+                    "bbox_label": labels[names[annotation["category_id"]]],
+                    "ignore_flag": int(not is_trained_on(annotation)),
+                    "mask": annotation["segmentation"] if self.with_masks else [],
+                }
+            )
+        if faults:
+            heading = (
+                f"{self.ann_file}: {len(faults)} objects are left out; `reot inspect` lists them."
+            )
+            warn("\n  ".join([heading, *faults[:FAULTS_SHOWN]]))
+        file.check_fields("images", list(file.images.values()), ("height", "width"))
+        return [
+            {
+                "img_path": join_path(self.data_prefix.get("img", ""), image_name(image)),
+                "img_id": key,
+                "height": image["height"],
+                "width": image["width"],
+                "instances": instances[key],
+            }
+            for key, image in file.images.items()
+        ]

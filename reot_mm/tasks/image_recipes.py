@@ -1,0 +1,69 @@
+"""What the image families share when they write a config."""
+
+import copy
+from collections.abc import Iterator
+from typing import Any
+
+from mmengine.config import Config
+
+from reot_mm.data.wrappers import layers, source_datasets
+from reot_mm.environment import require
+from reot_mm.errors import BadValue
+from reot_mm.runtime.config_source import Code
+from reot_mm.runtime.configs import LOADERS, type_name
+
+KEPT_WRAPPERS = ("RepeatDataset", "ClassBalancedDataset")  # they are part of a base's recipe
+
+
+def pipeline_steps(cfg: Config) -> Iterator[Any]:
+    for loader in filter(None, map(cfg.get, LOADERS)):
+        yield from source_datasets(loader.dataset)[0]["pipeline"]
+
+
+def resize(cfg: Config, scale: tuple[int, int]) -> None:
+    for step in pipeline_steps(cfg):
+        if "scale" in step:
+            step["scale"] = scale
+
+
+def swap_dataset(loader: Any, dataset: dict[str, Any], **settings: Any) -> None:
+    """The new dataset gets the old one's pipeline, and stays inside the wrappers that repeat it."""
+    old = source_datasets(loader.dataset)[0]
+    if own := [each for each in layers(loader.dataset) if each is not old and "pipeline" in each]:
+        raise BadValue(f"The base's {own[0]['type']} has its own pipeline. Use another base.")
+    pipeline = list(old["pipeline"])
+    if "LoadImageFromFile" not in map(type_name, pipeline):
+        pipeline.insert(0, {"type": "LoadImageFromFile"})
+    dataset = copy.deepcopy(dataset)
+    source_datasets(dataset)[0].update(settings, metainfo=Code("metainfo"), pipeline=pipeline)
+    while type_name(loader.dataset) in KEPT_WRAPPERS:
+        loader = loader.dataset
+    loader.dataset = dataset
+
+
+def swap_metric(cfg: Config, split: str, metric: dict[str, Any], best_key: str) -> None:
+    if cfg.get(f"{split}_evaluator"):
+        cfg[f"{split}_evaluator"] = metric | {"classwise": True}
+    saving = (cfg.get("default_hooks") or {}).get("checkpoint") or {}
+    if saving.get("save_best"):
+        saving.update(save_best=best_key, rule="greater")
+
+
+def timm_probe(name: str, **options: Any) -> Any:
+    """The named model with random weights, to read its sizes from."""
+    require("timm", purpose="A pretrained backbone")
+    import timm
+
+    if name not in timm.list_pretrained() and not timm.models.is_model_pretrained(name):
+        raise BadValue(f"timm has no pretrained model {name!r}. Name one such as resnet18.a1_in1k.")
+    try:
+        return timm.create_model(name, **options).eval()
+    except (RuntimeError, AttributeError) as error:
+        raise BadValue(
+            f"{name} gives no feature maps ({error}). Choose another --backbone."
+        ) from None
+
+
+def normalisation(probe: Any) -> dict[str, list[float]]:
+    known = probe.pretrained_cfg
+    return {key: [round(255 * each, 3) for each in known[key]] for key in ("mean", "std")}

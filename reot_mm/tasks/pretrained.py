@@ -1,0 +1,97 @@
+"""A pretrained backbone from timm, for classifiers and detectors alike."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import timm
+import torch.nn.functional as F
+from mmengine.model import BaseModule
+from timm.layers import BatchNormAct2d
+from torch import Tensor, nn
+
+from reot_mm.checks import check_flag
+from reot_mm.errors import BadValue
+
+PATCH_STRIDE = 16  # of a ViT's maps, whatever the size of its patches
+
+
+class PretrainedBackbone(BaseModule):
+    """Downloads its weights when training starts, so testing a checkpoint needs no network.
+
+    Args:
+        model_name: Such as ``'resnet18.a1_in1k'``.
+        out_indices: The feature maps that a detector takes. Without them it gives pooled features.
+            For a ViT they number its blocks. It then takes images of any size, and each map has
+            stride 16.
+        frozen: Train none of it.
+        norm_eval: Keep BatchNorm's statistics, as small batches need.
+    """
+
+    def __init__(
+        self,
+        model_name: str,
+        out_indices: Sequence[int] | None = None,
+        frozen: bool = False,
+        norm_eval: bool = False,
+    ) -> None:
+        super().__init__()
+        self.frozen, self.norm_eval = (
+            check_flag("frozen", frozen),
+            check_flag("norm_eval", norm_eval),
+        )
+        self.model_name, self.out_indices = model_name, out_indices
+        self.gives_patches = out_indices is not None and is_plain_vit(model_name)
+        self.timm_model = self._create(pretrained=False).requires_grad_(not frozen)
+        self._fused_norms = self._count_fused_norms()
+
+    def _count_fused_norms(self) -> int:
+        return sum(isinstance(module, BatchNormAct2d) for module in self.modules())
+
+    def _create(self, pretrained: bool) -> nn.Module:
+        if self.out_indices is None:
+            return timm.create_model(self.model_name, pretrained, num_classes=0)
+        if self.gives_patches:
+            return timm.create_model(
+                self.model_name, pretrained, num_classes=0, dynamic_img_size=True
+            )
+        indices = tuple(self.out_indices)
+        return timm.create_model(
+            self.model_name, pretrained, features_only=True, out_indices=indices
+        )
+
+    def init_weights(self) -> None:
+        self.timm_model.load_state_dict(self._create(pretrained=True).state_dict())
+
+    def train(self, mode: bool = True) -> "PretrainedBackbone":
+        if self._count_fused_norms() < self._fused_norms:
+            raise BadValue(
+                f"Converting the BatchNorms of {self.model_name} has dropped the activations that "
+                "timm fuses with them. Leave out sync_bn, or choose a ResNet."
+            )
+        super().train(mode and not self.frozen)
+        for module in self.modules() if self.norm_eval else ():
+            if isinstance(module, nn.modules.batchnorm._BatchNorm):
+                module.eval()
+        return self
+
+    def forward(self, images: Tensor) -> tuple[Tensor, ...]:
+        if self.gives_patches:
+            return self._patch_maps(images)
+        features = self.timm_model(images)
+        return (features,) if self.out_indices is None else tuple(features)
+
+    def _patch_maps(self, images: Tensor) -> tuple[Tensor, ...]:
+        vit: Any = self.timm_model
+        # Resized so that a patch covers 16 pixels: anchors and RoIs need a whole stride.
+        patches = [-(-side // PATCH_STRIDE) for side in images.shape[2:]]
+        right, bottom = (-images.shape[axis] % PATCH_STRIDE for axis in (3, 2))
+        size = [n * side for n, side in zip(patches, vit.patch_embed.patch_size, strict=True)]
+        images = F.interpolate(F.pad(images, (0, right, 0, bottom)), size, mode="bilinear")
+        blocks = list(self.out_indices or ())
+        return tuple(vit.forward_intermediates(images, blocks, norm=True, intermediates_only=True))
+
+
+def is_plain_vit(model_name: str) -> bool:
+    """Whether it has one resolution throughout, and timm can adapt it to any image size."""
+    architecture = model_name.partition(".")[0]
+    return timm.models.is_model_in_modules(architecture, ("vision_transformer", "deit", "eva"))

@@ -1,0 +1,82 @@
+"""The edits that fit an R-CNN's config to a user's data and backbone."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from mmengine.config import Config
+
+from reot_mm.environment import require
+from reot_mm.errors import BadValue
+from reot_mm.runtime.configs import LOADERS, as_list, type_name
+from reot_mm.tasks.image_recipes import normalisation, pipeline_steps, timm_probe
+
+DEFAULT_BACKBONE = "vit_small_patch14_dinov2.lvd142m"
+PROBE_SIDE = 128
+
+
+def drop_masks(cfg: Config) -> None:
+    cfg.model.type = "FasterRCNN"
+    cfg.model.roi_head.update(mask_head=None, mask_roi_extractor=None)
+    for step in pipeline_steps(cfg):
+        if "with_mask" in step:
+            step["with_mask"] = False
+
+
+def fit_to_freezing(cfg: Config, frozen: bool) -> None:
+    """A frozen backbone is cached. One that trains gets flips, which would double the cache."""
+    if not frozen:
+        cfg.train_dataloader.dataset.pipeline.insert(-1, {"type": "RandomFlip", "prob": 0.5})
+        return
+    cfg.default_hooks.feature_cache = {"type": "FeatureCacheHook"}
+    for name in LOADERS:  # loading is then a small part of a step, and workers only cost memory
+        cfg[name].update(num_workers=0, persistent_workers=False)
+
+
+def set_backbone(cfg: Config, name: str, frozen: bool) -> None:
+    require("timm", "mmdet", purpose="A detector with a pretrained backbone")
+    from reot_mm.tasks.pretrained import PATCH_STRIDE, is_plain_vit
+
+    from .light import joined_channels
+
+    model, neck = cfg.model, cfg.model.get("neck")
+    if not isinstance(neck, dict) or "out_channels" not in neck:
+        raise BadValue("--backbone needs a base with one feature pyramid, such as an FPN.")
+    light = type_name(neck) == "LightPyramid"
+    if is_plain_vit(name):
+        probe = timm_probe(name, num_classes=0)
+        # The last block knows what an object is, and an earlier one knows better where it ends.
+        indices: Sequence[int] = (2 * len(probe.blocks) // 3 - 1, len(probe.blocks) - 1)
+        channels, strides = [probe.embed_dim] * 2, [PATCH_STRIDE] * 2
+        if not light:
+            levels = list(model.rpn_head.anchor_generator.strides)
+            neck = {"type": "LightPyramid", "out_channels": neck["out_channels"]}
+            model.neck = neck | {"out_strides": levels, "pass_backbone": False}
+    else:
+        probe, strides = timm_probe(name, features_only=True), [4, 8, 16, 32][light:]
+        indices, channels = _pyramid_of(probe, name, strides)
+    backbone = {"type": "PretrainedBackbone", "model_name": name, "out_indices": indices}
+    model.backbone = backbone | ({"frozen": True} if frozen else {"norm_eval": True})
+    model.data_preprocessor.update(normalisation(probe), bgr_to_rgb=True)
+    model.neck.in_channels = channels
+    if type_name(model.neck) == "LightPyramid":
+        model.neck.in_strides = strides
+    for head in as_list(model.roi_head.bbox_head):
+        if type_name(head) == "LightBBoxHead":
+            head.backbone_channels = joined_channels(channels, strides)
+
+
+def _pyramid_of(probe: Any, name: str, strides: list[int]) -> tuple[tuple[int, ...], list[int]]:
+    """Where its maps of these strides are, and their channels."""
+    found, widths = probe.feature_info.reduction(), probe.feature_info.channels()
+    if not probe.pretrained_cfg.get("fixed_input_size") and set(strides) <= set(found):
+        with torch.no_grad():
+            maps = probe(torch.zeros(1, 3, PROBE_SIDE, PROBE_SIDE))
+        indices = tuple(map(found.index, strides))
+        shapes = ((widths[i], PROBE_SIDE // found[i], PROBE_SIDE // found[i]) for i in indices)
+        if [maps[i].shape[1:] for i in indices] == list(shapes):
+            return indices, [widths[i] for i in indices]
+    raise BadValue(
+        f"{name} has no channels-first feature pyramid for any image size. Use a ViT, a ResNet or "
+        "a ConvNeXt."
+    )

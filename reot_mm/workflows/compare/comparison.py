@@ -1,0 +1,120 @@
+"""A comparison: arms by seeds, from planning the runs to their scores."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from mmengine.config import Config
+from rich.console import Console
+
+from reot_mm.errors import BadValue
+from reot_mm.runtime.configs import find_config, load_config
+from reot_mm.tasks import task_of
+from reot_mm.workflows.methods import check_options_kept, with_method
+
+from .pool import finish_runs
+from .runs import FORMAT, Run, plan_run
+from .summary import CONFIDENCE, Row, Scores, summarise
+
+
+@dataclass(frozen=True)
+class Comparison:
+    runs: list[Run]
+    split: str
+
+    @cached_property
+    def scores(self) -> Scores:
+        scores: Scores = {run.arm: {} for run in self.runs}
+        for run in self.runs:
+            if result := run.result():
+                scores[run.arm][run.seed] = result["scores"].get(self.split, {})
+        return scores
+
+    @cached_property
+    def rows(self) -> list[Row]:
+        return summarise(self.scores)
+
+    @property
+    def failed(self) -> list[Run]:
+        return [run for run in self.runs if run.seed not in self.scores[run.arm]]
+
+    def to_dict(self) -> dict[str, Any]:
+        runs = []
+        for run in self.runs:
+            result = run.result() or {}
+            runs.append(
+                {"arm": run.arm, "seed": run.seed, "folder": f"runs/{run.folder.name}"}
+                | {key: result.get(key) for key in ("weights", "seconds", "resumed", "machine")}
+                | {"scores": self.scores[run.arm].get(run.seed)}
+            )
+        return {
+            "format": FORMAT,
+            "split": self.split,
+            "baseline": self.runs[0].arm,
+            "confidence": CONFIDENCE,
+            "summary": [asdict(row) for row in self.rows],
+            "runs": runs,
+        }
+
+
+def make_arms(
+    configs: Sequence[str | Path],
+    losses: Sequence[str] = (),
+    options: dict[str, Any] | None = None,
+    then: str | None = None,
+    then_loss: str | None = None,
+) -> dict[str, Config]:
+    """Every config, or every config with every loss, under a short name.
+
+    The config ``then`` becomes each arm's second stage, under the key ``then``.
+    """
+    if then_loss and not then:
+        raise BadValue("--then-loss swaps the loss of a second stage. Name one with --then.")
+    paths = [find_config(name) for name in configs]
+    _refuse_repeats("config", [path.resolve() for path in paths])
+    _refuse_repeats("loss", losses)
+    stems_differ = len({path.stem for path in paths}) == len(paths)
+    arms = {}
+    for path in paths:
+        name, cfg = path.stem if stems_differ else str(path), load_config(path)
+        if then:
+            second = load_config(then)
+            cfg.then = (with_method(second, then_loss) if then_loss else second).to_dict()
+        cfg.merge_from_dict(options or {})
+        if cfg.get("then"):
+            task_of(cfg.then).check_second_stage(cfg, cfg.then)
+        if not losses:
+            arms[name] = cfg
+        for loss in losses:
+            arms[loss if len(paths) == 1 else f"{name} + {loss}"] = with_method(cfg, loss)
+    if losses:
+        check_options_kept(options, arms.values())
+    return arms
+
+
+def compare(
+    arms: dict[str, Config],
+    seeds: Sequence[int],
+    work_dir: Path,
+    *,
+    split: str = "test",
+    jobs: int | None = None,
+    console: Console | None = None,
+) -> Comparison:
+    """Train what is not finished yet. The first arm is the baseline."""
+    _refuse_repeats("seed", seeds)
+    for arm, cfg in arms.items():
+        if split == "val" and cfg.get("val_cfg") is None:
+            raise BadValue(f"{arm} has no validation set. Use --split test.")
+    # Seed by seed, so that an interrupted comparison has whole pairs.
+    runs = [plan_run(arm, cfg, seed, work_dir) for seed in seeds for arm, cfg in arms.items()]
+    finish_runs(runs, jobs, console or Console(stderr=True))
+    return Comparison(runs, split)
+
+
+def _refuse_repeats(kind: str, values: Sequence[Any]) -> None:
+    for value in values:
+        if values.count(value) > 1:
+            raise BadValue(f"The {kind} {value} is given twice. Give each once.")

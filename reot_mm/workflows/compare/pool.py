@@ -1,0 +1,112 @@
+"""Runs jobs side by side, each in a process of its own, so that one failure loses no other."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from joblib import cpu_count
+from rich.console import Console
+from rich.markup import escape
+from rich.progress import Progress, TaskID, TimeElapsedColumn
+
+from reot_mm.runtime.config_source import write_config
+
+from .runs import Run
+
+
+@dataclass
+class _Job:
+    run: Run
+    process: subprocess.Popen
+    slot: dict[str, str]
+    bar: TaskID
+    quarters_told: int = 0
+
+
+def plan_slots(jobs: int | None) -> list[dict[str, str]]:
+    """The environment of each job that may run at once: by default one a GPU, or one a core."""
+    gpus = [str(index) for index in range(torch.cuda.device_count())]
+    if gpus and "CUDA_VISIBLE_DEVICES" in os.environ:
+        gpus = os.environ["CUDA_VISIBLE_DEVICES"].split(",")[: len(gpus)]
+    cores = cpu_count()  # unlike os.cpu_count, it knows a container's limit
+    jobs = jobs or len(gpus) or cores
+    threads = str(max(1, cores // jobs))
+    return [
+        {"OMP_NUM_THREADS": threads, "MKL_NUM_THREADS": threads}
+        | ({"CUDA_VISIBLE_DEVICES": gpus[index % len(gpus)]} if gpus else {})
+        for index in range(jobs)
+    ]
+
+
+def finish_runs(runs: Sequence[Run], jobs: int | None, console: Console) -> None:
+    """Train the runs that have no result yet. A run that fails is left without one."""
+    waiting = list({run.folder: run for run in runs if run.result() is None}.values())
+    if kept := sum(run.result() is not None for run in runs):
+        console.print(f"{kept} of {len(runs)} runs are already finished.")
+    free = plan_slots(jobs)
+    active: list[_Job] = []
+    columns = (*Progress.get_default_columns()[:3], TimeElapsedColumn())
+    with Progress(*columns, console=console, transient=True) as progress:
+        overall = progress.add_task("all runs", total=len(waiting))
+        try:
+            while waiting or active:
+                while waiting and free:
+                    run, slot = waiting.pop(0), free.pop(0)
+                    bar = progress.add_task(escape(_title(run)), total=1)
+                    active.append(_Job(run, _start(run, slot), slot, bar))
+                time.sleep(0.2)
+                for job in list(active):
+                    if job.process.poll() is None:
+                        _show_progress(job, progress)
+                        continue
+                    active.remove(job)
+                    free.append(job.slot)
+                    progress.remove_task(job.bar)
+                    progress.advance(overall)
+                    console.print(_outcome(job), markup=False, highlight=False, soft_wrap=True)
+        finally:
+            for job in active:
+                job.process.terminate()
+                job.process.wait()
+
+
+def _title(run: Run) -> str:
+    return f"{run.arm}, seed {run.seed}"
+
+
+def _start(run: Run, slot: dict[str, str]) -> subprocess.Popen:
+    (run.folder / "progress.json").unlink(missing_ok=True)
+    write_config(run.folder / "config.py", run.cfg)
+    command = [sys.executable, "-m", "reot_mm.workflows.compare.worker", str(run.folder)]
+    with (run.folder / "output.log").open("ab") as log:
+        return subprocess.Popen(
+            command, env=os.environ | slot, stdin=subprocess.DEVNULL, stdout=log, stderr=log
+        )
+
+
+def _show_progress(job: _Job, progress: Progress) -> None:
+    path = job.run.folder / "progress.json"
+    done = json.loads(path.read_bytes()) if path.exists() else 0
+    progress.update(job.bar, completed=done)
+    if not progress.console.is_terminal and int(4 * done) > job.quarters_told:  # logs show no bars
+        job.quarters_told = int(4 * done)
+        progress.console.print(f"{_title(job.run)}: {done:.0%} trained", markup=False)
+
+
+def _outcome(job: _Job) -> str:
+    if result := job.run.result():
+        return f"{_title(job.run)}: finished in {result['seconds']:.0f} s"
+    log = job.run.folder / "output.log"
+    status = job.process.returncode
+    cause = f"killed by signal {-status}" if status < 0 else _last_line(log)
+    return f"{_title(job.run)}: FAILED, {cause}\n  See {log}"
+
+
+def _last_line(log: Path) -> str:
+    return log.read_text(encoding="utf-8", errors="replace").strip().rpartition("\n")[2]

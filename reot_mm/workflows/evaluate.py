@@ -1,0 +1,55 @@
+"""Scores a checkpoint, with the options of the toolkits' test.py."""
+
+from typing import Any
+
+from mmengine.config import Config
+from mmengine.registry import METRICS
+
+from reot_mm.data.wrappers import source_datasets
+from reot_mm.errors import BadValue
+from reot_mm.runtime.checkpoints import load_weights, read_checkpoint, unwrapped
+from reot_mm.runtime.configs import with_test_set
+from reot_mm.runtime.terminal import terminal_runner
+from reot_mm.tasks import task_of
+from reot_mm.tasks.base import Task
+
+
+def score_checkpoint(
+    cfg: Config, checkpoint: str, out: str | None = None, tta: bool = False, verbose: bool = True
+) -> dict[str, Any]:
+    if out is not None and not out.endswith((".pkl", ".pickle")):
+        raise BadValue(f"--out must end in .pkl or .pickle, got {out}.")
+    task, cfg = task_of(cfg), with_test_set(cfg)
+    if cfg.get("test_dataloader") is None:
+        raise BadValue("The config has no test set. Add test_dataloader, test_evaluator, test_cfg.")
+    if tta:
+        _enable_tta(cfg, task)
+    cfg.load_from, cfg.resume = checkpoint, False
+    with terminal_runner(cfg, task.headlines, verbose) as runner:
+        # First, since mmengine only warns of weights that do not fit, and scores the rest.
+        load_weights(unwrapped(runner.model), read_checkpoint(checkpoint), checkpoint)
+        if out is not None:
+            dump = METRICS.build({"type": task.dump_metric, "out_file_path": out})
+            runner.test_evaluator.metrics.append(dump)
+        return runner.test()
+
+
+def enable_visualization(cfg: Config, show: bool, folder: str | None, wait_time: float) -> None:
+    hook = (cfg.get("default_hooks") or {}).get("visualization")
+    if hook is None:
+        raise BadValue(
+            "--show and --show-dir need default_hooks.visualization, which the config lacks. "
+            "Inherit the toolkit's default_runtime.py."
+        )
+    settings = task_of(cfg).drawing_settings(folder) | {"show": show, "wait_time": wait_time}
+    hook.update(settings | ({"interval": hook["interval"]} if "interval" in hook else {}))
+
+
+def _enable_tta(cfg: Config, task: Task) -> None:
+    dataset = source_datasets(cfg.test_dataloader.dataset)[0]
+    model, pipeline = task.default_tta(cfg, dataset["pipeline"])
+    model, pipeline = cfg.get("tta_model") or model, cfg.get("tta_pipeline") or pipeline
+    if model is None or pipeline is None:
+        raise BadValue("--tta needs tta_model and tta_pipeline in the config. Add both.")
+    cfg.model = {**model, "module": cfg.model}
+    dataset["pipeline"] = pipeline

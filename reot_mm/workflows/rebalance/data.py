@@ -1,0 +1,98 @@
+"""The counts and images that a correction is made from."""
+
+import copy
+import json
+from pathlib import Path
+from typing import Any
+
+from mmengine.config import Config
+from torch.utils.data import DataLoader
+
+from reot_mm.checks import is_number
+from reot_mm.data.counts import (
+    count_classes,
+    declared_class_count,
+)
+from reot_mm.data.wrappers import source_datasets
+from reot_mm.errors import BadValue, MissingFile
+from reot_mm.runtime.checkpoints import our_entry
+from reot_mm.runtime.configs import as_list, type_name
+
+from .model import TrainedModel
+
+
+def read_weights(path: Path, num_classes: int) -> list[float]:
+    """A JSON list with a count or a share for each class, in the order of the labels."""
+    try:
+        weights = json.loads(path.read_bytes())
+    except ValueError as error:
+        raise BadValue(f"{path} is not JSON ({error}). Write a list, such as [50, 7].") from None
+    if not (isinstance(weights, list) and all(is_number(w) and w >= 0 for w in weights)):
+        raise BadValue(f"{path} must hold a list of numbers of 0 or more, such as [50, 7].")
+    if len(weights) != num_classes or not any(weights):
+        raise BadValue(
+            f"{path} has {len(weights)} numbers that sum to {sum(weights)}. The model needs "
+            f"{num_classes}, not all 0, without background."
+        )
+    return weights
+
+
+def training_counts(trained: TrainedModel) -> list[float]:
+    """As training drew them: after repeat factors and samplers, which already correct a part."""
+    fix = "Give --class-counts, a JSON list of the counts that training drew."
+    if not trained.cfg.get("train_dataloader"):
+        raise BadValue(f"The config has no training set to count. {fix}")
+    try:
+        loader = trained.runner.build_dataloader(trained.cfg.train_dataloader, seed=0)
+    except FileNotFoundError as error:
+        raise MissingFile(f"The config's training set is not here ({error}). {fix}") from None
+    if (declared := declared_class_count(loader.dataset)) not in (None, trained.num_classes):
+        raise BadValue(
+            f"The training set has {declared} classes, the model {trained.num_classes}. {fix}"
+        )
+    counts = count_classes(loader, trained.num_classes)
+    if our_entry(trained.meta).get("train_counts") not in (None, counts.distinct):
+        raise BadValue(
+            "The checkpoint was trained on other class counts than the config's training set has. "
+            "Give the config and --cfg-options that trained it, or --class-counts."
+        )
+    return list(counts.drawn)
+
+
+def unlabelled_loader(trained: TrainedModel, source: str) -> DataLoader:
+    """The config's ``'val'`` or ``'test'`` set, or a folder's images under the test pipeline."""
+    key = f"{source if source in ('val', 'test') else 'test'}_dataloader"
+    if not (settings := copy.deepcopy(trained.cfg.get(key))):
+        raise BadValue(f"--fit-on {source} needs the config's {key}, which it lacks.")
+    if source not in ("val", "test"):
+        settings["dataset"] = _folder_dataset(source_datasets(settings["dataset"])[0], Path(source))
+    return trained.runner.build_dataloader(settings, seed=0)
+
+
+def _folder_dataset(test_set: dict[str, Any], folder: Path) -> Any:
+    from reot_mm.tasks.classifier.datasets import UnlabelledImages
+
+    pipeline, kind = list(test_set.get("pipeline", [])), str(test_set["type"])
+    if "LoadImageFromFile" not in map(type_name, pipeline):
+        if "CIFAR" not in kind and not test_set.get("in_memory"):
+            raise BadValue(
+                f"The test pipeline of {kind} reads no files, so the channel order that the model "
+                "expects is unknown. Use --fit-on val, or a config with LoadImageFromFile."
+            )
+        to_rgb = [_bgr_to_rgb] if "CIFAR" in kind else []
+        pipeline = [{"type": "LoadImageFromFile"}, *to_rgb, *pipeline]
+    return UnlabelledImages(ann_file="", data_root=str(folder), pipeline=pipeline)
+
+
+def _bgr_to_rgb(results: dict[str, Any]) -> dict[str, Any]:
+    return results | {"img": results["img"][..., ::-1]}
+
+
+def validate_on(cfg: Config, ann_file: Path) -> None:
+    """Point the config's validation at another annotation file, with the same image folder."""
+    metrics = as_list(cfg.val_evaluator)
+    dataset = source_datasets(cfg.val_dataloader.dataset)[0]
+    if not dataset.get("ann_file"):
+        raise BadValue("The config's validation set has no ann_file to swap. Use --tune-on val.")
+    for part in (dataset, *(metric for metric in metrics if "ann_file" in metric)):
+        part["ann_file"] = str(ann_file.resolve(strict=True))

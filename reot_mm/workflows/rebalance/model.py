@@ -1,0 +1,98 @@
+"""A trained model whose class biases can be shifted, scored and saved."""
+
+import copy
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+from mmengine.config import Config
+from mmengine.runner import save_checkpoint
+from torch import Tensor
+
+from reot_mm.errors import BadValue
+from reot_mm.files import written_whole
+from reot_mm.runtime.checkpoints import (
+    CHECKPOINT_FORMAT,
+    load_weights,
+    our_entry,
+    read_checkpoint,
+    stored_config,
+)
+from reot_mm.runtime.configs import as_list, type_name
+from reot_mm.runtime.launch import build_runner
+from reot_mm.tasks import task_of
+from reot_mm.workflows.methods import correction_in
+
+
+class TrainedModel:
+    def __init__(self, cfg: Config, checkpoint: str, work_dir: str) -> None:
+        self.checkpoint = read_checkpoint(checkpoint)
+        self.meta = self.checkpoint.get("meta", {})
+        if record := our_entry(self.meta).get("rebalanced"):
+            raise BadValue(
+                f"{checkpoint} is already rebalanced, and would be corrected twice. Start from "
+                f"its source, {record['source']}."
+            )
+        self.cfg = _for_scoring(cfg, work_dir)
+        self.runner = build_runner(self.cfg)
+        self.model = self.runner.model.eval()
+        self.task = task_of(cfg)
+        self.layers = self.task.classifying_layers(self.model)
+        self.num_classes = self.layers[0].out_features - self.task.has_background
+        load_weights(self.model, self.checkpoint, checkpoint)
+        self.runner.call_hook("after_load_checkpoint", checkpoint=self.checkpoint)
+
+    def training_correction(self) -> str | None:
+        """What corrected the model in training, by the checkpoint's word or the config's."""
+        stored = stored_config(self.meta)
+        if stored is None and our_entry(self.meta).get("loss_counts"):
+            return "a loss that knew the class counts"
+        return next(filter(None, map(correction_in, filter(None, [stored, self.cfg]))), None)
+
+    @contextmanager
+    def shifted(self, offsets: Tensor) -> Iterator[None]:
+        """Add ``[K]`` offsets to every stage's biases; a detector's background keeps its own."""
+        originals = [layer.bias.data.clone() for layer in self.layers]
+        for layer in self.layers:
+            layer.bias.data[: self.num_classes] += offsets.to(layer.bias)
+        try:
+            yield
+        finally:
+            for layer, original in zip(self.layers, originals, strict=True):
+                layer.bias.data.copy_(original)
+
+    @torch.no_grad()
+    def logits(self, loader: Any) -> Tensor:
+        batches = (self.model.data_preprocessor(batch, False)["inputs"] for batch in loader)
+        return torch.cat([self.model(inputs, mode="tensor").float().cpu() for inputs in batches])
+
+    def score(self, split: str) -> dict[str, float]:
+        return self.runner.val() if split == "val" else self.runner.test()
+
+    def save(self, path: Path, record: dict[str, Any]) -> None:
+        """Weights and notes only: an optimiser's or an EMA's state would undo the correction."""
+        ours = {"format": CHECKPOINT_FORMAT, **our_entry(self.meta), "rebalanced": record}
+        weights = {key: value.cpu() for key, value in self.model.state_dict().items()}
+        with written_whole(path) as partial:
+            save_checkpoint(
+                {"meta": self.meta | {"reot": ours}, "state_dict": weights}, str(partial)
+            )
+
+
+def _for_scoring(cfg: Config, work_dir: str) -> Config:
+    cfg = copy.deepcopy(cfg)
+    cfg.merge_from_dict({"work_dir": work_dir, "launcher": "none", "log_level": "ERROR"})
+    cfg.load_from, cfg.resume = None, False
+    # Nothing goes to the user's TensorBoard or W&B. mmengine keeps one visualizer a name.
+    cfg.visualizer = {"type": "Visualizer", "name": work_dir, "vis_backends": []}
+    cfg.default_hooks = {**cfg.get("default_hooks", {}), "checkpoint": None}
+    cfg.default_hooks.pop("visualization", None)
+    # EMAHook would swap its own copy of the weights in; a checkpoint's are already the averaged.
+    cfg.custom_hooks = [h for h in cfg.get("custom_hooks") or [] if "EMA" not in type_name(h)]
+    for split in ("val", "test"):
+        for metric in as_list(cfg.get(f"{split}_evaluator")):
+            if not metric.get("format_only"):
+                metric.pop("outfile_prefix", None)  # keep the user's exported results
+    return cfg

@@ -1,0 +1,152 @@
+import json
+import shutil
+
+import pytest
+import timm
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from reot_mm.cli import main
+from reot_mm.data.counts import class_labels
+from reot_mm.runtime.config_source import source
+from reot_mm.runtime.configs import load_config
+from reot_mm.runtime.launch import build_runner
+from reot_mm.workflows.methods import with_method
+from tests.helpers import edit_json, logged, saved, write_class_folders
+from tests.tasks.molecule.molecules import csv_text
+
+BACKBONE = ("--backbone", "resnet10t")
+
+
+@pytest.fixture(autouse=True)
+def local_weights(monkeypatch, tmp_path):
+    """timm loads a file of ours, not the hub's."""
+    torch.save(weights := timm.create_model("resnet10t").state_dict(), tmp_path / "weights.pth")
+    listed = timm.models._registry._model_pretrained_cfgs["resnet10t"]
+    monkeypatch.setattr(listed, "file", str(tmp_path / "weights.pth"))
+    monkeypatch.chdir(tmp_path)
+    return weights
+
+
+def drafted(*arguments):
+    assert main(["init", "--out", "mine.py", *map(str, arguments)]) == 0
+    cfg = load_config("mine.py", dict(work_dir="work"))
+    for loader in filter(
+        None, map(cfg.get, ("train_dataloader", "val_dataloader", "test_dataloader"))
+    ):
+        loader.num_workers = 0
+    return cfg
+
+
+def inspected(capsys, *arguments):
+    capsys.readouterr()
+    main(["inspect", "--json", *map(str, arguments)])
+    return json.loads(capsys.readouterr().out)["counts"]
+
+
+def quick(cfg):
+    cfg.train_dataloader.update(batch_size=2, num_batch_per_epoch=1)
+    cfg.train_cfg.update(max_epochs=1, val_interval=1)
+    cfg.param_scheduler = None
+    if "roi_head" in cfg.model:
+        for stage in rcnn if isinstance(rcnn := cfg.model.train_cfg.rcnn, list) else [rcnn]:
+            stage.sampler.num = 4
+        cfg.model.test_cfg.rpn.max_per_img = cfg.model.test_cfg.rcnn.max_per_img = 2
+    cfg.default_hooks.checkpoint = None
+    return cfg
+
+
+@pytest.mark.parametrize("masks", [True, False])
+def test_a_coco_file_trains_on_what_inspect_counts(coco, capsys, masks):
+    for split in () if masks else ("train", "val"):
+        edit_json(
+            coco / f"{split}.json", lambda c: [a.pop("segmentation") for a in c["annotations"]]
+        )
+    cfg = drafted(coco, *BACKBONE, "--image-size", 64)
+    runner = build_runner(with_method(quick(cfg), "reot" if masks else "softmax"))
+    runner.train()
+    counts = inspected(capsys, coco)
+    assert runner.val_evaluator.metrics[0].train_counts == list(counts.values())
+    assert len(logged("work", "coco/bbox_APr")) == 1
+    assert len(logged("work", "coco/segm_APr")) == masks
+
+
+def test_an_lvis_file_and_the_users_own_base(scenes, detector, tmp_path):
+    loader = detector.train_dataloader
+    loader.dataset = dict(type="RepeatDataset", times=2, dataset=loader.dataset)
+    detector.model.roi_head.bbox_head.update(num_classes=3, loss_cls=dict(gamma=0.3))
+    detector.default_hooks.checkpoint.save_best = "coco/bbox_mAP"
+    cfg = drafted(scenes[0] / "train.json", "--base", saved(detector, tmp_path))
+    loss = build_runner(cfg).train().roi_head.bbox_head.loss_cls
+    assert loss.class_counts == [2 * category["instance_count"] for category in scenes[1]]
+    assert loss.gamma == 0.3 and len(logged("work", "lvis/segm_APr")) == 1
+
+
+def test_every_stage_of_a_stock_cascade_is_set(coco):
+    cfg = drafted(coco, "--base", "mmdet::cascade_rcnn/cascade-mask-rcnn_r50_fpn_1x_coco.py")
+    heads = cfg.model.roi_head.bbox_head
+    assert [(each.num_classes, each.loss_cls.type) for each in heads] == [(10, "REOTLoss")] * 3
+    assert cfg.model.roi_head.mask_head.num_classes == 10 and cfg.model.backbone.depth == 50
+
+
+def test_folders_with_odd_names_and_no_validation_set(squares, tmp_path, local_weights):
+    root = shutil.copytree(squares / "train", tmp_path / "it's {mine}")
+    (root / "a").rename(root / "\"'{{$HOME}} é")
+    runner = build_runner(drafted(root, *BACKBONE, "--freeze", "--epochs", 1))
+    model = runner.train()
+    train, val = (each.dataset for each in (runner.train_dataloader, runner.val_dataloader))
+    assert model.head.loss_module.class_counts == [88, 19, 5] and len(val) == 28
+    assert len(logged("work", "accuracy/recall/\"'{{$HOME}} é")) == 1
+    assert train[0]["inputs"].shape == val[0]["inputs"].shape == (3, 64, 64)
+    for key, value in model.backbone.timm_model.state_dict().items():
+        assert torch.equal(value, local_weights[key])
+
+
+def test_a_list_under_a_stock_classifier(squares, tmp_path):
+    for split in ("train", "val"):
+        folder = squares / split.replace("val", "test")
+        (tmp_path / f"{split}.txt").write_text(f"{folder}/a/0.png 0\n{folder}/c/1.png 2\n")
+    cfg = drafted("train.txt", "--base", "mmpretrain::resnet/resnet18_8xb16_cifar10.py")
+    assert build_runner(quick(cfg)).train().head.loss_module.class_counts == [1, 0, 1]
+
+
+def test_molecules_and_overwriting(tmp_path, capsys):
+    (tmp_path / "m.csv").write_text(csv_text())
+    data = ("m.csv", "--label", "amine", "--label", "halide")
+    tasks = build_runner(drafted(*data, "--epochs", 1)).train().head.tasks
+    counts = [count for task in tasks for count in task.loss_module.class_counts]
+    assert counts == list(inspected(capsys, *data).values())
+    (tmp_path / "mine.py").write_text("edited = True\n")
+    assert main(["init", *data, "--out", "mine.py"]) == 1
+    assert (tmp_path / "mine.py").read_text() == "edited = True\n"
+    assert main(["init", *data, "--out", "mine.py", "--force"]) == 0
+
+
+@given(st.lists(st.text() | st.tuples(st.text(min_size=60)), max_size=8))
+def test_text_stays_text(values):
+    text = source(dict(values=values))
+    assert eval(text) == dict(values=values) and "{" not in text
+
+
+def test_small_classes_are_scored_and_no_batch_has_one_image(tmp_path, capsys):
+    write_class_folders(tmp_path / "data", dict(a=79, b=2, c=1))
+    runner = build_runner(drafted("data", *BACKBONE))
+    assert "not scored: 'c'" in capsys.readouterr().out
+    assert class_labels(runner.val_dataloader.dataset).tolist() == [0] * 16 + [1]
+    assert len(runner.train_dataloader.dataset) == 65 and len(runner.train_dataloader) == 1
+
+
+def test_the_bases_counts_are_not_kept_for_other_data(squares, classifier, tmp_path):
+    classifier.model.head.loss.class_counts = [1, 1, 1]
+    cfg = drafted(squares, "--base", saved(classifier, tmp_path))
+    assert build_runner(cfg).train().head.loss_module.class_counts == [110, 24, 6]
+
+
+def test_molecules_without_a_validation_split(tmp_path, capsys):
+    (tmp_path / "train.csv").write_text(csv_text().replace(",val\n", ",train\n"))
+    (tmp_path / "valid.csv").write_text(csv_text())
+    cfg = drafted("train.csv", "--label", "amine", "--split-column", "set")
+    said = capsys.readouterr().out
+    assert "valid.csv is not read" in said and "test set is scored in its place" in said
+    assert cfg.val_dataloader.dataset.split == "test"
