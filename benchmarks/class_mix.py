@@ -20,7 +20,7 @@ from reot_mm.core import class_shares, estimate_class_mix, sinkhorn_offsets
 from reot_mm.data.counts import class_labels
 from reot_mm.data.subsets import long_tailed_indices
 from reot_mm.reports.comparison import markdown_table
-from reot_mm.workflows.compare.summary import Scores
+from reot_mm.workflows.compare.summary import Scores, summarise
 from reot_mm.workflows.rebalance.data import training_counts
 from reot_mm.workflows.rebalance.model import TrainedModel
 
@@ -74,4 +74,4 @@ if __name__ == "__main__":
             for inference, figures in score_run(arguments.folder / run["folder"]).items():
                 by_arm[run["arm"]][inference][run["seed"]] = figures
     for arm, scores in by_arm.items():
-        print(f"Trained with {arm}:\n\n{markdown_table(scores)}")
+        print(f"Trained with {arm}:\n\n{markdown_table(summarise(scores))}")

@@ -42,7 +42,7 @@ model = dict(
 
 load, pack = dict(type="LoadImageFromFile"), dict(type="PackDetInputs")
 resize = dict(type="Resize", scale=(853, 512), keep_ratio=True)
-objects = dict(type="LoadAnnotations", with_mask=True, poly2mask=True)
+objects = dict(type="LoadAnnotations", with_mask=True)
 train_dataloader = dict(batch_size=2, dataset=dict(pipeline=[load, objects, resize, pack]))
 val_dataloader = test_dataloader = dict(dataset=dict(pipeline=[load, resize, pack]))
 

@@ -3,15 +3,5 @@
 _base_ = "mask-rcnn_r50_fpn_reot-paper_8xb1-22k_lvis-v1.py"
 
 load_from = "work_dirs/mask-rcnn_r50_fpn_ce_sample1e-3_ms-1x_lvis-v1/epoch_12.pth"
-model = dict(backbone=dict(frozen_stages=4, init_cfg=None))
-frozen, trained = dict(lr_mult=0.0), dict(lr_mult=1.0)
-optim_wrapper = dict(
-    paramwise_cfg=dict(
-        custom_keys={  # the longest key that matches wins
-            "neck": frozen,
-            "rpn_head": frozen,
-            "roi_head": frozen,
-            "roi_head.bbox_head.fc_cls": trained,
-        }
-    )
-)
+model = dict(backbone=dict(init_cfg=None))
+default_hooks = dict(classifier_only=dict(type="ClassifierOnlyHook"))

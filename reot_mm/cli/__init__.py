@@ -19,6 +19,7 @@ COMMANDS = {
     "train": "train a model",
     "test": "score a checkpoint",
     "compare": "train several configs or losses over several seeds, and tell which wins",
+    "score": "score a COCO or LVIS results file, or compare two; needs no model",
     "rebalance": "mend a trained model's bias toward frequent classes, without training",
     "predict": "score a CSV file of SMILES with a trained molecule model",
     "doctor": "report which jobs this environment can run, and how to mend the others",

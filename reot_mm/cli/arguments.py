@@ -6,12 +6,17 @@ from pathlib import Path
 
 from mmengine.config import Config, DictAction
 
+from reot_mm.errors import BadValue
 from reot_mm.runtime.configs import find_config, load_config
 from reot_mm.tasks import FAMILIES
 from reot_mm.workflows.methods import check_options_kept, with_method
 
 LOSS_HELP = "NAME or NAME:key=value,key=value. " + " ".join(
-    f"For {task.title}: {', '.join(task.methods)}." for task in FAMILIES if task.methods
+    f"For {task.title}: {', '.join(task.methods)}"
+    + "".join(f", +{name}" for name in task.additions | task.second_stages)
+    + "."
+    for task in FAMILIES
+    if task.methods
 )
 
 
@@ -37,6 +42,15 @@ def add_cfg_options(parser: ArgumentParser) -> None:
     )
 
 
+def add_no_fixed_ap(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--no-fixed-ap",
+        dest="fixed_ap",
+        action="store_false",
+        help="R-CNNs: skip fixed AP, which makes the last evaluation slower",
+    )
+
+
 def add_trained_model(parser: ArgumentParser) -> None:
     parser.add_argument("config", help="the config that trained the checkpoint")
     parser.add_argument("checkpoint")
@@ -48,6 +62,8 @@ def trained_config(arguments: Namespace) -> Config:
     cfg = load_config(arguments.config, arguments.cfg_options)
     if arguments.loss:
         cfg = with_method(cfg, arguments.loss)
+        if "then" in cfg:
+            raise BadValue(f"{arguments.loss} has two stages, which only `reot compare` runs.")
         check_options_kept(arguments.cfg_options, [cfg])
     return cfg
 

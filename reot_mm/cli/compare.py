@@ -4,7 +4,7 @@ from pathlib import Path
 from reot_mm.reports.comparison import print_comparison, write_comparison
 from reot_mm.workflows.compare.comparison import compare, make_arms
 
-from .arguments import LOSS_HELP, add_cfg_options, positive, seed
+from .arguments import LOSS_HELP, add_cfg_options, add_no_fixed_ap, positive, seed
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -37,6 +37,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--metrics", nargs="+", help="the table's columns; the main ones by default"
     )
     parser.add_argument("--jobs", type=positive, help="runs at once; default: one a GPU, or a core")
+    add_no_fixed_ap(parser)
     add_cfg_options(parser)
 
 
@@ -49,7 +50,12 @@ def run(arguments: Namespace) -> int:
         arguments.then_loss,
     )
     comparison = compare(
-        arms, arguments.seeds, arguments.work_dir, split=arguments.split, jobs=arguments.jobs
+        arms,
+        arguments.seeds,
+        arguments.work_dir,
+        split=arguments.split,
+        jobs=arguments.jobs,
+        fixed_ap=arguments.fixed_ap,
     )
     write_comparison(comparison, arguments.work_dir, arguments.metrics)
     print_comparison(comparison, arguments.metrics)

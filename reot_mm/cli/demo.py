@@ -3,7 +3,7 @@ from pathlib import Path
 
 from reot_mm.environment import require
 
-from .arguments import seed
+from .arguments import add_no_fixed_ap, seed
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -11,6 +11,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--work-dir", type=Path, default=Path("work_dirs/demo"), help="default: %(default)s"
     )
+    add_no_fixed_ap(parser)
 
 
 def run(arguments: Namespace) -> None:
@@ -18,4 +19,7 @@ def run(arguments: Namespace) -> None:
     from reot_mm.reports.demo import show_demo
     from reot_mm.workflows.demo.run import run_demo
 
-    show_demo(run_demo(arguments.work_dir, arguments.seed), arguments.work_dir)
+    show_demo(
+        run_demo(arguments.work_dir, arguments.seed, fixed_ap=arguments.fixed_ap),
+        arguments.work_dir,
+    )

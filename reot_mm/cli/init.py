@@ -26,6 +26,11 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--backbone", help="a pretrained timm model, such as convnext_tiny.fb_in22k"
     )
     parser.add_argument("--freeze", action="store_true", help="do not train the backbone")
+    parser.add_argument(
+        "--weights",
+        metavar="FILE|URL|published",
+        help="start from a trained detector; `published` takes the model zoo's weights of --base",
+    )
     parser.add_argument("--epochs", type=positive)
     parser.add_argument("--image-size", type=positive, metavar="PIXELS", help="the shorter side")
 
@@ -51,7 +56,7 @@ def run(arguments: Namespace) -> None:
             "image, a faulty line of a list, and an unknown label or split: mend those first."
         )
     print(*draft.notes, f"Wrote {' and '.join(map(str, draft.files))}. Next:", sep="\n")
-    print(f"  reot compare {shlex.quote(str(out))} --losses softmax reot")
+    print(f"  reot compare {shlex.quote(str(out))} --losses stock reot")
 
 
 def _refuse_overwriting(path: Path, force: bool) -> None:

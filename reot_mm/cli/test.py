@@ -1,5 +1,7 @@
 from argparse import ArgumentParser, Namespace
 
+from reot_mm.errors import BadValue
+from reot_mm.tasks import task_of
 from reot_mm.workflows.evaluate import enable_visualization, score_checkpoint
 
 from .arguments import add_run_arguments, run_config
@@ -12,6 +14,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--show", action="store_true", help="show the predictions in a window")
     parser.add_argument("--show-dir", help="save pictures of the predictions in this folder")
     parser.add_argument("--wait-time", type=float, default=2, help="seconds a picture, with --show")
+    parser.add_argument(
+        "--fixed-ap", action="store_true", help="R-CNNs: also score without a threshold or a limit"
+    )
     parser.add_argument("--tta", action="store_true", help="test-time augmentation")
 
 
@@ -19,4 +24,6 @@ def run(arguments: Namespace) -> None:
     cfg = run_config(arguments)
     if arguments.show or arguments.show_dir:
         enable_visualization(cfg, arguments.show, arguments.show_dir, arguments.wait_time)
+    if arguments.fixed_ap and (fault := task_of(cfg).add_fixed_ap(cfg)):
+        raise BadValue(f"Fixed AP {fault}.")
     score_checkpoint(cfg, arguments.checkpoint, arguments.out, arguments.tta, arguments.verbose)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
+import hotcoco
 from mmengine import fileio
 
 from reot_mm.errors import BadValue
@@ -30,17 +31,7 @@ class AnnotationFile:
         self, path: str, backend_args: dict | None = None, keep_masks: bool = True
     ) -> None:
         self.path = path
-        if backend_args is None:
-            check_file_size(path, MAX_ANNOTATION_BYTES)
-        try:
-            contents = json.loads(
-                fileio.get(path, backend_args=backend_args),
-                object_hook=None if keep_masks else _without_mask,
-            )
-        except UnicodeDecodeError as error:
-            raise not_utf8(path, error) from None
-        except (ValueError, RecursionError) as error:
-            raise BadValue(f"{path} is not a whole JSON file: {error}") from None
+        contents = read_json(path, backend_args, None if keep_masks else _without_mask)
         for section in ("categories", "images"):
             if not (isinstance(contents, dict) and isinstance(contents.get(section), list)):
                 raise BadValue(f"{path} is not a COCO or LVIS file: it has no list of `{section}`.")
@@ -59,6 +50,12 @@ class AnnotationFile:
             raise BadValue(f"{path}: `annotations` must be a list.")
         self.category_ids: list[int] = [_key(category["id"]) for category in self.categories]
         self._known_categories = set(self.category_ids)
+
+    def object_counts(self) -> Counter[str]:
+        """By class name, of the objects that training would use."""
+        names = self.category_names()
+        usable = (a for a in self.annotations if not self.fault_of(a) and is_trained_on(a))
+        return Counter(names[each["category_id"]] for each in usable)
 
     @cached_property
     def label_of(self) -> dict[Any, int]:
@@ -155,6 +152,17 @@ class AnnotationFile:
             annotation["id"] = index + 1
 
 
+def read_json(path: str, backend_args: dict | None = None, object_hook: Any = None) -> Any:
+    if backend_args is None:
+        check_file_size(path, MAX_ANNOTATION_BYTES)
+    try:
+        return json.loads(fileio.get(path, backend_args=backend_args), object_hook=object_hook)
+    except UnicodeDecodeError as error:
+        raise not_utf8(path, error) from None
+    except (ValueError, RecursionError) as error:
+        raise BadValue(f"{path} is not a whole JSON file: {error}") from None
+
+
 def image_name(image: dict[str, Any]) -> str:
     """LVIS v1 has only a URL, whose last two parts are the path."""
     name = image.get("file_name") or "/".join(str(image.get("coco_url", "")).split("/")[-2:])
@@ -187,3 +195,13 @@ def _without_mask(entry: dict[str, Any]) -> dict[str, Any]:
 
 def _key(value: Any) -> Any:
     return str(value) if isinstance(value, list | dict) else value
+
+
+def as_rle(mask: Any, height: int, width: int) -> dict[str, Any]:
+    """Polygons, or run lengths as a list or as text, in COCO's compressed form."""
+    if isinstance(mask, list):
+        whole = [each for each in mask if len(each) >= 6 and len(each) % 2 == 0]
+        return hotcoco.mask.merge(hotcoco.mask.frPyObjects(whole, height, width))
+    if isinstance(mask["counts"], list):
+        return hotcoco.mask.frPyObjects(mask, *mask["size"])
+    return mask

@@ -27,7 +27,7 @@ Counts = Sequence[float] | Tensor | None
 class SoftmaxCrossEntropyLoss(SoftmaxLoss):
     """Plain cross-entropy. Unlike MMPreTrain's, it takes labels and soft targets alike."""
 
-    names: ClassVar = {"softmax": {}}
+    names: ClassVar = {"stock": {}, "softmax": {}}
 
     def sample_losses(self, logits: Tensor, targets: Tensor, counted: Tensor) -> Tensor:
         return prior_cross_entropy(logits, targets, **self.target_options())
@@ -169,8 +169,9 @@ def _class_weights(loss: CountedLoss, logits: Tensor, beta: float) -> Tensor:
     counts = loss.distinct_counts(logits).clamp(min=1)
     weights = effective_number_weights(counts, beta)
     repeats = loss.dataset_shares(logits) / counts
-    largest = counts.argmax()
-    weights = (weights * repeats[largest] / repeats).clamp(min=weights[largest], max=weights)
+    largest = counts.argmax(0, keepdim=True)  # a tensor, so that the step never waits for a GPU
+    left = weights * repeats.gather(0, largest) / repeats
+    weights = left.clamp(min=weights.gather(0, largest), max=weights)
     return weights / weights.mean()
 
 

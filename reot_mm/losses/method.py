@@ -17,6 +17,7 @@ class Method:
         head: What replaces a LinearClsHead.
         shares: The settings that it takes over from any loss that it replaces.
         keeps_own: Whether a config that already has this loss keeps its settings and schedule.
+        from_head: The settings that it copies from its head.
     """
 
     loss: dict[str, Any]
@@ -25,6 +26,7 @@ class Method:
     shares: Sequence[str] = RECIPE_KEYS
     keeps_own: bool = False
     needs_counts: bool = True
+    from_head: Sequence[str] = ()
 
 
 def methods_of(*losses: Any) -> dict[str, Method]:

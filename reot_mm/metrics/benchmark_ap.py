@@ -34,7 +34,7 @@ class Curves:
     def summary(self) -> dict[str, float]:
         """As ``LVISEval.get_results``: a group without ground truth gives -1."""
         any_size = self.precision[..., 0]
-        frequencies = np.array([category["frequency"] for category in self.categories])
+        frequencies = np.array([category.get("frequency", "") for category in self.categories])
         cells = [
             any_size,
             *(any_size[np.isclose(self.iou_thresholds, iou)] for iou in (0.5, 0.75)),

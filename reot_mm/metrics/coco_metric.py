@@ -9,6 +9,7 @@ from reot_mm.errors import BadValue
 
 from .benchmark_ap import AP_ITEMS, Curves
 from .detections import Detections
+from .four_metrics import MORE_ITEMS
 from .lvis_metric import FastLVISMetric
 from .truth import CocoFile
 
@@ -40,7 +41,7 @@ class FastCocoMetric(FastLVISMetric):
         for name in self.metrics:
             check_choice("metric", name, ("bbox", "segm"))
         for item in self.metric_items or ():
-            check_choice("each of metric_items", item, AP_ITEMS)
+            check_choice("each of metric_items", item, AP_ITEMS + MORE_ITEMS)
         check_choice("backend", self.backend, ("hotcoco",))
         self.train_counts = class_counts
         self.rare_up_to = check_range("rare_up_to", rare_up_to)
@@ -66,7 +67,6 @@ class FastCocoMetric(FastLVISMetric):
                 f"FastCocoMetric needs a training count for each of {len(categories)} classes. Add "
                 "default_hooks = dict(class_counts=dict(type='ClassCountsHook')), or class_counts."
             )
-        for category, count in zip(categories, counts, strict=True):
-            category["frequency"] = "rcf"[(count > self.rare_up_to) + (count > self.common_up_to)]
+        self.truth.group_by_counts(counts, self.rare_up_to, self.common_up_to)
         self.truth.max_dets = self.max_dets
         return super()._score(results, kind)

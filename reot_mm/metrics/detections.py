@@ -1,12 +1,11 @@
 """One image's predictions, held compactly until evaluation: LVIS val has six million."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import torch
-from pycocotools import mask as rle
 
 
 @dataclass(frozen=True)
@@ -16,17 +15,17 @@ class Detections:
     scores: np.ndarray
     labels: np.ndarray
     mask_size: tuple[int, ...] = ()
-    masks: list[str | bytes] | None = None  # the `counts` of run-length encodings
+    masks: list[Any] | None = None  # the `counts` of run-length encodings; None where unneeded
     mask_scores: np.ndarray | None = None
 
     @classmethod
-    def from_sample(cls, sample: dict[str, Any]) -> "Detections":
-        predicted = sample["pred_instances"]
+    def from_sample(cls, sample: dict[str, Any], field: str = "pred_instances") -> "Detections":
+        predicted = sample[field]
         size, masks = (), None
         if "masks" in predicted:
-            encoded = _encoded(predicted["masks"])
-            size = tuple(encoded[0]["size"]) if encoded else ()
-            masks = [mask["counts"] for mask in encoded]
+            encoded = encode_masks(predicted["masks"])
+            size = next((tuple(mask["size"]) for mask in encoded if mask), ())
+            masks = [mask and mask["counts"] for mask in encoded]
         boxes = _floats(predicted["bboxes"]).astype(float)
         boxes[:, 2:] -= boxes[:, :2]
         return cls(
@@ -37,6 +36,16 @@ class Detections:
             mask_size=size,
             masks=masks,
             mask_scores=_floats(predicted["mask_scores"]) if "mask_scores" in predicted else None,
+        )
+
+    def take(self, rows: np.ndarray) -> "Detections":
+        return replace(
+            self,
+            boxes=self.boxes[rows],
+            scores=self.scores[rows],
+            labels=self.labels[rows],
+            masks=self.masks and [self.masks[row] for row in rows.tolist()],
+            mask_scores=None if self.mask_scores is None else self.mask_scores[rows],
         )
 
     def scores_of(self, kind: str) -> np.ndarray:
@@ -68,11 +77,13 @@ def _floats(values: torch.Tensor) -> np.ndarray:
     return values.detach().to("cpu", torch.promote_types(values.dtype, torch.float32)).numpy()
 
 
-def _encoded(masks: torch.Tensor | Sequence[dict]) -> Sequence[dict]:
+def encode_masks(masks: torch.Tensor | Sequence[dict]) -> Sequence[dict]:
     if not isinstance(masks, torch.Tensor):
         return masks
     if len(masks) == 0:
         return []
+    from pycocotools import mask as rle  # it comes with MMDetection; `reot score` needs neither
+
     # The encoder reads column by column. Transposing on the device spares a slow copy a mask.
     columns = masks.detach().transpose(1, 2).to(torch.uint8).contiguous().cpu().numpy()
     return rle.encode(columns.T)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 from mmdet.evaluation import eval_recalls
-from mmengine.dist import is_main_process
+from mmengine.dist import broadcast_object_list, is_main_process
 from mmengine.evaluator import BaseMetric
 from mmengine.logging import print_log
 
@@ -20,13 +20,19 @@ from reot_mm.files import written_whole
 
 from .benchmark_ap import AP_ITEMS, AR_ITEMS, Curves, score_with_hotcoco, score_with_lvis
 from .detections import Detections
+from .four_metrics import MORE_ITEMS, four_metrics
+from .matching import best_rows
 from .truth import LVISFile
 
+IMAGES_BETWEEN_PRUNING = 500
 BACKENDS = {"hotcoco": score_with_hotcoco, "lvis": score_with_lvis}
 
 
 class FastLVISMetric(BaseMetric):
     """LVIS box and mask AP, with the arguments and result keys of ``LVISMetric``, unrounded.
+
+    It adds ``pooled_AP`` and ``macro_F1`` with its threshold, and with ``FixedAPHook``
+    ``fixed_AP``.
 
     Args:
         ann_file: The LVIS-format file that the dataset reads.
@@ -42,6 +48,7 @@ class FastLVISMetric(BaseMetric):
 
     default_prefix = "lvis"
     file_type: Any = LVISFile
+    resamples = 0  # `reot compare` sets it, and reads `resampled` after the last evaluation
 
     def __init__(
         self,
@@ -72,7 +79,7 @@ class FastLVISMetric(BaseMetric):
         for name in self.metrics:
             check_choice("metric", name, ("bbox", "segm", "proposal", "proposal_fast"))
         for item in metric_items or ():
-            check_choice("each of metric_items", item, AP_ITEMS + AR_ITEMS)
+            check_choice("each of metric_items", item, AP_ITEMS + MORE_ITEMS + AR_ITEMS)
         self.iou_thrs = np.linspace(0.5, 0.95, 10) if iou_thrs is None else np.atleast_1d(iou_thrs)
         for threshold in self.iou_thrs.tolist():
             check_range("each of iou_thrs", threshold, 0, 1)
@@ -84,6 +91,7 @@ class FastLVISMetric(BaseMetric):
         self.metric_items = metric_items
         self.format_only = format_only
         self.outfile_prefix = outfile_prefix
+        self.resampled: dict[str, list[float]] = {}
 
         # Read now, so that a faulty file stops the run before training; only one rank scores.
         if is_main_process():
@@ -97,13 +105,48 @@ class FastLVISMetric(BaseMetric):
         for sample in data_samples:
             if "segm" in self.metrics and "masks" not in sample["pred_instances"]:
                 raise BadValue("metric='segm' needs a model that predicts masks. Use 'bbox'.")
-            self.results.append(Detections.from_sample(sample))
+            unlimited = None
+            if "unlimited_instances" in sample:
+                unlimited = Detections.from_sample(sample, "unlimited_instances")
+                if len(self.results) % IMAGES_BETWEEN_PRUNING == 0:
+                    self._prune()
+            self.results.append((Detections.from_sample(sample), unlimited))
 
-    @collector_paused()
-    def compute_metrics(self, results: list[Detections]) -> dict[str, float]:
+    def _prune(self) -> None:
+        """Forget the detections that better ones have since pushed out of fixed AP's limit."""
+        kept = best_rows([unlimited for _, unlimited in self.results], "bbox")
+        self.results = [
+            (own, unlimited.take(np.flatnonzero(rows)))
+            for (own, unlimited), rows in zip(self.results, kept, strict=True)
+        ]
+
+    def labels_by_image(self) -> dict[Any, list[int]]:
+        """The classes that each image has objects of. Every rank must call it."""
+        shared: list[Any] = [None]
+        if is_main_process():
+            self._label_truth()
+            by_image, label_of = self.truth.annotations_by_image(), self.truth.label_of
+            shared = [
+                {key: [label_of[a["category_id"]] for a in by_image[key]] for key in by_image}
+            ]
+        broadcast_object_list(shared)
+        return shared[0]
+
+    def _label_truth(self) -> None:
         if names := self._label_names():
             self.truth.label_by_name(names)
-        self._check_results(results)
+
+    @collector_paused()
+    def compute_metrics(self, pairs: list[tuple[Detections, Any]]) -> dict[str, float]:
+        results = [own for own, _ in pairs]
+        unlimited = [each for _, each in pairs if each is not None] or None
+        self._label_truth()
+        self.truth.check_results(results)
+        if len(results) < len(self.truth.images):
+            warn(
+                f"Only {len(results)} of the {len(self.truth.images)} images in {self.truth.path} "
+                "were predicted. The objects of the others count as missed."
+            )
         if self.outfile_prefix is not None:
             self._export(results)
         figures: dict[str, float] = {}
@@ -119,7 +162,13 @@ class FastLVISMetric(BaseMetric):
                 continue
             if self.classwise:
                 figures |= {f"{name}_precision": ap for name, ap in curves.class_ap().items()}
-            figures |= {f"{metric}_{item}": summary[item] for item in self.metric_items or AP_ITEMS}
+            more = four_metrics(self.truth, results, unlimited, kind, self.iou_thrs, self.resamples)
+            summary |= more.values
+            items = [item for item in self.metric_items or AP_ITEMS + MORE_ITEMS if item in summary]
+            figures |= {f"{metric}_{item}": summary[item] for item in items}
+            self.resampled |= {
+                f"{self.prefix}/{metric}_{item}": each for item, each in more.resampled.items()
+            }
         return figures
 
     def class_names(self, num_classes: int) -> list[str]:
@@ -132,36 +181,6 @@ class FastLVISMetric(BaseMetric):
 
     def _score(self, results: list[Detections], kind: str) -> Curves:
         return BACKENDS[self.backend](self.truth, results, kind, self.iou_thrs)
-
-    def _check_results(self, results: list[Detections]) -> None:
-        path, seen = self.truth.path, set()
-        for each in results:
-            image = self.truth.images.get(each.image_id)
-            fault = None
-            if image is None:
-                fault = f"is not in {path}. Give the dataset and the metric the same ann_file"
-            elif each.image_id in seen:
-                fault = "was predicted twice. Take any repeating wrapper off the dataset"
-            elif ((each.labels < 0) | (each.labels >= len(self.truth.categories))).any():
-                fault = (
-                    f"has labels outside the {len(self.truth.categories)} categories of {path}. "
-                    "Set the head's num_classes to that number"
-                )
-            elif np.isnan(each.scores).any() or np.isnan(each.scores_of("segm")).any():
-                fault = "has NaN scores. Training has diverged: lower the learning rate"
-            elif each.masks and each.mask_size != (image.get("height"), image.get("width")):
-                fault = (
-                    f"has masks of height and width {each.mask_size}, unlike its entry in {path}. "
-                    "Mend the entry; a photo's EXIF rotation is a common cause"
-                )
-            if fault:
-                raise BadValue(f"Image {each.image_id!r} {fault}.")
-            seen.add(each.image_id)
-        if len(seen) < len(self.truth.images):
-            warn(
-                f"Only {len(seen)} of the {len(self.truth.images)} images in {path} were "
-                "predicted. The objects of the others count as missed."
-            )
 
     def _export(self, results: list[Detections]) -> None:
         has_masks = any(each.masks is not None for each in results)

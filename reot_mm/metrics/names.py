@@ -1,6 +1,18 @@
 """Finds metrics by their short names."""
 
+import re
 from collections.abc import Iterable, Sequence
+
+FRACTION = re.compile(r"^(coco|lvis|molecule)/|(/|_|^)(m?A[PR]|macro_F1)")
+
+
+def is_fraction(name: str) -> bool:
+    """Whether a metric runs from 0 to 1, and a table should show it in percent."""
+    return (
+        bool(FRACTION.search(name))
+        and not name.endswith("_threshold")
+        and not name.startswith("accuracy/")
+    )
 
 
 def matching(names: Sequence[str], short_names: Sequence[str]) -> list[str]:

@@ -36,6 +36,37 @@ class Truth(AnnotationFile):
         """Whether each detection can be told right or wrong, given the labels that are present."""
         return np.ones(len(found.labels), bool)
 
+    def check_results(self, results: Sequence[Detections]) -> None:
+        path, seen = self.path, set()
+        for each in results:
+            image = self.images.get(each.image_id)
+            fault = None
+            if image is None:
+                fault = f"is not in {path}. Give the dataset and the metric the same ann_file"
+            elif each.image_id in seen:
+                fault = "was predicted twice. Take any repeating wrapper off the dataset"
+            elif ((each.labels < 0) | (each.labels >= len(self.categories))).any():
+                fault = (
+                    f"has labels outside the {len(self.categories)} categories of {path}. "
+                    "Set the head's num_classes to that number"
+                )
+            elif np.isnan(each.scores).any() or np.isnan(each.scores_of("segm")).any():
+                fault = "has NaN scores. Training has diverged: lower the learning rate"
+            elif each.masks and each.mask_size != (image.get("height"), image.get("width")):
+                fault = (
+                    f"has masks of height and width {each.mask_size}, unlike its entry in {path}. "
+                    "Mend the entry; a photo's EXIF rotation is a common cause"
+                )
+            if fault:
+                raise BadValue(f"Image {each.image_id!r} {fault}.")
+            seen.add(each.image_id)
+
+    def group_by_counts(
+        self, counts: Sequence[float], rare: float = 10, common: float = 100
+    ) -> None:
+        for category, count in zip(self.categories, counts, strict=True):
+            category["frequency"] = FREQUENCIES[int(count > rare) + int(count > common)]
+
     def labels_in(self, image_id: Any, field: str) -> list[int]:
         """Of one of LVIS's lists of categories."""
         listed = self.images[image_id][field] if self.lvis_style else ()
@@ -113,3 +144,13 @@ def best_of_each_class(labels: np.ndarray, scores: np.ndarray, limit: int) -> np
     order = np.lexsort((-scores, labels))
     ranks = np.arange(len(order)) - np.searchsorted(labels[order], labels[order])
     return np.sort(order[ranks < limit])
+
+
+def read_truth(path: str) -> Truth:
+    """By LVIS's rules if the file has LVIS's fields, and else by COCO's."""
+    file = CocoFile(path)
+    if not file.is_lvis:
+        return file
+    truth = LVISFile.__new__(LVISFile)
+    vars(truth).update(vars(file))  # so that a large file is read only once
+    return truth

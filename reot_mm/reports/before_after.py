@@ -8,7 +8,7 @@ from rich.text import Text
 from reot_mm.checks import is_number
 from reot_mm.workflows.compare.summary import summarise
 
-from .comparison import choose_metrics
+from .comparison import choose_metrics, number_format
 
 
 def print_before_after(before: dict[str, float], after: dict[str, float]) -> None:
@@ -16,8 +16,6 @@ def print_before_after(before: dict[str, float], after: dict[str, float]) -> Non
     table = Table("test set", "before", "after", "gain", box=box.SIMPLE_HEAD)
     for name in choose_metrics(rows, None):
         old, new = before[name], after[name]
-        digits = 2 if max(old, new) > 1 else 3
-        table.add_row(
-            Text(name), f"{old:.{digits}f}", f"{new:.{digits}f}", f"{new - old:+.{digits}f}"
-        )
+        shown = number_format(name, [old, new])
+        table.add_row(Text(name), shown(old), shown(new), shown(new - old, "+"))
     Console().print(table)

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import astuple, fields
 from pathlib import Path
 
@@ -14,10 +14,11 @@ from rich.text import Text
 from reot_mm.data.spreadsheet import write_csv
 from reot_mm.errors import BadValue
 from reot_mm.files import write_json, write_text
-from reot_mm.metrics.names import headline_metrics, matching
+from reot_mm.metrics.names import headline_metrics, is_fraction, matching
+from reot_mm.runtime.configs import has_own_test_set
 from reot_mm.tasks import FAMILIES
 from reot_mm.workflows.compare.comparison import Comparison
-from reot_mm.workflows.compare.summary import CONFIDENCE, Row, Scores, summarise
+from reot_mm.workflows.compare.summary import CONFIDENCE, Row
 
 from .page import write_page
 
@@ -49,46 +50,64 @@ def _is_uniform(rows: Sequence[Row]) -> bool:
     )
 
 
-def table_cells(scores: Scores, wanted: Sequence[str] | None) -> list[list[str]]:
+def table_cells(summary: Sequence[Row], wanted: Sequence[str] | None) -> list[list[str]]:
     """The header, then for each arm its means and, below them, its differences."""
-    rows = {(row.arm, row.metric): row for row in summarise(scores)}
-    metrics = choose_metrics(list(rows.values()), wanted)
+    rows = {(row.arm, row.metric): row for row in summary}
+    metrics, arms = choose_metrics(summary, wanted), list(dict.fromkeys(row.arm for row in summary))
     short = [metric.rpartition("/")[2] for metric in metrics]
     cells = [["", "seeds", *(short if len(set(short)) == len(short) else metrics)]]
-    digits = {
-        metric: 2 if any(abs(rows[arm, metric].mean or 0) > 1 for arm in scores) else 3
-        for metric in metrics
-    }
-    baseline = next(iter(scores.values()))
-    for index, (arm, seeds) in enumerate(scores.items()):
-        cells.append([arm, str(len(seeds)), *(_mean(rows[arm, m], digits[m]) for m in metrics)])
+    formats = [number_format(m, [rows[arm, m].mean for arm in arms]) for m in metrics]
+    for index, arm in enumerate(arms):
+        shown, every = [rows[arm, m] for m in metrics], [row for row in summary if row.arm == arm]
+        cells.append([arm, str(max(row.runs for row in every)), *map(_mean, shown, formats)])
         if index > 0:
-            pairs = str(len(seeds.keys() & baseline.keys()))
-            cells.append(["↳ gain", pairs, *(_gain(rows[arm, m], digits[m]) for m in metrics)])
+            cells.append(
+                ["↳ gain", str(max(row.pairs for row in every)), *map(_gain, shown, formats)]
+            )
     return cells
 
 
-def _mean(row: Row, digits: int) -> str:
+def number_format(metric: str, values: Sequence[float | None]) -> Callable[..., str]:
+    """Fractions are shown in percent."""
+    scale = 100 if is_fraction(metric) else 1
+    digits = 1 if scale == 100 else 2 if any(abs(value or 0) > 1 for value in values) else 3
+    return lambda value, sign="": f"{scale * value:{sign}.{digits}f}"
+
+
+def _mean(row: Row, shown: Callable[..., str]) -> str:
     if row.mean is None:
         return "n/a"
-    return f"{row.mean:.{digits}f}" + ("" if row.sd is None else f" ± {row.sd:.{digits}f}")
+    return shown(row.mean) + ("" if row.sd is None else f" ± {shown(row.sd)}")
 
 
-def _gain(row: Row, digits: int) -> str:
+def _gain(row: Row, shown: Callable[..., str]) -> str:
     if row.difference is None:
         return "n/a"
-    interval = "" if row.low is None else f" [{row.low:+.{digits}f}, {row.high:+.{digits}f}]"
-    return f"{row.difference:+.{digits}f}{interval}"
+    interval = "" if row.low is None else f" [{shown(row.low, '+')}, {shown(row.high, '+')}]"
+    return shown(row.difference, "+") + interval
 
 
 def _legend(comparison: Comparison) -> str:
-    legend = (
-        f"Mean ± standard deviation over seeds, on the {comparison.split} set. Gain: the "
-        f"difference from the first row, paired by seed, with its {CONFIDENCE:.0%} t interval. "
-        "An interval that holds 0 shows no winner; one seed gives no interval."
-    )
-    failed = "; ".join(f"{run.arm}, seed {run.seed}" for run in comparison.failed)
-    return legend + (f" FAILED and left out: {failed}." if failed else "")
+    cfg = comparison.runs[0].cfg
+    scored = f"the {comparison.split} set"
+    if cfg.get("val_dataloader") and not has_own_test_set(cfg):
+        scored = "the validation set (the config has no separate test set)"
+    covered = "seeds and the choice of images" if comparison.covers_images else "seeds"
+    sentences = [
+        f"Mean ± standard deviation over seeds, on {scored}. AP, F1, ROC-AUC and accuracy are in "
+        "percent. Gain: the difference from the first row, paired by seed, with a "
+        f"{CONFIDENCE:.0%} interval that covers {covered}. An interval that holds 0 shows no "
+        "winner; one seed gives no interval."
+    ]
+    if older := list(dict.fromkeys(run.arm for run in comparison.runs if not run.files_checked)):
+        sentences.append(
+            f"From an earlier release, and unchecked for annotation files that have since swapped "
+            f"their contents: {', '.join(older)}."
+            + (" Their intervals cover seeds only." if comparison.covers_images else "")
+        )
+    if failed := "; ".join(f"{run.arm}, seed {run.seed}" for run in comparison.failed):
+        sentences.append(f"FAILED and left out: {failed}.")
+    return " ".join(sentences)
 
 
 def print_comparison(
@@ -97,7 +116,7 @@ def print_comparison(
     console = console or Console()
     if not console.is_terminal:  # a log has no edge to wrap at
         console.width = 200
-    header, *body = table_cells(comparison.scores, metrics)
+    header, *body = table_cells(comparison.rows, metrics)
     table = Table(box=box.SIMPLE_HEAD)
     for name in header:
         table.add_column(Text(name), overflow="fold")
@@ -113,18 +132,18 @@ def write_comparison(
     write_json(folder / "comparison.json", comparison.to_dict())
     header = [field.name for field in fields(Row)]
     write_csv(folder / "comparison.csv", [header, *map(astuple, comparison.rows)])
-    table = markdown_table(comparison.scores, metrics)
+    table = markdown_table(comparison.rows, metrics)
     legend = _markdown_text(_legend(comparison))
     write_text(folder / "comparison.md", f"{table}\n{legend}\n")
     cells, chosen = (
-        table_cells(comparison.scores, metrics),
+        table_cells(comparison.rows, metrics),
         choose_metrics(comparison.rows, metrics),
     )
     write_page(comparison, cells, _legend(comparison), chosen, folder / "comparison.html")
 
 
-def markdown_table(scores: Scores, metrics: Sequence[str] | None = None) -> str:
-    header, *body = table_cells(scores, metrics)
+def markdown_table(rows: Sequence[Row], metrics: Sequence[str] | None = None) -> str:
+    header, *body = table_cells(rows, metrics)
     lines = [map(_markdown_text, header), ["---"] * len(header)]
     lines += [[_markdown_text(cells[0]), *cells[1:]] for cells in body]
     return "".join(f"| {' | '.join(cells)} |\n" for cells in lines)

@@ -42,14 +42,18 @@ def show_demo(demo: Demo, work_dir: Path) -> None:
 
 
 def _table(summary: dict[str, dict[str, Any]], categories: list[dict[str, Any]]) -> Table:
-    table = Table("mask AP, %", box=SIMPLE_HEAD)
+    table = Table("masks, %", box=SIMPLE_HEAD)
     for title in ("classes", *ARMS, "gain"):
         table.add_column(title, justify="right")
-    for item, group in SHOWN.items():
-        size = sum(item in ("AP", f"AP{category['frequency']}") for category in categories)
-        stock, reot = (100 * figures[item] for figures in summary.values())
-        cells = (f"{stock:.1f}", f"{reot:.1f}", f"{reot - stock:+.1f}")
-        table.add_row(f"{item:<3} ({group})", str(size), *cells)
+    for prefix, title in (("", "15 detections an image"), ("fixed_", "fixed AP: no limit")):
+        if not all(f"{prefix}AP" in figures for figures in summary.values()):
+            continue
+        table.add_row(title, style="bold")
+        for item, group in SHOWN.items():
+            size = sum(item in ("AP", f"AP{category['frequency']}") for category in categories)
+            stock, reot = (100 * figures[prefix + item] for figures in summary.values())
+            cells = (f"{stock:.1f}", f"{reot:.1f}", f"{reot - stock:+.1f}")
+            table.add_row(f"  {item:<3} ({group})", str(size), *cells)
     return table
 
 

@@ -20,7 +20,12 @@ SHIPPED = _PACKAGE / ".mim/configs" if (_PACKAGE / ".mim").is_dir() else _PACKAG
 
 
 LOADERS = ("train_dataloader", "val_dataloader", "test_dataloader")
-RESAMPLERS = ("ClassBalancedDataset", "ClassBalancedSampler", "ClassAwareSampler")
+RESAMPLERS = (
+    "ClassBalancedDataset",
+    "ClassBalancedSampler",
+    "ClassAwareSampler",
+    "RepeatFactorSampler",
+)
 
 
 def shipped_configs() -> dict[str, Path]:
@@ -94,3 +99,17 @@ def with_test_set(cfg: Config) -> Config:
             cfg[f"test_{part}"] = copy.deepcopy(cfg[f"val_{part}"])
         cfg.test_cfg = {"type": "TestLoop"}
     return cfg
+
+
+def has_own_test_set(cfg: Config) -> bool:
+    """Whether it tests on other samples than it validates on."""
+    val, test = cfg.get("val_dataloader"), cfg.get("test_dataloader")
+    return bool(val and test) and not _same_samples(val.dataset, test.dataset)
+
+
+def _same_samples(first: Any, second: Any) -> bool:
+    """Whether two datasets' configs differ at most in their pipelines."""
+    if not (isinstance(first, dict) and isinstance(second, dict)):
+        return first == second
+    keys = (first.keys() | second.keys()) - {"pipeline", "test_mode"}
+    return all(_same_samples(first.get(key), second.get(key)) for key in keys)

@@ -15,6 +15,8 @@ from .configs import LOADERS
 from .distributed import prepare_ranks
 from .recovery import latest_checkpoint
 
+STOCK_HOOKS = ("runtime_info", "timer", "sampler_seed", "logger", "param_scheduler", "checkpoint")
+
 
 def build_runner(cfg: Config) -> Runner:
     for loader in filter(None, map(cfg.get, LOADERS)):
@@ -24,6 +26,9 @@ def build_runner(cfg: Config) -> Runner:
             loader.setdefault("persistent_workers", True)
         if not loader.get("num_workers"):
             loader["persistent_workers"] = False  # torch refuses them without workers
+    for name, hook in list((cfg.get("default_hooks") or {}).items()):
+        if hook is None and name not in STOCK_HOOKS:  # mmengine can switch off only its own
+            del cfg.default_hooks[name]
     if cfg.get("train_cfg"):
         _add_recovery_hooks(cfg)
     prepare_ranks(cfg)

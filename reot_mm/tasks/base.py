@@ -1,6 +1,6 @@
 """What a command may ask of a model family. A family overrides what it can do."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, NoReturn
@@ -25,6 +25,7 @@ class Choices:
     freeze: bool = False
     epochs: int | None = None
     image_size: int | None = None
+    weights: str | None = None
 
 
 class Task:
@@ -33,9 +34,13 @@ class Task:
     packages: Sequence[str] = ()  # what its parts import
     parts: ClassVar[dict[str, tuple[Registry, str]]] = {}  # by module: the registry and the names
     methods: ClassVar[dict[str, Method]] = {}  # by `--loss` name
+    # Edits of a config that `--loss` also takes by name: of this stage, or into a second one.
+    additions: ClassVar[dict[str, Callable[..., None]]] = {}
+    second_stages: ClassVar[dict[str, Callable[..., None]]] = {}
     # A table shows the first group whose leading metric the runs have.
     headlines: Sequence[Sequence[str]] = ()
     has_background = False
+    takes_weights = False  # whether `reot init --weights` works
     dump_metric = "DumpResults"
 
     def recognises(self, cfg: Config) -> bool:
@@ -55,6 +60,10 @@ class Task:
     def start_from(self, cfg: Config, checkpoint: str) -> None:
         """Make a second stage start from the first one's weights."""
         cfg.load_from = checkpoint
+
+    def add_fixed_ap(self, cfg: Config) -> str | None:
+        """Make the last evaluation give fixed AP; or say why not, in words that follow it."""
+        return f"is not available for {self.title}"
 
     def drawing_settings(self, folder: str | None) -> dict[str, Any]:
         """What makes the toolkit's visualization hook draw every prediction."""

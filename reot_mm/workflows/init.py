@@ -66,6 +66,8 @@ class Draft:
             raise BadValue(
                 "--base brings its own schedule and image size. Change them in the config."
             )
+        if choices.weights and not self.task.takes_weights:
+            self.task.refuse("--weights")
         if choices.base and choices.freeze and not choices.backbone:
             raise BadValue("--freeze is for a timm backbone. Add --backbone.")
         for name, split in self.survey.splits.items():

@@ -2,9 +2,10 @@
 
 import copy
 import difflib
+import inspect
 import re
 from argparse import Namespace
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
 from mmengine.config import Config, DictAction
@@ -15,7 +16,11 @@ from reot_mm.losses.method import Method
 from reot_mm.runtime.configs import as_list, type_name
 from reot_mm.tasks import task_of
 
-FOREIGN_CORRECTIONS = ("SeesawLoss", "EQLV2Loss")  # the toolkits' losses declare nothing
+FOREIGN_CORRECTIONS = (
+    "SeesawLoss",
+    "EQLV2Loss",
+    "SigmoidEQLV2Loss",
+)  # the toolkits' losses declare nothing
 SCHEDULE_KEYS = ("begin", "end", "sharpen_at", "sharpen", "unit")
 
 
@@ -36,10 +41,50 @@ def parse_named(text: str, known: Collection[str], whose: str) -> tuple[str, dic
 
 
 def with_method(cfg: Config, text: str) -> Config:
-    """A copy of ``cfg`` that trains with the named loss, and has the hook that the loss needs."""
-    task, cfg = task_of(cfg), copy.deepcopy(cfg)
+    """A copy of ``cfg`` that trains as ``text`` says, such as ``reot:gamma=0.5+repeat_factors``.
+
+    What follows a second stage's name is of that stage, which comes back under the key ``then``.
+    """
+    task = task_of(cfg)
     if not task.methods:
         raise BadValue(f"The loss of {task.title} cannot be swapped by name. Write a config.")
+    stages: list[dict[str, str]] = [{}]  # the loss, and each edit by its name
+    for part in re.split(r"\+(?=[a-z])", text):
+        name, _ = parse_named(
+            part, [*task.methods, *task.additions, *task.second_stages], task.title
+        )
+        stages += [{}] if name in task.second_stages else []
+        if (slot := "loss" if name in task.methods else name) in stages[-1] or len(stages) > 2:
+            raise BadValue(
+                f"{text} has {name} too many. Give a stage one loss and each addition once."
+            )
+        stages[-1][slot] = part
+    loss, built = "stock", []
+    for stage in stages:
+        loss, edits = stage.get("loss", loss), [stage[slot] for slot in stage if slot != "loss"]
+        built.append(_with_loss(cfg, loss))
+        for edit in edits:
+            _apply(edit, task.additions | task.second_stages, built[-1])
+        if "rebalance" in built[-1] and len(stage) > 1:
+            raise BadValue(f"{edits[0]} trains nothing, so it comes last. Reorder {text}.")
+        if "rebalance" in built[-1]:
+            built[-1] = Config(built[0].to_dict() | {"rebalance": built[-1].rebalance})
+    if len(built) > 1:
+        built[0].then = built[1].to_dict()
+    return built[0]
+
+
+def _apply(text: str, edits: dict[str, Callable[..., None]], cfg: Config) -> None:
+    name, settings = parse_named(text, edits, "this model")
+    taken = list(inspect.signature(edits[name]).parameters)[1:]
+    if unknown := settings.keys() - set(taken):
+        raise BadValue(f"{name} takes {' and '.join(taken)}, not {', '.join(unknown)}.")
+    edits[name](cfg, **settings)
+
+
+def _with_loss(cfg: Config, text: str) -> Config:
+    """A copy of ``cfg`` with the named loss, and the hook that the loss needs."""
+    task, cfg = task_of(cfg), copy.deepcopy(cfg)
     name, settings = parse_named(text, task.methods, task.title)
     method = task.methods[name]
     schedule = method.schedule
@@ -53,7 +98,8 @@ def with_method(cfg: Config, text: str) -> Config:
         if method.keeps_own and type_name(old) == method.loss["type"]:
             head[key], schedule = old | settings, None if schedule is None else old_schedule
             continue
-        head[key] = method.loss | _carried_over(old, method) | settings
+        sizes = {name: head[name] for name in method.from_head}
+        head[key] = method.loss | sizes | _carried_over(old, method) | settings
         _swap_head(head, method.head, name)
 
     metrics = as_list(cfg.get("val_evaluator")) + as_list(cfg.get("test_evaluator"))

@@ -7,7 +7,7 @@ import pytest
 
 from reot_mm.cli import main
 from reot_mm.runtime.checkpoints import read_checkpoint
-from tests.helpers import ROOT, logged
+from tests.helpers import ROOT
 from tests.released.surface import surface
 
 RELEASES = sorted(path.parent for path in ROOT.glob("tests/released/*/surface.json"))
@@ -46,6 +46,6 @@ def test_a_checkpoint_scores_as_it_did_and_resumes(release):
 
     command = "train config.py --resume epoch_2.pth --work-dir on --cfg-options"
     assert main([*command.split(), "train_cfg.max_epochs=3"]) == 0
-    assert logged("on", "epoch") == [3]
+    assert [path.name for path in release.glob("on/*.pth")] == ["epoch_3.pth"]
     old, new = (read_checkpoint(name)["meta"]["reot"] for name in ("epoch_2.pth", "on/epoch_3.pth"))
     assert new["loss_counts"] == old["loss_counts"] == {"head.loss_module": [6, 2]}

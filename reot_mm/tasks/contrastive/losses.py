@@ -53,7 +53,7 @@ class SimCLRLoss(Declared, nn.Module):
 class SupConLoss(SimCLRLoss):
     """Khosla et al. 2020: every sample of the anchor's class is a positive."""
 
-    names: ClassVar = {"supcon": {}}
+    names: ClassVar = {"stock": {}, "supcon": {}}
 
     def positives(self, pairs: Pairs) -> Tensor:
         return pairs.same_class()

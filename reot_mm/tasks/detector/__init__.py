@@ -15,16 +15,19 @@ FLIP_MODEL = {
     "type": "DetTTAModel",
     "tta_cfg": {"nms": {"type": "nms", "iou_threshold": 0.5}, "max_per_img": 100},
 }
+SHOWN = ("AP", "APr", "APf", "fixed_AP", "fixed_APr", "pooled_AP", "macro_F1")
 FLIP_META_KEYS = ("img_id", "img_path", "ori_shape", "img_shape", "scale_factor", "flip")
 
 
 class Detector(Task):
     title = "a detector that is not an R-CNN"
     packages = ("mmdet",)
-    parts: ClassVar = {"dataset": (DATASETS, "AnnotatedImages")}
+    parts: ClassVar = {
+        "dataset": (DATASETS, "AnnotatedImages"),
+        "pasting": (DATASETS, "PastedRareObjects"),
+    }
     headlines = (
-        ("segm_AP", "segm_APr", "segm_APc", "segm_APf"),
-        ("bbox_AP", "bbox_APr", "bbox_APc", "bbox_APf"),
+        *([f"{kind}_{item}" for item in SHOWN] for kind in ("segm", "bbox")),
         ("segm_mAP", "bbox_mAP"),
         ("bbox_mAP",),
     )

@@ -15,8 +15,9 @@ from reot_mm.tasks import task_of
 from reot_mm.workflows.methods import check_options_kept, with_method
 
 from .pool import finish_runs
+from .preflight import check_arm
 from .runs import FORMAT, Run, plan_run
-from .summary import CONFIDENCE, Row, Scores, summarise
+from .summary import CONFIDENCE, Resampled, Row, Scores, summarise
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,14 @@ class Comparison:
 
     @cached_property
     def rows(self) -> list[Row]:
-        return summarise(self.scores)
+        resampled: Resampled = {arm: {} for arm in self.scores}
+        for run in self.runs:
+            resampled[run.arm][run.seed] = run.resampled(self.split)
+        return summarise(self.scores, resampled)
+
+    @property
+    def covers_images(self) -> bool:
+        return any(row.covers_images for row in self.rows)
 
     @property
     def failed(self) -> list[Run]:
@@ -47,7 +55,7 @@ class Comparison:
             runs.append(
                 {"arm": run.arm, "seed": run.seed, "folder": f"runs/{run.folder.name}"}
                 | {key: result.get(key) for key in ("weights", "seconds", "resumed", "machine")}
-                | {"scores": self.scores[run.arm].get(run.seed)}
+                | {"scores": self.scores[run.arm].get(run.seed), "files_checked": run.files_checked}
             )
         return {
             "format": FORMAT,
@@ -88,7 +96,9 @@ def make_arms(
         if not losses:
             arms[name] = cfg
         for loss in losses:
-            arms[loss if len(paths) == 1 else f"{name} + {loss}"] = with_method(cfg, loss)
+            arm = arms[loss if len(paths) == 1 else f"{name} + {loss}"] = with_method(cfg, loss)
+            if cfg.get("then") not in (None, arm.get("then")):
+                raise BadValue(f"{loss} has a second stage of its own. Leave out --then.")
     if losses:
         check_options_kept(options, arms.values())
     return arms
@@ -101,6 +111,7 @@ def compare(
     *,
     split: str = "test",
     jobs: int | None = None,
+    fixed_ap: bool = True,
     console: Console | None = None,
 ) -> Comparison:
     """Train what is not finished yet. The first arm is the baseline."""
@@ -110,7 +121,9 @@ def compare(
             raise BadValue(f"{arm} has no validation set. Use --split test.")
     # Seed by seed, so that an interrupted comparison has whole pairs.
     runs = [plan_run(arm, cfg, seed, work_dir) for seed in seeds for arm, cfg in arms.items()]
-    finish_runs(runs, jobs, console or Console(stderr=True))
+    for arm in dict.fromkeys(run.arm for run in runs if run.result() is None):
+        check_arm(arm, arms[arm])
+    finish_runs(runs, jobs, fixed_ap, console or Console(stderr=True))
     return Comparison(runs, split)
 
 

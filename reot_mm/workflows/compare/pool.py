@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -17,7 +18,7 @@ from rich.progress import Progress, TaskID, TimeElapsedColumn
 
 from reot_mm.runtime.config_source import write_config
 
-from .runs import Run
+from .runs import Run, is_finished
 
 
 @dataclass
@@ -26,6 +27,7 @@ class _Job:
     process: subprocess.Popen
     slot: dict[str, str]
     bar: TaskID
+    task: str = "trained"
     quarters_told: int = 0
 
 
@@ -35,8 +37,10 @@ def plan_slots(jobs: int | None) -> list[dict[str, str]]:
     if gpus and "CUDA_VISIBLE_DEVICES" in os.environ:
         gpus = os.environ["CUDA_VISIBLE_DEVICES"].split(",")[: len(gpus)]
     cores = cpu_count()  # unlike os.cpu_count, it knows a container's limit
-    jobs = jobs or len(gpus) or cores
-    threads = str(max(1, cores // jobs))
+    asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0]
+    given = int(asked) if asked.isdecimal() else 0
+    jobs = jobs or len(gpus) or max(1, cores // (given or 1))
+    threads = str(given or max(1, cores // jobs))
     return [
         {"OMP_NUM_THREADS": threads, "MKL_NUM_THREADS": threads}
         | ({"CUDA_VISIBLE_DEVICES": gpus[index % len(gpus)]} if gpus else {})
@@ -44,14 +48,17 @@ def plan_slots(jobs: int | None) -> list[dict[str, str]]:
     ]
 
 
-def finish_runs(runs: Sequence[Run], jobs: int | None, console: Console) -> None:
+def finish_runs(runs: Sequence[Run], jobs: int | None, fixed_ap: bool, console: Console) -> None:
     """Train the runs that have no result yet. A run that fails is left without one."""
-    waiting = list({run.folder: run for run in runs if run.result() is None}.values())
-    if kept := sum(run.result() is not None for run in runs):
+    unfinished = [run for run in runs if not is_finished(run.result(), fixed_ap)]
+    waiting = list({run.folder: run for run in unfinished}.values())
+    # Second stages come last, so that none holds a place while it waits for its first.
+    waiting.sort(key=lambda run: bool(run.cfg.get("then")))
+    if kept := len(runs) - len(unfinished):
         console.print(f"{kept} of {len(runs)} runs are already finished.")
     free = plan_slots(jobs)
     active: list[_Job] = []
-    columns = (*Progress.get_default_columns()[:3], TimeElapsedColumn())
+    columns = (*Progress.get_default_columns(), TimeElapsedColumn())
     with Progress(*columns, console=console, transient=True) as progress:
         overall = progress.add_task("all runs", total=len(waiting))
         try:
@@ -59,7 +66,7 @@ def finish_runs(runs: Sequence[Run], jobs: int | None, console: Console) -> None
                 while waiting and free:
                     run, slot = waiting.pop(0), free.pop(0)
                     bar = progress.add_task(escape(_title(run)), total=1)
-                    active.append(_Job(run, _start(run, slot), slot, bar))
+                    active.append(_Job(run, _start(run, slot, fixed_ap), slot, bar))
                 time.sleep(0.2)
                 for job in list(active):
                     if job.process.poll() is None:
@@ -80,10 +87,11 @@ def _title(run: Run) -> str:
     return f"{run.arm}, seed {run.seed}"
 
 
-def _start(run: Run, slot: dict[str, str]) -> subprocess.Popen:
+def _start(run: Run, slot: dict[str, str], fixed_ap: bool) -> subprocess.Popen:
     (run.folder / "progress.json").unlink(missing_ok=True)
-    write_config(run.folder / "config.py", run.cfg)
+    write_config(run.folder / "planned.py", run.cfg)
     command = [sys.executable, "-m", "reot_mm.workflows.compare.worker", str(run.folder)]
+    command += [] if fixed_ap else ["--no-fixed-ap"]
     with (run.folder / "output.log").open("ab") as log:
         return subprocess.Popen(
             command, env=os.environ | slot, stdin=subprocess.DEVNULL, stdout=log, stderr=log
@@ -92,11 +100,17 @@ def _start(run: Run, slot: dict[str, str]) -> subprocess.Popen:
 
 def _show_progress(job: _Job, progress: Progress) -> None:
     path = job.run.folder / "progress.json"
-    done = json.loads(path.read_bytes()) if path.exists() else 0
+    task, done = json.loads(path.read_bytes()) if path.exists() else (job.task, 0)
+    say = partial(progress.console.print, markup=False, highlight=False, soft_wrap=True)
+    if task != job.task:
+        job.task, job.quarters_told = task, 0
+        progress.reset(job.bar)
+        if task != "trained":
+            say(f"{_title(job.run)}: {task}")
     progress.update(job.bar, completed=done)
     if not progress.console.is_terminal and int(4 * done) > job.quarters_told:  # logs show no bars
         job.quarters_told = int(4 * done)
-        progress.console.print(f"{_title(job.run)}: {done:.0%} trained", markup=False)
+        say(f"{_title(job.run)}: {done:.0%} {'trained' if task == 'trained' else 'done'}")
 
 
 def _outcome(job: _Job) -> str:

@@ -18,7 +18,7 @@ from mmengine.config import Config
 
 from reot_mm.errors import BadValue
 
-FORMAT = 1  # of result.json and comparison.json
+FORMAT = 1  # of result.json, resamples.json and comparison.json
 # The contents of the files that these keys name are part of a run's identity.
 FILE_KEYS = ("ann_file", "load_from", "checkpoint")
 
@@ -29,21 +29,37 @@ class Run:
     seed: int
     cfg: Config
     folder: Path
+    files_checked: bool = True  # False in a folder whose name does not tell which file was which
 
     def result(self) -> dict[str, Any] | None:
-        path = self.folder / "result.json"
-        if not path.exists():
-            return None
-        try:
-            result = json.loads(path.read_bytes())
-        except ValueError as error:
-            raise BadValue(f"{path} is damaged ({error}). Delete it to score again.") from None
-        if result.get("format") != FORMAT:
-            raise BadValue(
-                f"{path} has format {result.get('format')}, and this release reads {FORMAT}. "
-                "Upgrade reot-mm, or use another --work-dir."
-            )
-        return result
+        return read_stored(self.folder / "result.json", "scores")
+
+    def resampled(self, split: str) -> dict[str, list[float | None]]:
+        """A detector's metrics on resamples of the images."""
+        stored = read_stored(self.folder / "resamples.json", "splits")
+        return stored["splits"].get(split, {}) if stored else {}
+
+
+def read_stored(path: Path, section: str) -> dict[str, Any] | None:
+    if not path.exists():
+        return None
+    try:
+        stored = json.loads(path.read_bytes())
+    except ValueError:
+        stored = None
+    if isinstance(stored, dict) and stored.get("format", FORMAT) != FORMAT:
+        raise BadValue(
+            f"{path} has format {stored['format']}, and this release reads {FORMAT}. "
+            "Upgrade reot-mm, or use another --work-dir."
+        )
+    if not (isinstance(stored, dict) and isinstance(stored.get(section), dict)):
+        raise BadValue(f"{path} is damaged. Delete the run's result.json, and it is scored again.")
+    return stored
+
+
+def is_finished(result: dict[str, Any] | None, fixed_ap: bool) -> bool:
+    """A run that was told to skip fixed AP is scored again when that is wanted."""
+    return result is not None and not (fixed_ap and result.get("skipped_fixed_ap"))
 
 
 def plan_run(arm: str, cfg: Config, seed: int, work_dir: Path) -> Run:
@@ -51,19 +67,30 @@ def plan_run(arm: str, cfg: Config, seed: int, work_dir: Path) -> Run:
     cfg.randomness = {**(cfg.get("randomness") or {}), "seed": seed}
     cfg.launcher, cfg.work_dir = "none", None
     settings = cfg.to_dict()
-    identity = json.dumps([settings, sorted(_file_digests(settings))], sort_keys=True, default=str)
-    fingerprint = hashlib.sha256(identity.encode()).hexdigest()[:12]
-    return Run(arm, seed, cfg, work_dir / "runs" / f"seed{seed}-{fingerprint}")
+    digests = list(_file_digests(settings))
+
+    def folder(*identity: Any) -> Path:
+        text = json.dumps([settings, *identity], sort_keys=True, default=str)
+        return work_dir / "runs" / f"seed{seed}-{hashlib.sha256(text.encode()).hexdigest()[:12]}"
+
+    # Release 0.1.0 named a folder by the files' contents alone, whichever file held which.
+    own, older = folder("by name", sorted(set(digests))), folder(sorted(d for _, d in digests))
+    if older.exists() and not own.exists():
+        return Run(arm, seed, cfg, older, files_checked=not digests)
+    return Run(arm, seed, cfg, own)
 
 
-def _file_digests(node: Any) -> Iterator[str]:
+def _file_digests(node: Any) -> Iterator[tuple[str, str]]:
     if isinstance(node, dict):
         for name in (node.get(key) for key in FILE_KEYS):
             if not isinstance(name, str):
                 continue
             for path in {Path(node.get("data_root") or "", name), Path(name)}:
                 if path.is_file():
-                    yield _digest(path.resolve(), path.stat().st_mtime_ns, path.stat().st_size)
+                    yield (
+                        str(path),
+                        _digest(path.resolve(), path.stat().st_mtime_ns, path.stat().st_size),
+                    )
         node = list(node.values())
     if isinstance(node, list | tuple):
         for child in node:

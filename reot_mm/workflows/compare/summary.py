@@ -3,12 +3,18 @@
 import math
 import statistics
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
+import numpy as np
 from scipy import stats
+
+from reot_mm.metrics.four_metrics import image_interval
+from reot_mm.metrics.names import is_fraction
 
 CONFIDENCE = 0.95
 Scores = dict[str, dict[int, dict[str, float | None]]]  # arm, seed, metric
+Resampled = dict[str, dict[int, dict[str, list[Any]]]]  # the same, on resamples of the images
 
 
 @dataclass(frozen=True)
@@ -24,9 +30,10 @@ class Row:
     difference: float | None = None
     low: float | None = None
     high: float | None = None
+    covers_images: bool = False  # whether the interval covers the choice of test images too
 
 
-def summarise(scores: Scores) -> list[Row]:
+def summarise(scores: Scores, resampled: Resampled | None = None) -> list[Row]:
     """A row for each arm and metric. The first arm is the baseline."""
     runs = (figures for seeds in scores.values() for figures in seeds.values())
     metrics = list(dict.fromkeys(metric for figures in runs for metric in figures))
@@ -38,13 +45,31 @@ def summarise(scores: Scores) -> list[Row]:
             base = {} if arm == baseline else _by_seed(scores[baseline], metric)
             gains = [own[seed] - base[seed] for seed in own if seed in base]
             mean, sd = _mean_and_sd(list(own.values()))
-            rows.append(Row(arm, metric, len(own), mean, sd, len(gains), *_interval(gains)))
+            row = Row(arm, metric, len(own), mean, sd, len(gains), *_interval(gains))
+            if resampled and row.low is not None:
+                seeds = [seed for seed in own if seed in base]
+                row = _with_images(
+                    row, *([resampled[x][s].get(metric) for s in seeds] for x in (baseline, arm))
+                )
+            rows.append(row)
     return rows
+
+
+def _with_images(row: Any, base: list[Any], own: list[Any]) -> Row:
+    """Widens the seeds' interval by the images': on each side, the root of the sum of squares."""
+    if None in base + own or len(set(map(len, base + own))) > 1:
+        return row
+    gains = (np.array(own, float) - np.array(base, float)).mean(axis=0)
+    if (ends := image_interval(gains, CONFIDENCE)) is None:
+        return row
+    reach = row.high - row.difference
+    below, above = (math.hypot(reach, end - row.difference) for end in ends)
+    return replace(row, low=row.difference - below, high=row.difference + above, covers_images=True)
 
 
 def _by_seed(seeds: dict[int, dict[str, float | None]], metric: str) -> dict[int, float]:
     # LVIS and COCO write -1 for a group without ground truth.
-    undefined = (None, -1) if "AP" in metric or "AR" in metric else (None,)
+    undefined = (None, -1) if is_fraction(metric) else (None,)
     return {
         seed: value
         for seed, figures in seeds.items()

@@ -1,8 +1,10 @@
 """Trains and scores the run in a folder: ``python -m reot_mm.workflows.compare.worker FOLDER``."""
 
+import copy
 import json
 import sys
 import time
+from collections import ChainMap
 from numbers import Real
 from pathlib import Path
 from typing import Any
@@ -15,22 +17,25 @@ from mmengine.runner import Runner
 from reot_mm.data.class_order import check_class_order
 from reot_mm.data.counts import distinct_counts
 from reot_mm.environment import describe_machine
-from reot_mm.errors import BadValue, Diverged
-from reot_mm.files import write_json
+from reot_mm.errors import Diverged, MissingFile
+from reot_mm.files import write_json, written_whole
+from reot_mm.metrics.four_metrics import RESAMPLES
 from reot_mm.runtime.config_source import write_config
+from reot_mm.runtime.configs import has_own_test_set
 from reot_mm.runtime.launch import build_runner, resume_from
 from reot_mm.runtime.recovery import latest_checkpoint
 from reot_mm.tasks import task_of
+from reot_mm.workflows.rebalance.run import Request, rebalance
 
-from .runs import FORMAT, plan_run
+from .runs import FORMAT, is_finished, plan_run, read_stored
 
 
 class _Observer(Hook):
     """Tells the parent process how far training is, and keeps the scores of the final model."""
 
-    def __init__(self, progress: Path, stage: int, stages: int) -> None:
+    def __init__(self, progress: Path, stage: int, stages: int, fixed_ap: bool = True) -> None:
         self.progress, self.stage, self.stages = progress, stage, stages
-        self.reported_at = 0.0
+        self.fixed_ap, self.reported_at = fixed_ap, 0.0
         self.final_scores: dict[str, Any] | None = None
 
     def before_train(self, runner: Runner) -> None:
@@ -39,13 +44,30 @@ class _Observer(Hook):
         if loader and loader != runner.cfg.get("val_dataloader"):
             check_class_order(runner.train_dataloader.dataset, runner.test_dataloader.dataset)
 
+    def on_preparing(self, runner: Runner, task: str, share: float) -> None:
+        with written_whole(self.progress, durable=False) as partial:
+            partial.write_text(json.dumps([task, share]))
+
+    def before_val_epoch(self, runner: Runner) -> None:
+        if runner.cfg.get("rebalance") or runner.iter >= runner.max_iters:
+            self._resample(runner.val_evaluator)
+
+    def before_test_epoch(self, runner: Runner) -> None:
+        self._resample(runner.test_evaluator)
+
+    def _resample(self, evaluator: Any) -> None:
+        for metric in evaluator.metrics:
+            if hasattr(metric, "resamples"):
+                metric.resamples = RESAMPLES
+
     def after_train_iter(
         self, runner: Runner, batch_idx: int, data_batch: Any = None, outputs: Any = None
     ) -> None:
         if time.monotonic() - self.reported_at < 0.5 and runner.iter + 1 < runner.max_iters:
             return
         self.reported_at = time.monotonic()
-        write_json(self.progress, (self.stage + (runner.iter + 1) / runner.max_iters) / self.stages)
+        done = (self.stage + (runner.iter + 1) / runner.max_iters) / self.stages
+        self.on_preparing(runner, "trained", done)
         # A diverged model still gets scores, and they would pass for a method's result.
         if "loss" in (outputs or {}) and not outputs["loss"].isfinite():
             raise Diverged(
@@ -63,42 +85,53 @@ def train_and_score(cfg: Config, folder: Path, observer: _Observer) -> dict[str,
     """Scores the last weights, or those that ``save_best`` chose without the test set."""
     started = time.monotonic()
     cfg.work_dir = str(folder)
+    write_config(folder / "config.py", cfg)  # for `reot test`; of the last stage, if there are two
+    cfg = Config(cfg.to_dict(), filename=str(folder / "config.py"))
     resume_from(cfg)
     resumed = cfg.resume
     same_data = all(
         cfg.get(f"val_{part}") == cfg.get(f"test_{part}") for part in ("dataloader", "evaluator")
     )
-    if cfg.get("val_cfg") is None and cfg.get("test_cfg") is None:
-        raise BadValue("The config neither validates nor tests, so there is nothing to compare.")
-    held_out = cfg.get("test_dataloader") and cfg.get("val_dataloader")
-    may_choose = held_out and not _same_samples(
-        cfg.val_dataloader.dataset, cfg.test_dataloader.dataset
-    )
+    full = cfg if observer.fixed_ap else copy.deepcopy(cfg)
+    has_fixed_ap = task_of(cfg).add_fixed_ap(full) is None
     runner = build_runner(cfg)
     runner.register_hook(observer, "LOWEST")
-    runner.train()
+    if cfg.get("rebalance"):  # its weights are final
+        runner.call_hook("before_run")
+        runner.load_or_resume()
+    else:
+        runner.train()
 
-    best = runner.message_hub.get_info("best_ckpt") if may_choose else None
+    best = runner.message_hub.get_info("best_ckpt") if has_own_test_set(cfg) else None
     if best:
         runner.load_checkpoint(str(folder / Path(best).name))
         observer.final_scores = None
-    scores = {}
+    scores, resampled = {}, {}
     # The loops themselves: Runner.val and Runner.test would make EMAHook forget its average.
     if runner.val_loop is not None:
         scores["val"] = observer.final_scores or runner.val_loop.run()
+        resampled["val"] = _resampled(runner.val_evaluator)
     if runner.test_loop is None or (same_data and scores):
-        scores["test"] = scores["val"]
+        scores["test"], resampled["test"] = scores["val"], resampled["val"]
     else:
         scores["test"] = runner.test_loop.run()
+        resampled["test"] = _resampled(runner.test_evaluator)
+    if any(resampled.values()):
+        write_json(folder / "resamples.json", {"format": FORMAT, "splits": resampled}, indent=None)
     return {
         "format": FORMAT,
         "scores": {split: _numbers(figures) for split, figures in scores.items()},
         "weights": Path(best).name if best else "last",
         "classes": _class_counts(runner),
         "resumed": resumed,
+        "skipped_fixed_ap": has_fixed_ap and not observer.fixed_ap,
         "seconds": time.monotonic() - started,
         "machine": describe_machine(),
     }
+
+
+def _resampled(evaluator: Any) -> dict[str, list[float]]:
+    return dict(ChainMap(*(getattr(metric, "resampled", {}) for metric in evaluator.metrics)))
 
 
 def _class_counts(runner: Runner) -> dict[str, int]:
@@ -117,46 +150,49 @@ def _class_counts(runner: Runner) -> dict[str, int]:
     return dict(zip(names, counts, strict=True)) if len(names) == len(counts) else {}
 
 
-def _same_samples(first: Any, second: Any) -> bool:
-    """Whether two datasets' configs differ at most in their pipelines."""
-    if not (isinstance(first, dict) and isinstance(second, dict)):
-        return first == second
-    keys = (first.keys() | second.keys()) - {"pipeline", "test_mode"}
-    return all(_same_samples(first.get(key), second.get(key)) for key in keys)
-
-
 def _numbers(figures: dict[str, Any]) -> dict[str, float]:
     return {key: float(value) for key, value in figures.items() if isinstance(value, Real)}
 
 
-def _both_stages(cfg: Config, folder: Path) -> dict[str, Any]:
+def _both_stages(cfg: Config, folder: Path, fixed_ap: bool) -> dict[str, Any]:
     """The first stage is a run of its own, so that other second stages can share it."""
     second, seed = Config(cfg.pop("then")), cfg.randomness.seed
     first = plan_run("first stage", cfg, seed, folder.parents[1])
-    write_config(first.folder / "config.py", first.cfg)
     progress = folder / "progress.json"
-    earlier = _finish(first.folder, _Observer(progress, 0, 2))
-    task_of(second).start_from(second, str(latest_checkpoint(first.folder)))
+    earlier = _finish(first.folder, first.cfg, _Observer(progress, 0, 2, fixed_ap))
+    checkpoint = latest_checkpoint(first.folder)
+    if checkpoint is None:
+        raise MissingFile(f"{first.folder} has no checkpoint. Delete it, and it is trained again.")
+    if second.get("rebalance"):
+        (out := folder / "rebalanced.pth").unlink(missing_ok=True)
+        rebalance(second, checkpoint, out, Request(score=False, **second.rebalance))
+        checkpoint = str(out)
+    task_of(second).start_from(second, checkpoint)
     second.randomness = {**second.get("randomness", {}), "seed": seed}
-    result = train_and_score(second, folder, _Observer(progress, 1, 2))
+    result = train_and_score(second, folder, _Observer(progress, 1, 2, fixed_ap))
     for split, figures in earlier["scores"].items():
-        result["scores"][split] = figures | result["scores"].get(split, {})
+        own = result["scores"].get(split, {})
+        # Such as a probe's kNN scores. What both stages measure must not come from the first.
+        measured = {key.partition("/")[0] for key in own}
+        others = {key: figures[key] for key in figures if key.partition("/")[0] not in measured}
+        result["scores"][split] = others | own
     seconds = earlier["seconds"] + result["seconds"]
     return result | {"seconds": seconds, "first_stage": first.folder.name}
 
 
-def _finish(folder: Path, observer: _Observer) -> dict[str, Any]:
+def _finish(folder: Path, cfg: Config, observer: _Observer) -> dict[str, Any]:
     path = folder / "result.json"
+    folder.mkdir(exist_ok=True)
     with FileLock(folder / "lock"):  # another comparison may be at the same run
-        if not path.exists():
-            cfg = Config.fromfile(str(folder / "config.py"))
-            two = cfg.get("then")
-            write_json(
-                path, _both_stages(cfg, folder) if two else train_and_score(cfg, folder, observer)
-            )
+        if not is_finished(read_stored(path, "scores"), observer.fixed_ap):
+            if cfg.get("then"):
+                write_json(path, _both_stages(cfg, folder, observer.fixed_ap))
+            else:
+                write_json(path, train_and_score(cfg, folder, observer))
     return json.loads(path.read_bytes())
 
 
 if __name__ == "__main__":
     run_folder = Path(sys.argv[1])
-    _finish(run_folder, _Observer(run_folder / "progress.json", 0, 1))
+    watcher = _Observer(run_folder / "progress.json", 0, 1, "--no-fixed-ap" not in sys.argv[2:])
+    _finish(run_folder, Config.fromfile(str(run_folder / "planned.py")), watcher)

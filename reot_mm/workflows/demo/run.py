@@ -7,6 +7,7 @@ from rich.console import Console
 
 from reot_mm.errors import BadState
 from reot_mm.files import write_json
+from reot_mm.metrics.four_metrics import MORE_ITEMS
 from reot_mm.workflows.compare.comparison import Comparison, compare
 from reot_mm.workflows.methods import with_method
 
@@ -23,7 +24,9 @@ class Demo(NamedTuple):
     summary: dict[str, dict[str, Any]]
 
 
-def run_demo(work_dir: Path, seed: int, options: dict[str, Any] | None = None) -> Demo:
+def run_demo(
+    work_dir: Path, seed: int, options: dict[str, Any] | None = None, fixed_ap: bool = True
+) -> Demo:
     """``options`` override the config, as ``--cfg-options`` would."""
     console = Console(highlight=False, markup=False, soft_wrap=True)
     data = work_dir / f"scenes-seed{seed}"
@@ -37,13 +40,17 @@ def run_demo(work_dir: Path, seed: int, options: dict[str, Any] | None = None) -
     stock = digits_config(data, categories)
     stock.merge_from_dict(options or {})
     arms = dict(zip(ARMS, (stock, with_method(stock, "reot")), strict=True))
-    comparison = compare(arms, [seed], work_dir, jobs=len(arms), console=console)
+    comparison = compare(arms, [seed], work_dir, jobs=len(arms), fixed_ap=fixed_ap, console=console)
     if comparison.failed:
         raise BadState(f"Training failed. See {comparison.failed[0].folder / 'output.log'}.")
 
     scores = {title: comparison.scores[title][seed] for title in ARMS}
     summary = {
-        key: {item: scores[title][f"lvis/segm_{item}"] for item in (*SHOWN, "AP50", "AP75")}
+        key: {
+            item: scores[title][f"lvis/segm_{item}"]
+            for item in (*SHOWN, "AP50", "AP75", *MORE_ITEMS)
+            if f"lvis/segm_{item}" in scores[title]
+        }
         for title, key in ARMS.items()
     }
     write_json(work_dir / "summary.json", summary)

@@ -8,7 +8,6 @@ import torch
 from mmengine.registry import MODELS, init_default_scope
 from mmengine.runner import load_checkpoint
 from mmpretrain.datasets import CIFAR10, CIFAR100
-from tests.tasks.classifier.test_datasets import write_archive
 
 from reot_mm import CosineClsHead, PretrainedBackbone, ResNet10, SmallImageResNet
 from reot_mm.runtime.configs import SHIPPED, load_config
@@ -18,6 +17,7 @@ from reot_mm.workflows.compare.worker import _Observer, train_and_score
 from reot_mm.workflows.evaluate import enable_visualization, score_checkpoint
 from reot_mm.workflows.methods import with_method
 from tests.helpers import ROOT, free_port, logged, python_without, run, saved, write_class_folders
+from tests.tasks.classifier.test_datasets import write_archive
 
 CONFIGS = sorted(path.stem for path in SHIPPED.glob("*_lt/*.py"))
 MIXES = dict(augments=[dict(type="Mixup", alpha=1.0), dict(type="CutMix", alpha=1.0)])
@@ -163,7 +163,7 @@ def test_bfloat16_trains_the_model_in_half_and_the_loss_in_full_precision(classi
 @pytest.mark.parametrize("method", ["ldam", "logit_adjustment"])
 def test_testing_with_another_head_than_the_trained_one_is_refused(classifier, method):
     build_runner(with_method(classifier, method)).train()
-    with pytest.raises(ValueError, match="does not fit the config's head"):
+    with pytest.raises(ValueError, match="does not fit the config's model: .* head"):
         score_checkpoint(classifier, f"{classifier.work_dir}/epoch_1.pth")
 
 
@@ -188,7 +188,7 @@ def test_a_test_set_in_another_order_is_refused_before_training_and_after(classi
 def test_testing_with_another_backbone_than_the_trained_one_is_refused(classifier, backbone):
     build_runner(classifier).train()
     classifier.model.backbone.update(backbone)
-    with pytest.raises(ValueError, match="does not fit the config's model, at backbone"):
+    with pytest.raises(ValueError, match="does not fit the config's model: .*backbone"):
         score_checkpoint(classifier, f"{classifier.work_dir}/epoch_1.pth")
 
 

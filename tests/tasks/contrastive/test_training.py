@@ -7,7 +7,6 @@ import torch
 from mmengine.config import Config
 from mmengine.registry import MODELS, init_default_scope
 from mmpretrain.datasets import CIFAR10, CIFAR100
-from tests.tasks.classifier.test_datasets import write_archive
 
 from reot_mm.cli import main
 from reot_mm.runtime.checkpoints import read_checkpoint
@@ -16,6 +15,7 @@ from reot_mm.runtime.launch import build_runner, resume_from
 from reot_mm.tasks.contrastive.hierarchy import class_distances
 from reot_mm.workflows.methods import with_method
 from tests.helpers import ROOT, free_port, logged, run, saved
+from tests.tasks.classifier.test_datasets import write_archive
 
 CONFIGS = sorted(p.stem for p in SHIPPED.glob("contrastive/*.py") if "folders" not in p.stem)
 RECORDER = """
@@ -117,7 +117,7 @@ def test_a_probe_keeps_its_backbone_and_refuses_other_weights(classifier, tmp_pa
         build_runner(classifier).train()
     classifier.model.checkpoint = path
     torch.save(dict(state_dict={f"encoder.{key}": each for key, each in weights.items()}), path)
-    with pytest.raises(ValueError, match="do not fit the probe's backbone"):
+    with pytest.raises(ValueError, match="does not fit .* backbone"):
         build_runner(classifier).train()
     torch.save(dict(state_dict=weights), path)
     trained = build_runner(classifier).train().state_dict()

@@ -1,0 +1,78 @@
+"""Fixed AP, pooled AP and macro F1 beside the benchmark's AP, overall and for each group."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from .detections import Detections
+from .matching import Matches, match
+from .ranking import class_ap, class_f1, pooled_ap, resampling_weights
+from .truth import Truth
+
+RESAMPLES = 500  # of the images, for an interval
+GROUPS = ("", "r", "c", "f")  # all classes, then the rare, the common and the frequent ones
+MORE_ITEMS = (
+    *(f"{name}{group}" for name in ("fixed_AP", "pooled_AP", "macro_F1") for group in GROUPS),
+    "macro_F1_threshold",
+)
+
+
+class Scored(NamedTuple):
+    values: dict[str, float]  # -1 for a group without objects, as in the official APIs
+    resampled: dict[str, list[float]]  # each metric on each resample of the images
+
+
+def four_metrics(
+    truth: Truth,
+    results: Sequence[Detections],
+    unlimited: Sequence[Detections] | None,
+    kind: str,
+    iou_thresholds: np.ndarray,
+    resamples: int = 0,
+) -> Scored:
+    """``unlimited`` are the detections without a threshold or a limit; fixed AP needs them."""
+    # F1 reads the first column, so 0.5 leads even where AP is not averaged over it.
+    added = int(iou_thresholds[0] != 0.5)
+    thresholds = [0.5] * added + iou_thresholds.tolist()
+    weights = resampling_weights(len(truth.images), resamples)
+    frequencies = np.array([category.get("frequency", "") for category in truth.categories])
+    groups = {group: (frequencies == group) | (group == "") for group in GROUPS}
+
+    def for_ap(matches: Matches) -> Matches:
+        return replace(matches, right=matches.right[:, added:], ignored=matches.ignored[:, added:])
+
+    every = match(truth, results, kind, thresholds)
+    limited = every.take(every.within_limit)
+    by_class = {"AP": class_ap(for_ap(limited), weights)} if resamples else {}
+    if unlimited is not None:
+        every = every if unlimited is results else match(truth, unlimited, kind, thresholds)
+        by_class["fixed_AP"] = class_ap(for_ap(every.take(every.among_best)), weights)
+    by_class["macro_F1"], threshold = class_f1(limited, weights)
+    series = {
+        f"{name}{group}": _defined_mean(values[:, members])
+        for name, values in by_class.items()
+        for group, members in groups.items()
+    }
+    for group, members in groups.items():
+        series[f"pooled_AP{group}"] = pooled_ap(for_ap(limited), weights, members)
+    values = {
+        name: float(np.nan_to_num(series[name][0], nan=-1)) for name in MORE_ITEMS if name in series
+    }
+    resampled = {name: each[1:].round(5).tolist() for name, each in series.items() if resamples}
+    return Scored(values | {"macro_F1_threshold": threshold}, resampled)
+
+
+def _defined_mean(values: np.ndarray) -> np.ndarray:
+    defined = np.isfinite(values).sum(axis=1)
+    return np.nansum(values, axis=1) / np.where(defined, defined, np.nan)
+
+
+def image_interval(differences: np.ndarray, confidence: float) -> tuple[float, float] | None:
+    """The percentile interval of a paired difference over the resamples that define it."""
+    defined = differences[np.isfinite(differences)]
+    if len(defined) < 2:
+        return None
+    low, high = np.quantile(defined, [(1 - confidence) / 2, (1 + confidence) / 2]).tolist()
+    return low, high

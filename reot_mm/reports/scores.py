@@ -1,0 +1,74 @@
+"""The scores of one results file, or of two with their difference."""
+
+from collections.abc import Sequence
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from reot_mm.metrics.four_metrics import GROUPS
+from reot_mm.workflows.compare.summary import CONFIDENCE
+from reot_mm.workflows.score import FileScores, differences
+
+GROUP_TITLES = ("all", "rare", "common", "frequent")
+
+
+def as_flat_object(files: Sequence[FileScores]) -> dict[str, float | None]:
+    flat = dict(files[0].values)
+    if len(files) > 1:
+        flat |= {f"other_{name}": value for name, value in files[1].values.items()}
+        for name, numbers in differences(*files).items():
+            keys = (f"{name}_difference{end}" for end in ("", "_low", "_high"))
+            flat |= dict(zip(keys, numbers, strict=True))
+    return flat
+
+
+def limit_warnings(files: Sequence[FileScores]) -> list[str]:
+    return [
+        f"Warning: {each.path} looks limited ({each.sign_of_limit}), so its fixed AP is too low. "
+        "For the true one, export without a score threshold or a limit an image."
+        for each in files
+        if each.sign_of_limit
+    ]
+
+
+def print_scores(files: Sequence[FileScores], console: Console) -> None:
+    values, gains = files[0].values, differences(*files) if len(files) > 1 else {}
+    groups = {
+        g: title
+        for g, title in zip(GROUPS, GROUP_TITLES, strict=True)
+        if values[f"bbox_AP{g}"] is not None
+    }
+    for kind, title in (("bbox", "boxes, %"), ("segm", "masks, %")):
+        if f"{kind}_AP" not in values:
+            continue
+        table = Table(title, *["file"][: len(files) - 1], *groups.values(), box=box.SIMPLE_HEAD)
+        for metric in ("AP", "fixed_AP", "pooled_AP", "macro_F1"):
+            names = [f"{kind}_{metric}{group}" for group in groups]
+            for index, each in enumerate(files):
+                note = " (limited!)" if metric == "fixed_AP" and each.sign_of_limit else ""
+                if metric == "macro_F1":
+                    note = f" (threshold {each.values[f'{kind}_macro_F1_threshold']:.2f})"
+                cells = (
+                    "n/a" if (v := each.values[name]) is None else f"{100 * v:.1f}"
+                    for name in names
+                )
+                which = [("first", "second")[index]][: len(files) - 1]
+                table.add_row(metric.replace("_", " ") + note, *which, *cells)
+            if gains:
+                table.add_row("", "difference", *(_difference(gains.get(name)) for name in names))
+        console.print(table)
+    if gains:
+        console.print(
+            f"Second less first, with a {CONFIDENCE:.0%} paired bootstrap interval over the "
+            "images. It does not cover training seeds."
+        )
+    if len(groups) == 1:
+        console.print("For rare, common and frequent classes, give the training file with --train.")
+
+
+def _difference(numbers: tuple[float, float, float] | None) -> Text:
+    return Text(
+        "{:+.1f} [{:+.1f}, {:+.1f}]".format(*(100 * x for x in numbers)) if numbers else "n/a"
+    )

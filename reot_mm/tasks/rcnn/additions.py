@@ -1,0 +1,67 @@
+"""What can be added to an R-CNN's loss by name, as in ``--losses reot+repeat_factors``."""
+
+import math
+
+from mmengine.config import Config
+
+from reot_mm.checks import check_integer, check_positive, check_range
+from reot_mm.data.wrappers import source_datasets
+from reot_mm.errors import BadValue
+from reot_mm.runtime.configs import as_list, resamples, type_name
+
+# Their last step is NMS on a softmax's or a sigmoid's scores, and masks do not change those.
+SCORED_BY_BOXES = (
+    "StandardRoIHead",
+    "CascadeRoIHead",
+    "HybridTaskCascadeRoIHead",
+    "DoubleHeadRoIHead",
+    "DynamicRoIHead",
+    "PISARoIHead",
+)
+
+
+def fixed_ap_fault(cfg: Config) -> str | None:
+    """Why a config cannot give fixed AP, in words that follow "Fixed AP"."""
+    kind = type_name(cfg.model.get("roi_head"))
+    if kind.removeprefix("Fast") not in SCORED_BY_BOXES:
+        return f"needs one of {', '.join(SCORED_BY_BOXES)}, got {kind or cfg.model.type}"
+    metrics = as_list(cfg.get("val_evaluator")) + as_list(cfg.get("test_evaluator"))
+    if {"FastCocoMetric", "FastLVISMetric"}.isdisjoint(map(type_name, metrics)):
+        return "needs FastCocoMetric or FastLVISMetric as the evaluator"
+    return None
+
+
+def repeat_factors(cfg: Config, threshold: float | None = None) -> None:
+    """Draws the images of rare classes more often, in as many steps as before."""
+    loader = cfg.train_dataloader
+    if resamples(loader):
+        raise BadValue("The config already resamples its training set. Leave out repeat_factors.")
+    endless = type_name(loader.get("sampler")) == "InfiniteSampler"
+    threshold = threshold if threshold is None else check_range("threshold", threshold, 0, 1)
+    loader.sampler = {"type": "RepeatFactorSampler", "threshold": threshold, "endless": endless}
+
+
+def paste(cfg: Config, copies: int = 5, rare_up_to: int = 10) -> None:
+    """Pastes each rare object into other training images."""
+    settings = {"copies": copies, "rare_up_to": rare_up_to}
+    for dataset in source_datasets(cfg.train_dataloader.dataset):
+        source = dict(dataset)
+        dataset.clear()
+        dataset.update(type="PastedRareObjects", dataset=source)
+        dataset.update({name: check_integer(name, value, 1) for name, value in settings.items()})
+
+
+def retrain(cfg: Config, share: float = 0.25) -> None:
+    """A second stage that trains only the last layer, for ``share`` of the first one's length."""
+    length = "max_epochs" if "max_epochs" in cfg.train_cfg else "max_iters"
+    steps = math.ceil(check_positive("share", share) * cfg.train_cfg[length])
+    cfg.train_cfg.update({length: steps, "val_interval": steps})
+    by_epoch = length == "max_epochs"
+    cosine = {"type": "CosineAnnealingLR", "by_epoch": by_epoch, "convert_to_iter_based": by_epoch}
+    cfg.param_scheduler = [cosine]
+    cfg.default_hooks.classifier_only = {"type": "ClassifierOnlyHook"}
+
+
+def norcal(cfg: Config, strength: float = 0.6) -> None:
+    """A second stage without training: ``reot rebalance --strength``."""
+    cfg.rebalance = {"strength": check_range("strength", strength)}

@@ -1,0 +1,78 @@
+"""Scores results files, without a model."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from reot_mm.data.annotation_file import AnnotationFile, has_mask
+from reot_mm.data.memory import collector_paused
+from reot_mm.errors import BadValue
+from reot_mm.metrics.benchmark_ap import AP_ITEMS, score_with_hotcoco
+from reot_mm.metrics.four_metrics import RESAMPLES, four_metrics, image_interval
+from reot_mm.metrics.results_file import ResultsFile
+from reot_mm.metrics.truth import Truth, read_truth
+
+from .compare.summary import CONFIDENCE
+
+IOU_THRESHOLDS = np.linspace(0.5, 0.95, 10)
+
+
+class FileScores(NamedTuple):
+    path: Path
+    values: dict[str, float | None]  # None for a group without objects
+    resampled: dict[str, list[float]]
+    sign_of_limit: str | None
+
+
+@collector_paused()
+def score_files(truth_path: Path, paths: Sequence[Path], train: Path | None) -> list[FileScores]:
+    """Two files are also resampled, and scored only on what they both have."""
+    truth = read_truth(str(truth_path))
+    files = [ResultsFile(path, truth) for path in paths]
+    masks = any(each.has_masks for each in files) and all(
+        each.has_masks or not each.detections for each in files
+    )
+    if masks and not any(isinstance(each, dict) and has_mask(each) for each in truth.annotations):
+        masks = False
+    truth.check_scorable(masks)
+    if train and truth.lvis_style:
+        raise BadValue("An LVIS file says itself which classes are rare. Leave out --train.")
+    for category in () if truth.lvis_style else truth.categories:
+        category.pop("frequency", None)
+    if train:
+        counts = AnnotationFile(str(train), keep_masks=False).object_counts()
+        truth.category_names()  # classes are matched by name
+        if counts.keys().isdisjoint(each["name"] for each in truth.categories):
+            raise BadValue(
+                f"{train} has no object of a class of {truth_path}. Name its training file."
+            )
+        truth.group_by_counts([counts[each["name"]] for each in truth.categories])
+    resamples = RESAMPLES if len(files) > 1 else 0
+    return [_score(truth, each, ["bbox", "segm"][: 1 + masks], resamples) for each in files]
+
+
+def _score(truth: Truth, file: ResultsFile, kinds: list[str], resamples: int) -> FileScores:
+    truth.sized_by_box = file.has_boxes  # as both official APIs read a file
+    values, resampled = {}, {}
+    for kind in kinds:
+        summary = score_with_hotcoco(truth, file.detections, kind, IOU_THRESHOLDS).summary()
+        more = four_metrics(
+            truth, file.detections, file.detections, kind, IOU_THRESHOLDS, resamples
+        )
+        for item, value in ({item: summary[item] for item in AP_ITEMS} | more.values).items():
+            values[f"{kind}_{item}"] = None if value == -1 else value
+        resampled |= {f"{kind}_{item}": each for item, each in more.resampled.items()}
+    return FileScores(file.path, values, resampled, file.sign_of_limit())
+
+
+def differences(first: FileScores, second: FileScores) -> dict[str, tuple[float, float, float]]:
+    """The second less the first, with a paired bootstrap interval over the images."""
+    found = {}
+    for name, series in first.resampled.items():
+        before, after = first.values[name], second.values[name]
+        ends = image_interval(np.subtract(second.resampled[name], series), CONFIDENCE)
+        if ends and before is not None and after is not None:
+            found[name] = (after - before, *ends)
+    return found
