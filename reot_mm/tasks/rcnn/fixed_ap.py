@@ -121,8 +121,8 @@ class _Collector:
             labels=labels,
         )
         if len(found):
-            # Class by class, since the cost grows with the square of the boxes in one call.
-            nms = dict(self.roi_head.test_cfg.nms, split_thr=0)
+            # On a CPU class by class, since the cost grows with the square of a call's boxes.
+            nms = dict(self.roi_head.test_cfg.nms) | ({} if scores.is_cuda else {"split_thr": 0})
             scored, kept = batched_nms(found.bboxes, found.scores, found.labels, nms)
             found = found[kept]
             found.scores = scored[:, -1]  # soft NMS lowers them

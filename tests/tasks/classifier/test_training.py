@@ -163,7 +163,7 @@ def test_bfloat16_trains_the_model_in_half_and_the_loss_in_full_precision(classi
 @pytest.mark.parametrize("method", ["ldam", "logit_adjustment"])
 def test_testing_with_another_head_than_the_trained_one_is_refused(classifier, method):
     build_runner(with_method(classifier, method)).train()
-    with pytest.raises(ValueError, match="does not fit the config's model: .* head"):
+    with pytest.raises(ValueError, match=r"does not fit the config's model: .* head"):
         score_checkpoint(classifier, f"{classifier.work_dir}/epoch_1.pth")
 
 
@@ -188,7 +188,7 @@ def test_a_test_set_in_another_order_is_refused_before_training_and_after(classi
 def test_testing_with_another_backbone_than_the_trained_one_is_refused(classifier, backbone):
     build_runner(classifier).train()
     classifier.model.backbone.update(backbone)
-    with pytest.raises(ValueError, match="does not fit the config's model: .*backbone"):
+    with pytest.raises(ValueError, match=r"does not fit the config's model: .*backbone"):
         score_checkpoint(classifier, f"{classifier.work_dir}/epoch_1.pth")
 
 

@@ -117,7 +117,7 @@ def test_a_probe_keeps_its_backbone_and_refuses_other_weights(classifier, tmp_pa
         build_runner(classifier).train()
     classifier.model.checkpoint = path
     torch.save(dict(state_dict={f"encoder.{key}": each for key, each in weights.items()}), path)
-    with pytest.raises(ValueError, match="does not fit .* backbone"):
+    with pytest.raises(ValueError, match=r"does not fit .* backbone"):
         build_runner(classifier).train()
     torch.save(dict(state_dict=weights), path)
     trained = build_runner(classifier).train().state_dict()
