@@ -1,8 +1,11 @@
 """What this Python environment can run, and how to mend what it cannot."""
 
 import importlib
+import io
 import platform
 import re
+import tempfile
+from contextlib import redirect_stdout
 from dataclasses import dataclass
 from functools import cache
 from importlib import metadata
@@ -20,9 +23,15 @@ JOBS = {
     "image classification": ("torch", "mmengine", "mmcv", "mmpretrain.models", "torchvision"),
     "molecules": ("torch", "mmengine", *MOLECULE_LIBRARIES),
     "mmdet:: and mmpretrain:: base configs": ("mmengine", "config bases"),
+    "loading checkpoints": ("torch", "mmengine", "own checkpoints"),
     "pretrained timm backbones": ("torch", "mmengine", "timm"),
 }
+SAFE_LOAD_FIX = (
+    "pip uninstall -y mmengine && pip install onedl-mmengine (or pip install 'torch<2.6'; or, for "
+    "checkpoints that you trust, set TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD=1)"
+)
 OFFICIAL_FIXES = {
+    "own checkpoints": SAFE_LOAD_FIX,
     "torch": "pip install torch torchvision",
     "mmengine": "pip install mmengine",
     "mmcv": "pip install 'mmcv-lite>=2.0.0,<2.2.0'",
@@ -30,7 +39,7 @@ OFFICIAL_FIXES = {
     "mmcv==2.1.0 (or run `make env` in a clone, for an environment of its own)",
     "mmdet": "pip install mmdet==3.3.0",
     "mmpretrain": "pip install mmpretrain==1.2.0",
-    "hotcoco": "pip install 'hotcoco>=1.3'",
+    "hotcoco": "pip install 'hotcoco>=1.3,<2'",
     "config bases": "pip install 'setuptools<81'",
 }
 ONEDL_FIXES = OFFICIAL_FIXES | {
@@ -63,14 +72,28 @@ def find_fault(module: str) -> Fault | None:
             from mmengine.utils import get_installed_path
 
             get_installed_path("numpy")  # how mmengine finds a package; some need pkg_resources
+        elif module == "own checkpoints":
+            _load_a_checkpoint()
         elif module == "ogb":
             import_ogb()
         else:
             importlib.import_module(module)
     # The toolkits refuse each other's versions by assert, and broken binaries raise anything.
     except Exception as error:
-        return Fault(f"{module}: {type(error).__name__}: {error}", _fix(module, error))
+        cause = str(error).strip().partition("\n")[0][:200]
+        return Fault(f"{module}: {type(error).__name__}: {cause}", _fix(module, error))
     return None
+
+
+def _load_a_checkpoint() -> None:
+    """From 2.6 torch refuses the objects that mmengine stores, unless mmengine allows them."""
+    import torch
+    from mmengine.logging import HistoryBuffer
+    from mmengine.runner import CheckpointLoader
+
+    with tempfile.TemporaryDirectory() as folder, redirect_stdout(io.StringIO()):
+        torch.save({"message_hub": HistoryBuffer([1.0], [1])}, path := f"{folder}/probe.pth")
+        CheckpointLoader.load_checkpoint(path, logger="silent")
 
 
 def job_faults(job: str) -> list[Fault]:
@@ -103,12 +126,13 @@ def describe_machine() -> dict[str, str | int]:
     """The hardware and versions behind a figure."""
     import mmengine
     import torch
+    from mmengine.device import get_device
 
     cpuinfo = Path("/proc/cpuinfo")
     named = re.search(r"model name\s*: (.*)", cpuinfo.read_text() if cpuinfo.exists() else "")
     processor = named[1] if named else platform.processor()
     return {
-        "device": torch.cuda.get_device_name() if torch.cuda.is_available() else processor,
+        "device": torch.cuda.get_device_name() if get_device() == "cuda" else processor,
         "threads": torch.get_num_threads(),
         "torch": str(torch.__version__),
         "mmengine": mmengine.__version__,

@@ -27,3 +27,9 @@ class MissingFile(Refusal, FileNotFoundError): ...
 
 
 class ExistingFile(Refusal, FileExistsError): ...
+
+
+def message_of(error: BaseException) -> str:
+    """Without the traceback that torch puts around an error from a data loader's worker."""
+    text = str(error).strip()
+    return text.rpartition("\n")[2].partition(": ")[2] if "DataLoader worker" in text else text

@@ -25,6 +25,10 @@ def written_whole(path: Path, durable: bool = True) -> Iterator[Path]:
             with partial.open("rb+") as file:
                 os.fsync(file.fileno())
         partial.replace(path)
+    except OSError as error:  # so that it names the file that the user knows
+        if error.errno and error.filename in (None, str(partial)):
+            error.filename = str(path)
+        raise
     finally:
         partial.unlink(missing_ok=True)
 
@@ -53,3 +57,8 @@ def remove_abandoned(folder: Path, older_than: float = 0) -> None:
         with suppress(FileNotFoundError):
             if time.time() - partial.stat().st_mtime >= older_than:
                 partial.unlink()
+
+
+def write_figure(path: Path, figure: Any, dpi: int) -> None:
+    with written_whole(path) as partial:
+        figure.savefig(partial, dpi=dpi, format=path.suffix[1:] or "png")

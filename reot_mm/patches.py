@@ -3,13 +3,19 @@
 - ``lvis.eval`` gets back ``np.float``, which numpy 1.24 dropped.
 - ``ogb`` is imported without its thread that asks the network for a newer version.
 - mmengine's root registries import a part's toolkit when they are asked for that part.
+- With ``--device cpu``, mmengine is told that the CPU is its device.
 """
 
 import importlib
+import os
 import sys
+from importlib.abc import MetaPathFinder
+from importlib.machinery import PathFinder
 from typing import Any
 
 import numpy as np
+
+DEVICE_VARIABLE = "REOT_DEVICE"  # tells the processes that a command starts
 
 
 class _NumpyWithFloat:
@@ -21,13 +27,34 @@ class _NumpyWithFloat:
         return value
 
 
+class _PatchOnImport(MetaPathFinder):
+    def find_spec(self, name: str, path: Any, target: Any = None) -> Any:
+        spec: Any = PathFinder.find_spec(name, path) if name == "lvis.eval" else None
+        if spec is not None:
+            execute = spec.loader.exec_module
+
+            def patched(module: Any) -> None:
+                execute(module)
+                module.np = _NumpyWithFloat()
+
+            spec.loader.exec_module = patched
+        return spec
+
+
 def patch_lvis() -> None:
-    """Give ``lvis.eval`` alone a numpy with ``float``; numpy itself stays as it is."""
-    try:
-        import lvis.eval
-    except ImportError:
-        return
-    lvis.eval.np = _NumpyWithFloat()
+    """Whenever it is imported: importing it now would load pyplot, and set up the root logger."""
+    if module := sys.modules.get("lvis.eval"):
+        module.np = _NumpyWithFloat()  # type: ignore[attr-defined]
+    else:
+        sys.meta_path.insert(0, _PatchOnImport())
+
+
+def force_cpu() -> None:
+    """mmengine picks its device as it is imported, and has no setting for that."""
+    import mmengine.device.utils
+
+    mmengine.device.utils.DEVICE = "cpu"
+    os.environ.update({DEVICE_VARIABLE: "cpu", "CUDA_VISIBLE_DEVICES": ""})
 
 
 def import_ogb() -> None:

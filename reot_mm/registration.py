@@ -1,6 +1,7 @@
 """Registers every part. One that needs a toolkit imports it only when it is asked for."""
 
 import importlib
+import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -19,7 +20,7 @@ from . import losses  # noqa: F401
 from .data import samplers, subsets  # noqa: F401
 from .environment import require
 from .metrics import accuracy, sinkhorn_accuracy  # noqa: F401
-from .patches import patch_lvis, resolve_lazy_parts
+from .patches import DEVICE_VARIABLE, force_cpu, patch_lvis, resolve_lazy_parts
 from .runtime import cache_hook, counts_hook, precision, recovery, schedule_hook  # noqa: F401
 from .tasks import FAMILIES
 
@@ -60,3 +61,5 @@ for _module, (_registry, _packages, _names) in LAZY_MODULES.items():
     for _name in _names.split():
         _register(_module, _registry, _packages, _name)
 patch_lvis()
+if os.environ.get(DEVICE_VARIABLE) == "cpu":
+    force_cpu()

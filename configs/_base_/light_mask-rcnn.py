@@ -46,6 +46,7 @@ objects = dict(type="LoadAnnotations", with_mask=True)
 train_dataloader = dict(batch_size=2, dataset=dict(pipeline=[load, objects, resize, pack]))
 val_dataloader = test_dataloader = dict(dataset=dict(pipeline=[load, resize, pack]))
 
+auto_scale_lr = dict(base_batch_size=2)
 train_cfg = dict(max_epochs=8, val_interval=8)
 optim_wrapper = dict(
     optimizer=dict(_delete_=True, type="AdamW", lr=1e-3, weight_decay=0.05),

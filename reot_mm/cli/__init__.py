@@ -3,12 +3,14 @@
 import argparse
 import errno
 import importlib
+import io
 import signal
 import sys
 import warnings
 from collections.abc import Sequence
 
-from reot_mm.errors import Refusal
+from reot_mm.errors import Refusal, message_of
+from reot_mm.patches import force_cpu
 from reot_mm.version import __version__
 
 DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
@@ -44,7 +46,18 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"reot {name} cannot start: {error}. `reot doctor` has the fix.", file=sys.stderr)
         return 1
     module.add_arguments(commands[name])
+    if name not in ("inspect", "init", "score"):
+        commands[name].add_argument(
+            "--device",
+            choices=["auto", "cpu"],
+            default="auto",
+            help="cpu: also where there is a GPU",
+        )
     arguments = commands[name].parse_args(argv[1:])
+    if getattr(arguments, "device", None) == "cpu":
+        force_cpu()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # for a name that the terminal has no letters for
+        sys.stdout.reconfigure(errors="backslashreplace")
     if name in ("compare", "demo"):  # they must stop their workers when they are stopped
         signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
@@ -55,5 +68,5 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (Refusal, OSError) as error:
         if not (isinstance(error, Refusal) or error.filename or error.errno in DISK_FULL):
             raise  # a bug keeps its traceback
-        print(f"reot {name}: {error}", file=sys.stderr)
+        print(f"reot {name}: {message_of(error)}", file=sys.stderr)
         return 1

@@ -42,6 +42,13 @@ def add_cfg_options(parser: ArgumentParser) -> None:
     )
 
 
+def add_speed_flags(parser: ArgumentParser) -> None:
+    parser.add_argument("--amp", action="store_true", help="mixed precision, on a GPU")
+    parser.add_argument(
+        "--auto-scale-lr", action="store_true", help="scale the learning rate by the batch size"
+    )
+
+
 def add_no_fixed_ap(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--no-fixed-ap",

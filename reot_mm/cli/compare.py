@@ -2,9 +2,9 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from reot_mm.reports.comparison import print_comparison, write_comparison
-from reot_mm.workflows.compare.comparison import compare, make_arms
+from reot_mm.workflows.compare.comparison import compare, fit_to_hardware, make_arms
 
-from .arguments import LOSS_HELP, add_cfg_options, add_no_fixed_ap, positive, seed
+from .arguments import LOSS_HELP, add_cfg_options, add_no_fixed_ap, add_speed_flags, positive, seed
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -37,6 +37,10 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--metrics", nargs="+", help="the table's columns; the main ones by default"
     )
     parser.add_argument("--jobs", type=positive, help="runs at once; default: one a GPU, or a core")
+    parser.add_argument(
+        "--gpus-per-run", type=positive, default=1, metavar="N", help="ranks a run; also on CPUs"
+    )
+    add_speed_flags(parser)
     add_no_fixed_ap(parser)
     add_cfg_options(parser)
 
@@ -49,6 +53,8 @@ def run(arguments: Namespace) -> int:
         arguments.then,
         arguments.then_loss,
     )
+    for cfg in arms.values():
+        fit_to_hardware(cfg, arguments.gpus_per_run, arguments.amp, arguments.auto_scale_lr)
     comparison = compare(
         arms,
         arguments.seeds,

@@ -1,12 +1,17 @@
 import platform
+import tempfile
 from argparse import ArgumentParser, Namespace
+from pathlib import Path
 
 from reot_mm.environment import JOBS, describe_machine, find_fault, job_faults, stack
 from reot_mm.version import __version__
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.epilog = "The exit status is 1 when no job can run."
+    parser.add_argument(
+        "--train", action="store_true", help="also train tiny models on this machine: two minutes"
+    )
+    parser.epilog = "The exit status is 1 when no job can run, or a trial of --train fails."
 
 
 def run(arguments: Namespace) -> int:
@@ -21,4 +26,19 @@ def run(arguments: Namespace) -> int:
         print(f"{'NO ' if found else 'yes'}  {job}")
         for fault in found:
             print(f"       {fault.cause}\n       fix: {fault.fix}")
-    return 1 if all(faults.values()) else 0
+    if all(faults.values()):
+        return 1
+    return _train() if arguments.train else 0
+
+
+def _train() -> int:
+    from reot_mm.workflows.trial import trial
+
+    faults = []
+    with tempfile.TemporaryDirectory() as folder:
+        for title, fault in trial(Path(folder)):
+            print(f"NO   {title}\n       {fault}" if fault else f"yes  {title}", flush=True)
+            faults.append(fault)
+    if not faults:
+        print("NO   Nothing was trained: that needs detection or image classification.")
+    return 1 if any(faults) or not faults else 0

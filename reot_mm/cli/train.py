@@ -8,7 +8,7 @@ from reot_mm.runtime.recovery import latest_checkpoint
 from reot_mm.runtime.terminal import terminal_runner
 from reot_mm.tasks import task_of
 
-from .arguments import add_run_arguments, run_config
+from .arguments import add_run_arguments, add_speed_flags, run_config
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -20,10 +20,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="CHECKPOINT",
         help="continue from a checkpoint; without one, from the work folder's latest",
     )
-    parser.add_argument("--amp", action="store_true", help="mixed precision, on a GPU")
-    parser.add_argument(
-        "--auto-scale-lr", action="store_true", help="scale the learning rate by the batch size"
-    )
+    add_speed_flags(parser)
     parser.add_argument("--no-validate", action="store_true", help="skip validation")
 
 

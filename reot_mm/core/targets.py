@@ -67,8 +67,13 @@ def _spread(targets: Tensor) -> Tensor:
 
 @torch.no_grad()
 def moved_centres(centres: Tensor, features: Tensor, labels: Tensor) -> Tensor:
-    """Each class of the batch moves its centre a tenth of the way to its normalised mean."""
-    members = labels == torch.arange(len(centres), device=labels.device)[:, None]
+    """Each class of the batch moves its centre a tenth of the way to its normalised mean.
+
+    A feature that has overflowed is left out, since a centre would keep its NaN for good.
+    """
+    finite = features.isfinite().all(-1)
+    features = features.where(finite[:, None], 0)
+    members = (labels == torch.arange(len(centres), device=labels.device)[:, None]) & finite
     with torch.autocast("cuda" if centres.is_cuda else "cpu", enabled=False):
         # A product, since index_add on a GPU would round differently on each rank.
         means = F.normalize(members.to(centres.dtype) @ F.normalize(features.to(centres.dtype)))

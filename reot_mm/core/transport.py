@@ -69,10 +69,11 @@ def sinkhorn(
     """
     check_settings(epsilon, tol, max_iter)
     cost = at_least_float32(torch.as_tensor(cost))
+    halved = any(getattr(mass, "dtype", None) in (torch.half, torch.bfloat16) for mass in (a, b))
     a, b = (torch.as_tensor(mass, dtype=cost.dtype, device=cost.device) for mass in (a, b))
     if prior is not None:
         prior = torch.as_tensor(prior, dtype=cost.dtype, device=cost.device)
-    shape = _check_problem(cost, a, b, prior)
+    shape = _check_problem(cost, a, b, prior, halved)
     _check_cost(cost, epsilon)
     a, b = a.expand(shape[:-1]), b.expand((*shape[:-2], shape[-1]))
     with torch.autocast("cuda" if cost.is_cuda else "cpu", enabled=False):
@@ -193,7 +194,9 @@ def _check_cost(cost: Tensor, epsilon: float) -> None:
         raise BadValue(f"cost / epsilon overflows {cost.dtype}. Raise epsilon={epsilon}.")
 
 
-def _check_problem(cost: Tensor, a: Tensor, b: Tensor, prior: Tensor | None) -> torch.Size:
+def _check_problem(
+    cost: Tensor, a: Tensor, b: Tensor, prior: Tensor | None, halved: bool
+) -> torch.Size:
     """Returns the shape of the plan."""
     shapes = f"cost {list(cost.shape)}, a {list(a.shape)}, b {list(b.shape)}"
     if cost.ndim < 2 or cost.shape[-2:] != a.shape[-1:] + b.shape[-1:] or cost.numel() == 0:
@@ -212,7 +215,8 @@ def _check_problem(cost: Tensor, a: Tensor, b: Tensor, prior: Tensor | None) -> 
     if wrong.any():
         raise BadValue(
             f"a and b must have equal masses above 0, got {in_a[wrong][0]:g} and "
-            f"{in_b[wrong][0]:g}. Divide each by its sum."
+            f"{in_b[wrong][0]:g}. Divide each by its sum"
+            + (" in float32: half precision rounds the shares apart." if halved else ".")
         )
     return shape
 

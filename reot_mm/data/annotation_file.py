@@ -1,5 +1,6 @@
 """Reads a COCO or LVIS annotation file, and tells which of its objects can be trained on."""
 
+import difflib
 import json
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -9,11 +10,13 @@ from typing import Any
 import hotcoco
 from mmengine import fileio
 
+from reot_mm.checks import warn
 from reot_mm.errors import BadValue
 
+from .annotation_fields import FAULT, TEXT, read_annotation, read_image
 from .limits import MAX_ANNOTATION_BYTES, check_class_count, check_file_size
 from .memory import collector_paused
-from .text import class_name, not_utf8
+from .text import class_name, loosely, not_utf8
 
 TOO_SMALL = "has no area, or a box under a pixel wide or high"
 OUTSIDE = "has a box outside its image"
@@ -50,6 +53,27 @@ class AnnotationFile:
             raise BadValue(f"{path}: `annotations` must be a list.")
         self.category_ids: list[int] = [_key(category["id"]) for category in self.categories]
         self._known_categories = set(self.category_ids)
+        self._read_fields(keep_masks)
+
+    def _read_fields(self, keep_masks: bool) -> None:
+        for index, image in enumerate(self.images.values()):
+            read_image(image)
+            if FAULT in image:
+                raise BadValue(f"{self.path}: images[{index}] {image[FAULT]}.")
+        known = {"image_id": self.images, "category_id": self._known_categories}
+        by_text = {field: {str(key): key for key in ids} for field, ids in known.items()}
+        for annotation in (each for each in self.annotations if isinstance(each, dict)):
+            if keep_masks:  # otherwise it was read as it was parsed
+                read_annotation(annotation)
+            for field, ids in known.items():  # "7" and 7 are the same id
+                if _key(value := annotation.get(field)) not in ids and str(value) in by_text[field]:
+                    annotation[field], annotation[TEXT] = by_text[field][str(value)], field
+        for image in self.images.values():
+            for field in ("neg_category_ids", "not_exhaustive_category_ids"):
+                if isinstance(image.get(field), list):
+                    image[field] = [
+                        by_text["category_id"].get(str(key), _key(key)) for key in image[field]
+                    ]
 
     def object_counts(self) -> Counter[str]:
         """By class name, of the objects that training would use."""
@@ -77,8 +101,33 @@ class AnnotationFile:
             raise BadValue(f"{self.path}: two categories are named {repeated[0]!r}. Rename one.")
         return names
 
+    def check_spelling(self, classes: Sequence[str], labels_shift: bool = False) -> None:
+        """A class that a config spells otherwise than the file would be dropped.
+
+        Args:
+            labels_shift: Whether the reader numbers only the classes that it finds.
+        """
+        names, wanted = (
+            [str(each.get("name")) for each in self.categories],
+            list(map(class_name, classes)),
+        )
+        absent, dropped = sorted({*wanted} - {*names}), sorted({*names} - {*wanted})
+        alike = {loosely(name): name for name in dropped}
+        for name in absent:
+            near = difflib.get_close_matches(loosely(name), alike, n=1)
+            if not (near or labels_shift):
+                continue
+            fault = f"The config's class {name!r} is not in {self.path}"
+            fault += (
+                f", which has {alike[near[0]]!r}. Spell them alike." if near else ". Remove it."
+            )
+            if loosely(name) in alike or (labels_shift and near):
+                raise BadValue(fault)
+            warn(fault)
+
     def label_by_name(self, classes: Sequence[str]) -> None:
         """Make label i the category named ``classes[i]``, adding those that the file lacks."""
+        self.check_spelling(classes)
         names = self.category_names()
         by_name = {names[each["id"]]: each for each in self.categories if each["id"] in names}
         spare = 1 + max((key for key in self._known_categories if isinstance(key, int)), default=0)
@@ -94,6 +143,8 @@ class AnnotationFile:
         """Why an object cannot be trained on. The rules on boxes are those of mmdet's datasets."""
         if not isinstance(annotation, dict):
             return "is not an object"
+        if FAULT in annotation:
+            return annotation[FAULT]
         if (image := self.images.get(_key(annotation.get("image_id")))) is None:
             return f"has image_id {annotation.get('image_id')!r}, which the file does not list"
         if _key(annotation.get("category_id")) not in self._known_categories:
@@ -142,6 +193,8 @@ class AnnotationFile:
         self.check_fields("annotations", self.annotations, ("image_id", "category_id", "bbox"))
         known = {"image_id": self.images.keys(), "category_id": self._known_categories}
         for index, annotation in enumerate(self.annotations):
+            if FAULT in annotation:
+                raise BadValue(f"{self.path}: annotations[{index}] {annotation[FAULT]}.")
             for key, ids in known.items():
                 if _key(annotation[key]) not in ids:
                     raise BadValue(
@@ -186,6 +239,8 @@ def has_mask(annotation: dict[str, Any]) -> bool:
 
 
 def _without_mask(entry: dict[str, Any]) -> dict[str, Any]:
+    if "image_id" in entry:
+        read_annotation(entry)
     if isinstance(mask := entry.get("segmentation"), dict) and "counts" in mask:
         mask["counts"] = None
     elif "segmentation" in entry:

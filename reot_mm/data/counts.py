@@ -142,7 +142,7 @@ def _as_sampled(loader: DataLoader, counts: Sequence[float]) -> list[float]:
 
     A sampler that changes the class mix says how with ``drawn_class_counts(counts)``.
     """
-    batch_sampler = loader.batch_sampler
+    batch_sampler = getattr(loader.batch_sampler, "batches", loader.batch_sampler)  # on a resume
     # Beside a batch sampler of its own, a DataLoader's `sampler` is an unused default.
     for sampler in (getattr(batch_sampler, "sampler", loader.sampler), batch_sampler):
         if hasattr(sampler, "drawn_class_counts"):

@@ -13,6 +13,7 @@ from PIL import Image
 from rich.console import Console
 from rich.progress import track
 
+from .image_guard import orientation, size_fault
 from .survey import Source, Survey, existing
 
 PROBES = 20  # images that are looked for in each candidate folder
@@ -76,9 +77,8 @@ def _fault_of(path: str, declared: tuple[int, int] | None) -> str | None:
         pixels = None
     if pixels is None:
         return f"{path} is corrupt, or in a format that training cannot read"
-    if declared not in (None, size := pixels.shape[1::-1]):
-        return f"{path} has width and height {size}, but its annotations say {declared}"
-    return None
+    fault = declared and size_fault(orientation(path), declared, pixels.shape[1::-1])
+    return f"{path} {fault}" if fault else None
 
 
 def typical_side(survey: Survey) -> int | None:

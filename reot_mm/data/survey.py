@@ -10,6 +10,8 @@ from typing import Any
 
 from reot_mm.errors import BadValue
 
+from .text import loosely
+
 SPLITS = ("train", "val", "test")
 SPLIT_NAME = re.compile(
     r"(?<![a-z])(train(ing)?|val(id(ation)?)?|test(ing)?)(?![a-z])", re.IGNORECASE
@@ -61,6 +63,18 @@ class Survey:
             split: [name for name in self.classes if not each.counts[name]]
             for split, each in self.splits.items()
         }
+
+    def namesakes(self) -> list[str]:
+        """A fault for each class that a held-out split spells otherwise than training does."""
+        counts = self.counts()
+        trained = {loosely(name): name for name in self.classes if counts[name]}
+        return [
+            f"{name!r} of the {split} split is {trained[loosely(name)]!r} in training. Spell them "
+            "alike"
+            for split, each in self.splits.items()
+            for name in self.classes
+            if each.counts[name] and not counts[name] and loosely(name) in trained
+        ]
 
     def imbalance(self) -> float | None:
         present = [count for count in self.counts().values() if count]

@@ -1,6 +1,7 @@
 """Users' text files: UTF-8, with or without a byte-order mark, and with any line ends."""
 
 import io
+import re
 import unicodedata
 from pathlib import Path
 
@@ -38,3 +39,8 @@ def numbered_lines(path: str | Path) -> list[tuple[int, str]]:
 def class_name(name: object) -> str:
     """macOS spells an accent as two characters, and other systems as one."""
     return unicodedata.normalize("NFC", str(name))
+
+
+def loosely(name: str) -> str:
+    """The same for names that differ only in letter case, spaces or underscores."""
+    return re.sub(r"[\s_]+", " ", class_name(name)).strip().casefold()

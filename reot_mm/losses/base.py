@@ -12,7 +12,7 @@ from reot_mm.core.losses import at_least_float32
 from reot_mm.data.counts import ClassCounts
 from reot_mm.errors import BadState, BadType, BadValue
 
-from .method import Declared
+from .method import Declared, not_compiled
 from .placement import Placement
 
 REDUCTIONS = ("mean", "sum", "none")
@@ -74,6 +74,7 @@ class SoftmaxLoss(Declared, nn.Module):
             "ignore_index": self.ignore_index,
         }
 
+    @not_compiled
     def forward(
         self,
         cls_score: Tensor,

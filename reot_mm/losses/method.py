@@ -1,8 +1,10 @@
 """What a name given to ``--loss`` stands for."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
+
+import torch
 
 # Part of the recipe, not of the method, so every method keeps them.
 RECIPE_KEYS = ("loss_weight", "label_smoothing", "ignore_index", "temperature")
@@ -42,6 +44,11 @@ def methods_of(*losses: Any) -> dict[str, Method]:
         for loss in losses
         for name, settings in loss.names.items()
     }
+
+
+def not_compiled(forward: Callable) -> Callable:
+    """``torch.compile`` would freeze the schedule's plain attributes at their first values."""
+    return torch._disable_dynamo(forward)  # unlike torch.compiler.disable, it imports nothing yet
 
 
 class Declared:

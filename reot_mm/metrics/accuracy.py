@@ -7,7 +7,7 @@ import numpy as np
 from mmengine.evaluator import BaseMetric
 from mmengine.registry import METRICS
 
-from reot_mm.checks import check_integer, check_range, warn
+from reot_mm.checks import check_flag, check_integer, check_range, warn
 from reot_mm.errors import BadValue
 
 
@@ -63,9 +63,15 @@ class LongTailAccuracy(BaseMetric):
         self.train_counts = class_counts
         self.few_below = check_range("few_below", few_below)
         self.many_above = check_range("many_above", many_above, few_below)
-        self.classwise = classwise
+        self.classwise = check_flag("classwise", classwise)
         self.bins = check_integer("bins", bins, 1)
         self.topk = [check_integer("topk", k, 1) for k in np.atleast_1d(topk).tolist()]
+
+    def check_ready(self) -> None:
+        """Refuse counts that would stop the scoring."""
+        classes = len((self.dataset_meta or {}).get("classes") or ())
+        if self.train_counts is not None and len(self.train_counts) < classes:
+            self._groups(classes)
 
     def process(self, data_batch: Any, data_samples: Sequence[dict]) -> None:
         self.results += [outcome(*scores_and_label(sample)) for sample in data_samples]

@@ -7,8 +7,7 @@ from reot_mm.checks import check_choice, check_integer, check_range
 from reot_mm.data.text import class_name
 from reot_mm.errors import BadValue
 
-from .benchmark_ap import AP_ITEMS, Curves
-from .detections import Detections
+from .benchmark_ap import AP_ITEMS
 from .four_metrics import MORE_ITEMS
 from .lvis_metric import FastLVISMetric
 from .truth import CocoFile
@@ -46,7 +45,23 @@ class FastCocoMetric(FastLVISMetric):
         self.train_counts = class_counts
         self.rare_up_to = check_range("rare_up_to", rare_up_to)
         self.common_up_to = check_range("common_up_to", common_up_to, rare_up_to)
+        if "proposal_nums" in common:  # CocoMetric's name for it, whose largest is the limit
+            if max_dets not in (100, max(self.proposal_nums)):
+                raise BadValue("max_dets and proposal_nums set the same limit. Give one of them.")
+            max_dets = max(self.proposal_nums)
         self.max_dets = check_integer("max_dets", max_dets, 1)
+
+    def check_ready(self) -> None:
+        super().check_ready()
+        counts, classes = self.train_counts, len(self.truth.categories)
+        if not self.format_only and (counts is None or len(counts) != classes):
+            raise BadValue(
+                f"FastCocoMetric needs a training count for each of {classes} classes. Add "
+                "default_hooks = dict(class_counts=dict(type='ClassCountsHook')), or class_counts."
+            )
+        if counts is not None and len(counts) == classes:
+            self.truth.group_by_counts(counts, self.rare_up_to, self.common_up_to)
+        self.truth.max_dets = self.max_dets
 
     def _label_names(self) -> Sequence[str] | None:
         if names := super()._label_names():
@@ -59,14 +74,3 @@ class FastCocoMetric(FastLVISMetric):
                 f"{self.truth.path} has two categories of one name. Use AnnotatedImages."
             )
         return names
-
-    def _score(self, results: list[Detections], kind: str) -> Curves:
-        counts, categories = self.train_counts, self.truth.categories
-        if counts is None or len(counts) != len(categories):
-            raise BadValue(
-                f"FastCocoMetric needs a training count for each of {len(categories)} classes. Add "
-                "default_hooks = dict(class_counts=dict(type='ClassCountsHook')), or class_counts."
-            )
-        self.truth.group_by_counts(counts, self.rare_up_to, self.common_up_to)
-        self.truth.max_dets = self.max_dets
-        return super()._score(results, kind)

@@ -11,14 +11,14 @@ from mmengine.dist import broadcast_object_list, is_main_process
 from mmengine.evaluator import BaseMetric
 from mmengine.logging import print_log
 
-from reot_mm.checks import check_choice, check_range, warn
+from reot_mm.checks import check_choice, check_flag, check_range, warn
 from reot_mm.data.memory import collector_paused
 from reot_mm.data.text import class_name
 from reot_mm.environment import require
 from reot_mm.errors import BadValue
 from reot_mm.files import written_whole
 
-from .benchmark_ap import AP_ITEMS, AR_ITEMS, Curves, score_with_hotcoco, score_with_lvis
+from .benchmark_ap import AP_ITEMS, AR_ITEMS, score_with_hotcoco, score_with_lvis
 from .detections import Detections
 from .four_metrics import MORE_ITEMS, four_metrics
 from .matching import best_rows
@@ -48,6 +48,7 @@ class FastLVISMetric(BaseMetric):
 
     default_prefix = "lvis"
     file_type: Any = LVISFile
+    results: list[tuple[Detections, Any]]
     resamples = 0  # `reot compare` sets it, and reads `resampled` after the last evaluation
 
     def __init__(
@@ -86,10 +87,13 @@ class FastLVISMetric(BaseMetric):
         self.backend = check_choice("backend", backend, BACKENDS)
         if backend == "lvis":
             require("lvis", purpose="backend='lvis'")
-        self.classwise = classwise
+        self.classwise = check_flag("classwise", classwise)
         self.proposal_nums = list(proposal_nums)
+        unused = self.file_type.lvis_style and "proposal_fast" not in self.metrics
+        if unused and self.proposal_nums not in ([100, 300, 1000], [300]):
+            warn("proposal_nums serves only metric='proposal_fast'. LVIS's AP counts 300 an image.")
         self.metric_items = metric_items
-        self.format_only = format_only
+        self.format_only = check_flag("format_only", format_only)
         self.outfile_prefix = outfile_prefix
         self.resampled: dict[str, list[float]] = {}
 
@@ -124,7 +128,7 @@ class FastLVISMetric(BaseMetric):
         """The classes that each image has objects of. Every rank must call it."""
         shared: list[Any] = [None]
         if is_main_process():
-            self._label_truth()
+            self.check_ready()
             by_image, label_of = self.truth.annotations_by_image(), self.truth.label_of
             shared = [
                 {key: [label_of[a["category_id"]] for a in by_image[key]] for key in by_image}
@@ -132,7 +136,8 @@ class FastLVISMetric(BaseMetric):
         broadcast_object_list(shared)
         return shared[0]
 
-    def _label_truth(self) -> None:
+    def check_ready(self) -> None:
+        """Refuse what would stop the scoring. Only the main process has the file to check."""
         if names := self._label_names():
             self.truth.label_by_name(names)
 
@@ -140,7 +145,7 @@ class FastLVISMetric(BaseMetric):
     def compute_metrics(self, pairs: list[tuple[Detections, Any]]) -> dict[str, float]:
         results = [own for own, _ in pairs]
         unlimited = [each for _, each in pairs if each is not None] or None
-        self._label_truth()
+        self.check_ready()
         self.truth.check_results(results)
         if len(results) < len(self.truth.images):
             warn(
@@ -155,7 +160,7 @@ class FastLVISMetric(BaseMetric):
                 figures |= self._proposal_recall(results)
                 continue
             kind = "segm" if metric == "segm" else "bbox"
-            curves = self._score(results, kind)
+            curves = BACKENDS[self.backend](self.truth, results, kind, self.iou_thrs)
             summary = curves.summary()
             if metric == "proposal":
                 figures |= {item: summary[item] for item in self.metric_items or AR_ITEMS}
@@ -164,6 +169,8 @@ class FastLVISMetric(BaseMetric):
                 figures |= {f"{name}_precision": ap for name, ap in curves.class_ap().items()}
             more = four_metrics(self.truth, results, unlimited, kind, self.iou_thrs, self.resamples)
             summary |= more.values
+            if absent := [item for item in self.metric_items or () if item not in summary]:
+                warn(f"{absent[0]} is left out: FixedAPHook did not run in this evaluation.")
             items = [item for item in self.metric_items or AP_ITEMS + MORE_ITEMS if item in summary]
             figures |= {f"{metric}_{item}": summary[item] for item in items}
             self.resampled |= {
@@ -178,9 +185,6 @@ class FastLVISMetric(BaseMetric):
         """None where the labels follow the order of the file."""
         meta = self.dataset_meta or {}
         return list(map(class_name, meta["classes"])) if meta.get("labels_by_name") else None
-
-    def _score(self, results: list[Detections], kind: str) -> Curves:
-        return BACKENDS[self.backend](self.truth, results, kind, self.iou_thrs)
 
     def _export(self, results: list[Detections]) -> None:
         has_masks = any(each.masks is not None for each in results)

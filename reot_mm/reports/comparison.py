@@ -15,7 +15,6 @@ from reot_mm.data.spreadsheet import write_csv
 from reot_mm.errors import BadValue
 from reot_mm.files import write_json, write_text
 from reot_mm.metrics.names import headline_metrics, is_fraction, matching
-from reot_mm.runtime.configs import has_own_test_set
 from reot_mm.tasks import FAMILIES
 from reot_mm.workflows.compare.comparison import Comparison
 from reot_mm.workflows.compare.summary import CONFIDENCE, Row
@@ -88,10 +87,9 @@ def _gain(row: Row, shown: Callable[..., str]) -> str:
 
 
 def _legend(comparison: Comparison) -> str:
-    cfg = comparison.runs[0].cfg
     scored = f"the {comparison.split} set"
-    if cfg.get("val_dataloader") and not has_own_test_set(cfg):
-        scored = "the validation set (the config has no separate test set)"
+    if comparison.test_is_val:
+        scored = "the validation set, which is also the config's test set"
     covered = "seeds and the choice of images" if comparison.covers_images else "seeds"
     sentences = [
         f"Mean ± standard deviation over seeds, on {scored}. AP, F1, ROC-AUC and accuracy are in "

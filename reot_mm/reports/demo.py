@@ -18,6 +18,7 @@ from rich.box import SIMPLE_HEAD
 from rich.console import Console
 from rich.table import Table
 
+from reot_mm.files import write_figure
 from reot_mm.workflows.compare.runs import Run
 from reot_mm.workflows.demo.run import ARMS, SHOWN, Demo
 
@@ -70,7 +71,7 @@ def draw_class_ap(counts: Sequence[int], class_ap: dict[str, list[Any]], path: P
     axes.set(xscale="log", xlabel="training objects of the class", ylabel="mask AP, %")
     axes.set_title("Synthetic digit scenes: a dot is a class, a line their mean")
     axes.legend(loc="lower right")
-    figure.savefig(path, dpi=150)
+    write_figure(path, figure, dpi=150)
 
 
 def draw_predictions(runs: Sequence[Run], categories: list[dict[str, Any]], path: Path) -> None:
@@ -86,7 +87,7 @@ def draw_predictions(runs: Sequence[Run], categories: list[dict[str, Any]], path
         f"Each object's best mask, if it scores {SCORE_THRESHOLD}. Green: right class. Red: wrong. "
         "(r): a rare class."
     )
-    figure.savefig(path, dpi=130)
+    write_figure(path, figure, dpi=130)
 
 
 def _outline(axes: Axes, predicted: Any, truth: list[dict], categories: list[dict]) -> None:

@@ -8,7 +8,9 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from .figures import plain_figure
+from reot_mm.files import write_figure
+
+from .figures import can_draw, plain_figure
 
 ENDS = 12  # classes shown at each end of a long table
 LISTED = 20  # names or faults in a list
@@ -70,7 +72,14 @@ def draw_counts(survey: dict[str, Any], path: Path) -> None:
         axes.yaxis.set_major_formatter("{x:,.0f}")
         axes.set(xlabel="classes, from the largest in training", ylabel="count", ylim=(-0.2, None))
         if len(ranked) <= 30:
-            labels = [name[:25] for name in ranked]
+            labels = [
+                name[:25] if can_draw(name) else f"no. {rank}"
+                for rank, name in enumerate(ranked, 1)
+            ]
+            if not all(map(can_draw, ranked)):
+                axes.set_title(
+                    "A name that this font cannot draw is shown by its rank", size="small"
+                )
             axes.set_xticks(range(1, len(ranked) + 1), labels, rotation=45, ha="right")
         axes.legend()
-        figure.savefig(path, dpi=120)
+        write_figure(path, figure, dpi=120)

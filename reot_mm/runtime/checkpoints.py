@@ -1,17 +1,21 @@
 """Reads checkpoints, and holds the one check that weights fit a model."""
 
 import ast
+import io
 import re
 from collections import OrderedDict
-from contextlib import suppress
+from contextlib import redirect_stdout, suppress
+from pathlib import Path
 from typing import Any, NoReturn
+from urllib.error import URLError
 
 from mmengine.config import Config
 from mmengine.model import BaseTTAModel, is_model_wrapper
 from mmengine.runner import CheckpointLoader
 from torch import nn
 
-from reot_mm.errors import BadValue
+from reot_mm.environment import SAFE_LOAD_FIX
+from reot_mm.errors import BadState, BadValue, FileFault, MissingFile
 
 CHECKPOINT_FORMAT = 1  # of meta['reot'] and reot_random_state
 # Weights that are stored for these, and that the model has no place for, would change its scores.
@@ -19,7 +23,29 @@ SCORING_PARTS = ("backbone.", "neck.", "head.", "bbox_head.", "roi_head.bbox_hea
 
 
 def read_checkpoint(name: str) -> dict[str, Any]:
-    checkpoint = CheckpointLoader.load_checkpoint(name, map_location="cpu", logger="silent")
+    if "://" not in name and not Path(name).expanduser().is_file():
+        raise MissingFile(f"{name} is not a file. Name a checkpoint.")
+    try:
+        with redirect_stdout(io.StringIO()):
+            checkpoint = CheckpointLoader.load_checkpoint(name, map_location="cpu", logger="silent")
+    except (PermissionError, MemoryError):
+        raise
+    except URLError as error:
+        raise FileFault(
+            f"Could not download {name} ({error}). Fetch it, and name the file."
+        ) from None
+    # Bytes that are not a checkpoint can make the unpickler raise anything.
+    except Exception as error:
+        if "weights_only" in str(error).lower():
+            raise BadState(
+                f"This mmengine cannot load {name} on this torch. {SAFE_LOAD_FIX}"
+            ) from None
+        cause = " ".join(str(error).split())[:80]
+        raise FileFault(
+            f"{name} is damaged, or not a whole checkpoint ({cause}). Use another."
+        ) from None
+    if not isinstance(checkpoint, dict):
+        raise FileFault(f"{name} is not a checkpoint. Name one that training wrote.")
     our_entry(checkpoint.get("meta", {}))
     return checkpoint
 

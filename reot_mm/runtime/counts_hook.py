@@ -1,11 +1,12 @@
 """The hook that counts the training set's classes."""
 
+import re
 from functools import cache, partial
 from typing import Any
 
 from mmengine.hooks import Hook
 from mmengine.registry import DATASETS, HOOKS
-from mmengine.runner import Runner
+from mmengine.runner import EpochBasedTrainLoop, Runner
 
 from reot_mm.data.class_order import ClassOrder
 from reot_mm.data.counts import (
@@ -19,6 +20,9 @@ from reot_mm.losses.placement import Placement, find_losses
 
 from .checkpoints import CHECKPOINT_FORMAT, our_entry, unwrapped
 from .configs import resamples
+from .loaders import SkippedBatches, saves_by_iteration
+
+NOT_A_METRIC = "^(?!.*(recall/|_precision|_auc/|_accuracy/))"  # of a class or a task
 
 
 @HOOKS.register_module()
@@ -35,6 +39,9 @@ class ClassCountsHook(Hook):
         self._loaded: dict[str, Any] = {}  # our entry in the last checkpoint that was loaded
         self._order = ClassOrder("the model", [], [])
 
+    def before_run(self, runner: Runner) -> None:
+        keep_metrics_unsmoothed(runner)
+
     def before_train(self, runner: Runner) -> None:
         self._placements = list(find_losses(unwrapped(runner.model)))
         self._loaded.pop("train_counts", None)  # those of the weights that this run starts from
@@ -45,6 +52,7 @@ class ClassCountsHook(Hook):
         loader = runner.train_dataloader
         self._order = ClassOrder.of_dataset(loader.dataset)
         self._order.check(loader.dataset)  # it may be several datasets
+        _check_resume(runner)
         if runner.val_loop is not None:
             self._order.check(runner.val_dataloader.dataset)
             self._serve_metrics(runner, runner.val_evaluator, loader.dataset)
@@ -77,6 +85,11 @@ class ClassCountsHook(Hook):
                 f"{path}: counted {len(drawn)} classes with {min(drawn):g} to {max(drawn):g} "
                 f"samples an epoch; {drawn.count(0)} have none."
             )
+
+    def serve_test_metrics(self, runner: Runner) -> None:
+        """For a run that will test after training, and wants to know now that it can."""
+        self._order.check(runner.test_dataloader.dataset)
+        self._serve_metrics(runner, runner.test_evaluator, runner.train_dataloader.dataset)
 
     def before_val(self, runner: Runner) -> None:
         self._order.check(runner.val_dataloader.dataset)
@@ -134,3 +147,28 @@ class ClassCountsHook(Hook):
 
     def _counts(self) -> dict[str, Any]:
         return {placed.path: placed.loss.class_counts for placed in self._placements}
+
+
+def _check_resume(runner: Runner) -> None:
+    """mmengine's own tools start an interrupted epoch again, which shifts every schedule."""
+    loader = runner.train_dataloader
+    within = runner.iter != runner.epoch * len(loader) and saves_by_iteration(runner.cfg)
+    handled = isinstance(loader.batch_sampler, SkippedBatches)
+    if (
+        isinstance(runner.train_loop, EpochBasedTrainLoop)
+        and runner.iter
+        and within
+        and not handled
+    ):
+        raise BadValue(
+            "This checkpoint is from within an epoch, which would be trained again from its start. "
+            "Resume with `reot train --resume`, or from the end of an epoch."
+        )
+
+
+def keep_metrics_unsmoothed(runner: Runner) -> None:
+    """mmengine logs a running mean of any name that holds "loss" or "time", as "blossom" does."""
+    processor = runner.log_processor
+    pattern = getattr(processor.mean_pattern, "pattern", processor.mean_pattern)
+    if not pattern.startswith(NOT_A_METRIC):
+        processor.mean_pattern = re.compile(f"{NOT_A_METRIC}.*(?:{pattern})")

@@ -1,6 +1,7 @@
 """Lets several ranks run on CPUs. mmengine's own launchers assume an accelerator."""
 
 import os
+import socket
 import subprocess
 from datetime import timedelta
 
@@ -57,3 +58,11 @@ def prepare_ranks(cfg: Config) -> None:
         **(cfg.get("model_wrapper_cfg") or default_wrapper),
         "device_ids": None,
     }
+
+
+def torchrun(ranks: int) -> list[str]:
+    """Python's arguments to start ranks on this machine, at a port that no other run has."""
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        address = ["--master_addr=127.0.0.1", f"--master_port={probe.getsockname()[1]}"]
+    return ["-m", "torch.distributed.run", f"--nproc_per_node={ranks}", *address]

@@ -11,8 +11,11 @@ from reot_mm.errors import BadValue
 
 from .checkpoints import read_checkpoint
 from .config_source import write_config
-from .configs import LOADERS
+from .configs import LOADERS, as_list, type_name
+from .counts_hook import keep_metrics_unsmoothed
 from .distributed import prepare_ranks
+from .loaders import take_over_loaders
+from .preflight import PreflightHook
 from .recovery import latest_checkpoint
 
 STOCK_HOOKS = ("runtime_info", "timer", "sampler_seed", "logger", "param_scheduler", "checkpoint")
@@ -31,12 +34,29 @@ def build_runner(cfg: Config) -> Runner:
             del cfg.default_hooks[name]
     if cfg.get("train_cfg"):
         _add_recovery_hooks(cfg)
+    _add_counting_hook(cfg)
+    # Now, so that a damaged checkpoint is named, and so that the loaders know what is done.
+    start = cfg.get("load_from")
+    meta = read_checkpoint(start).get("meta") if start and "://" not in start else None
     prepare_ranks(cfg)
     runner = RUNNERS.build(cfg) if "runner_type" in cfg else Runner.from_cfg(cfg)
+    take_over_loaders(runner, meta if cfg.get("resume") and "iter" in (meta or {}) else None)
+    runner.register_hook(PreflightHook())
+    keep_metrics_unsmoothed(runner)
     saved = Path(runner.work_dir, Path(cfg.filename or "").name)
     if runner.rank == 0 and saved.is_file() and b"{{" in saved.read_bytes():
         write_config(saved, cfg)  # mmengine would fill in the braces of a path as it reads them
     return runner
+
+
+def _add_counting_hook(cfg: Config) -> None:
+    """FastCocoMetric cannot score without the training counts."""
+    hooks = dict(cfg.get("default_hooks") or {})
+    present = map(type_name, [*hooks.values(), *(cfg.get("custom_hooks") or [])])
+    metrics = as_list(cfg.get("val_evaluator")) + as_list(cfg.get("test_evaluator"))
+    needed = any(type_name(m) == "FastCocoMetric" and not m.get("class_counts") for m in metrics)
+    if needed and {"ClassCountsHook", "QSchedulerHook"}.isdisjoint(present):
+        cfg.default_hooks = hooks | {"class_counts": {"type": "ClassCountsHook"}}
 
 
 def _add_recovery_hooks(cfg: Config) -> None:

@@ -98,8 +98,8 @@ def latest_checkpoint(folder: str | Path) -> str | None:
         warn(f"{path} is not whole. Looking for an earlier one.")
     if pointer.exists() or steps:
         raise MissingFile(
-            f"{folder} has been trained in, but holds no whole checkpoint. Name one after "
-            "--resume; or, to start again, use another folder."
+            f"{folder} has been trained in, but holds no whole checkpoint. Delete that folder "
+            "to train again."
         )
     return None
 

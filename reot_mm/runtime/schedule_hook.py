@@ -79,6 +79,12 @@ class QSchedulerHook(ClassCountsHook):
                 "There are two QSchedulerHooks, and the later would override the other. Keep one "
                 "of those in default_hooks and custom_hooks."
             )
+        for loss in self._scheduled if self.sharpen_at is not None else ():
+            if not hasattr(loss, "exponent"):
+                raise BadValue(
+                    f"sharpen_at and sharpen act on REOTLoss's prior, and {type(loss).__name__} "
+                    "would ignore them. Leave them out."
+                )
         if not self._times:
             return
         if self.unit == "epoch" and not isinstance(runner.train_loop, EpochBasedTrainLoop):

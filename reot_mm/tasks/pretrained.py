@@ -10,7 +10,7 @@ from timm.layers import BatchNormAct2d
 from torch import Tensor, nn
 
 from reot_mm.checks import check_flag
-from reot_mm.errors import BadValue
+from reot_mm.errors import BadValue, FileFault
 
 PATCH_STRIDE = 16  # of a ViT's maps, whatever the size of its patches
 
@@ -42,6 +42,11 @@ class PretrainedBackbone(BaseModule):
         self.model_name, self.out_indices = model_name, out_indices
         self.gives_patches = out_indices is not None and is_plain_vit(model_name)
         self.timm_model = self._create(pretrained=False).requires_grad_(not frozen)
+        if out_indices is not None and getattr(self.timm_model, "output_fmt", "NCHW") not in (
+            "NCHW",
+            None,
+        ):
+            raise BadValue(f"{model_name} gives channels-last maps. Use a ViT, ResNet or ConvNeXt.")
         self._fused_norms = self._count_fused_norms()
 
     def _count_fused_norms(self) -> int:
@@ -60,7 +65,14 @@ class PretrainedBackbone(BaseModule):
         )
 
     def init_weights(self) -> None:
-        self.timm_model.load_state_dict(self._create(pretrained=True).state_dict())
+        try:
+            pretrained = self._create(pretrained=True)
+        except (OSError, RuntimeError) as error:
+            raise FileFault(
+                f"Could not get the pretrained weights of {self.model_name}: "
+                f"{' '.join(str(error).split())[:200]} Check the name and the network."
+            ) from None
+        self.timm_model.load_state_dict(pretrained.state_dict())
 
     def train(self, mode: bool = True) -> "PretrainedBackbone":
         if self._count_fused_norms() < self._fused_norms:

@@ -70,6 +70,8 @@ class Draft:
             self.task.refuse("--weights")
         if choices.base and choices.freeze and not choices.backbone:
             raise BadValue("--freeze is for a timm backbone. Add --backbone.")
+        if namesakes := self.survey.namesakes():
+            raise BadValue(f"{namesakes[0]}, or they count as two classes.")
         for name, split in self.survey.splits.items():
             if not any(split.counts.values()):
                 fault = next((each for each in self.survey.faults if str(split.path) in each), "")

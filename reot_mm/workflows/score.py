@@ -55,7 +55,8 @@ def score_files(truth_path: Path, paths: Sequence[Path], train: Path | None) -> 
 
 def _score(truth: Truth, file: ResultsFile, kinds: list[str], resamples: int) -> FileScores:
     truth.sized_by_box = file.has_boxes  # as both official APIs read a file
-    values, resampled = {}, {}
+    values: dict[str, float | None] = {}
+    resampled: dict[str, list[float]] = {}
     for kind in kinds:
         summary = score_with_hotcoco(truth, file.detections, kind, IOU_THRESHOLDS).summary()
         more = four_metrics(

@@ -1,9 +1,12 @@
 """Surveys users' data with the readers that training uses.
 
-A format is a module with ``recognises(path, source)`` and ``survey(path, source)``.
+A format is a module with ``recognises(path, source)``, ``survey(path, source)`` and ``FLAGS``: the
+fields of ``Source`` that it reads.
 """
 
 import re
+from collections.abc import Iterator, Sequence
+from dataclasses import fields
 from pathlib import Path
 
 from reot_mm.data import folders as on_disk
@@ -27,11 +30,19 @@ def survey_data(source: Source) -> Survey:
     path = _training_path(existing(source.path))
     for kind in FORMATS:
         if kind.recognises(path, source):
-            return kind.survey(path, source)
+            survey = kind.survey(path, source)
+            survey.faults += [*_ignored_flags(source, kind.FLAGS), *survey.namesakes()]
+            return survey
     raise BadValue(
         f"Cannot tell what {path} is. Give a COCO or LVIS .json, a folder of class folders, a .txt "
         "list of images and labels, or a .csv of SMILES."
     )
+
+
+def _ignored_flags(source: Source, used: Sequence[str]) -> Iterator[str]:
+    for each in fields(Source)[1:]:
+        if each.name not in used and getattr(source, each.name) != each.default:
+            yield f"--{each.name.replace('_', '-')} is ignored: it is for another kind of data"
 
 
 def _training_path(path: Path) -> Path:

@@ -7,6 +7,8 @@ from reot_mm.data.folders import class_folders, files_under, is_image
 from reot_mm.data.survey import SPLIT_NAME, Source, Split, Survey, read_splits, split_paths, union
 from reot_mm.errors import BadValue
 
+FLAGS = ("val",)
+
 
 def recognises(path: Path, source: Source) -> bool:
     return path.is_dir()

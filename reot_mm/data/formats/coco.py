@@ -7,6 +7,8 @@ from reot_mm.data.annotation_file import AnnotationFile, has_mask, image_name, i
 from reot_mm.data.images import find_split_images
 from reot_mm.data.survey import Source, Split, Survey, split_paths, union
 
+FLAGS = ("val", "images", "val_images")
+
 
 def recognises(path: Path, source: Source) -> bool:
     return path.suffix.lower() == ".json"
@@ -32,6 +34,10 @@ def survey(path: Path, source: Source) -> Survey:
             elif is_trained_on(annotation):
                 counts[names[annotation["category_id"]]] += 1
         sizes = {image_name(i): (i.get("width"), i.get("height")) for i in file.images.values()}
+        listed = Counter(map(image_name, file.images.values()))
+        found.faults += [
+            f"{file_path} lists {name} {n} times" for name, n in listed.items() if n > 1
+        ]
         folder = find_split_images(file_path, list(sizes), source, name)
         dataset = {
             "type": "AnnotatedImages",

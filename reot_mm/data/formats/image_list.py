@@ -19,6 +19,8 @@ NAMES_IMAGE = re.compile(
 )
 LONGEST_LINE = 5000
 
+FLAGS = ("val", "images", "val_images")
+
 
 def recognises(path: Path, source: Source) -> bool:
     if source.label or path.suffix.lower() not in (".txt", ".lst", ".csv", ".tsv"):
@@ -27,9 +29,15 @@ def recognises(path: Path, source: Source) -> bool:
 
 
 def _lists_images(path: Path) -> bool:
+    """A file of molecules may name pictures too, but then it has a column of SMILES."""
     with path.open("rb") as file:
         start = file.read(10_000).lower()
-    return b"smiles" not in start and any(each.encode() in start for each in IMAGE_SUFFIXES)
+    has_smiles = any(b"smiles" in line and not _names_image(line) for line in start.splitlines())
+    return _names_image(start) and not has_smiles
+
+
+def _names_image(text: bytes) -> bool:
+    return any(suffix.encode() in text for suffix in IMAGE_SUFFIXES)
 
 
 def read_image_list(
@@ -37,22 +45,20 @@ def read_image_list(
 ) -> tuple[list[tuple[str, int]], list[str]]:
     """The images with their labels, and what is wrong with the other lines."""
     lines = [(number, line) for number, line in numbered_lines(path) if line.strip(",;")]
-    # Lines above the first image are a title or a header.
+    parsed = [_path_and_label(line) for _, line in lines]
     names_image = (NAMES_IMAGE.search(line[:LONGEST_LINE]) for _, line in lines)
     first = next((index for index, found in enumerate(names_image) if found), 0)
+    largest = max((sample[1] for sample in parsed[first:] if sample), default=0)
     samples, faults = [], []
-    for number, line in lines[first:]:
-        fields = PATH_AND_LABEL.fullmatch(line) if len(line) < LONGEST_LINE else None
-        # In "1.jpg 3 7" the path would end in " 3".
-        if (
-            fields
-            and int(fields[2]) < num_classes
-            and not re.search(r"\.\w+[\s,;]+\d+$", fields[1])
-        ):
-            samples.append((fields[1].replace("\\", "/"), int(fields[2])))
+    for index, ((number, line), sample) in enumerate(zip(lines, parsed, strict=True)):
+        # Above the first image stands a title or a header; or an image without a suffix.
+        if index < first and (sample is None or (" " in sample[0] and sample[1] > largest + 1)):
+            continue
+        if sample and sample[1] < num_classes and not (index < first and " " in sample[0]):
+            samples.append(sample)
         else:
             faults.append(
-                f"{path}, line {number}: expected a path, a space and a label from 0 to "
+                f"{path}, line {number}: expected two columns, a path and a label from 0 to "
                 f"{num_classes - 1}; got {line[:200]!r}."
             )
     if not samples:
@@ -60,6 +66,14 @@ def read_image_list(
             faults[0] if faults else f"{path} lists no images. Write a line PATH LABEL for each."
         )
     return samples, faults
+
+
+def _path_and_label(line: str) -> tuple[str, int] | None:
+    fields = PATH_AND_LABEL.fullmatch(line) if len(line) < LONGEST_LINE else None
+    # In "1.jpg 3 7" the path would end in " 3", and after pandas's index it would start with "0,".
+    if not fields or re.search(r"\.\w+[\s,;]+\d+$|^\d+[,;\t]", fields[1]):
+        return None
+    return fields[1].replace("\\", "/"), int(fields[2])
 
 
 def survey(path: Path, source: Source) -> Survey:

@@ -7,6 +7,8 @@ from reot_mm.data.survey import Source, Split, Survey, split_paths
 from reot_mm.environment import MOLECULE_LIBRARIES, require
 from reot_mm.errors import BadValue
 
+FLAGS = ("label", "smiles_column", "classes", "split_column")
+
 
 def recognises(path: Path, source: Source) -> bool:
     return bool(source.label) or path.suffix.lower() in (".csv", ".tsv")

@@ -1,9 +1,12 @@
 """CIFAR-10-LT and CIFAR-100-LT, from the official archives. RGB, as the stock sets are."""
 
+import tempfile
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from filelock import FileLock
 from mmengine import dist
 from mmpretrain.datasets import CIFAR10, CIFAR100
 from mmpretrain.datasets.utils import check_md5, extract_archive
@@ -28,9 +31,15 @@ class CIFAR10LT(CIFAR10):
         super().__init__(**stock)
 
     def load_data_list(self) -> list[dict[str, Any]]:
-        if dist.is_main_process():
-            self._unpack()
-        samples = super().load_data_list()
+        root = Path(self.data_prefix["root"])
+        with ExitStack() as stack:
+            if dist.is_main_process():
+                with suppress(OSError):  # a folder that nobody can write needs no lock
+                    root.mkdir(parents=True, exist_ok=True)
+                    # Runs that start together would each unpack, or download, over the others.
+                    stack.enter_context(FileLock(root / f"{self.base_folder}.lock"))
+                self._unpack()
+            samples = super().load_data_list()
         labels = np.array([sample["gt_label"] for sample in samples])
         kept = long_tailed_indices(
             labels, len(self.CLASSES), self.imbalance, reverse=self.reverse, seed=self.seed
@@ -49,7 +58,11 @@ class CIFAR10LT(CIFAR10):
             if path.exists() and not check_md5(str(path), md5):
                 raise BadValue(f"{path} is not the official file: its MD5 differs. Delete it.")
         if not unpacked and archive.exists():
-            extract_archive(str(archive), str(root))
+            with tempfile.TemporaryDirectory(dir=root) as scratch:  # a kill leaves no half file
+                extract_archive(str(archive), scratch)
+                (root / self.base_folder).mkdir(exist_ok=True)
+                for path in Path(scratch, self.base_folder).iterdir():
+                    path.replace(root / self.base_folder / path.name)
 
 
 class CIFAR100LT(CIFAR10LT, CIFAR100):

@@ -15,7 +15,7 @@ from reot_mm.core.contrastive import draw_positives, pair_prior
 from reot_mm.core.targets import match_targets, moved_centres
 from reot_mm.errors import BadState, BadValue
 from reot_mm.losses.base import NeedsCounts, moved_like
-from reot_mm.losses.method import Declared
+from reot_mm.losses.method import Declared, not_compiled
 
 from .pairs import Pairs
 
@@ -39,6 +39,7 @@ class SimCLRLoss(Declared, nn.Module):
     def log_prior(self, pairs: Pairs) -> Tensor | None:
         return None
 
+    @not_compiled
     def forward(self, pairs: Pairs) -> Tensor:
         return contrastive_loss(
             pairs.anchors,
@@ -146,6 +147,7 @@ class TSCLoss(KCLLoss):
         self.register_buffer("centres", torch.zeros(num_classes, dim))
         self.register_buffer("assignment", torch.arange(num_classes))
 
+    @not_compiled
     def forward(self, pairs: Pairs) -> Tensor:
         self._make_targets()
         batch = slice(pairs.batch_size)

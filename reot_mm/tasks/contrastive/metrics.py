@@ -9,7 +9,7 @@ import torch
 from mmengine.device import get_device
 from mmengine.evaluator import BaseMetric
 
-from reot_mm.checks import check_integer
+from reot_mm.checks import check_integer, warn
 from reot_mm.core.features import feature_measures, knn_votes
 from reot_mm.data.text import numbered_lines
 from reot_mm.errors import BadValue
@@ -37,6 +37,8 @@ class KNNAccuracy(LongTailAccuracy):
     def __init__(self, k: int = 5, **common: Any) -> None:
         super().__init__(**common)
         self.k = check_integer("k", k, 1)
+        if "bins" in common:
+            warn("KNNAccuracy ignores bins: votes are no probabilities, so it gives no `ece`.")
 
     def process(self, data_batch: Any, data_samples: Sequence[dict]) -> None:
         for sample in data_samples:
@@ -88,6 +90,8 @@ class FeatureMeasures(BaseMetric):
     ) -> None:
         super().__init__(collect_device=collect_device, prefix=prefix)
         self.k = check_integer("k", k, 1)
+        if class_ids and not hierarchy:
+            warn("FeatureMeasures ignores class_ids without a hierarchy. Give both.")
         self.hierarchy, self.class_ids, self.plot = hierarchy, class_ids, plot
         self.distances: torch.Tensor | None = None
         self.targets: np.ndarray | None = None

@@ -104,6 +104,8 @@ class MomentumContrastive(InBatchContrastive):
             keys = batch_unshuffle_ddp(self.key_encoder(shuffled)[0].float(), order)
         pairs = queue_pairs(self.embed(first), keys, labels, self.queue, self.queue_labels)
         # The references are the newest keys first, so their head is the next queue.
-        self.queue.copy_(pairs.references[: len(self.queue)])
-        self.queue_labels.copy_(pairs.reference_labels[: len(self.queue)])
+        newest = slice(len(self.queue))
+        finite = pairs.references[newest].isfinite().all(-1)  # one NaN would spoil every later step
+        self.queue.copy_(pairs.references[newest].where(finite[:, None], 0))
+        self.queue_labels.copy_(pairs.reference_labels[newest].where(finite, EMPTY))
         return pairs

@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Circle
 
 from reot_mm.errors import BadValue
+from reot_mm.files import write_figure
 
 NAMED_CLASSES = 20
 
@@ -47,5 +48,4 @@ def draw_circle(
     axes.set_title(
         "Embeddings, a ring a class" + ("" if targets is None else ", and targets (stars)")
     )
-    path.parent.mkdir(parents=True, exist_ok=True)
-    figure.savefig(path, dpi=120)
+    write_figure(path, figure, dpi=120)

@@ -6,8 +6,9 @@ from typing import Any
 from mmdet.datasets import BaseDetDataset
 from mmengine.fileio import join_path
 
-from reot_mm.checks import warn
+from reot_mm.checks import check_flag, warn
 from reot_mm.data.annotation_file import AnnotationFile, image_name, is_trained_on
+from reot_mm.data.image_guard import guard_loading
 from reot_mm.data.text import class_name
 from reot_mm.errors import BadValue
 
@@ -28,13 +29,15 @@ class AnnotatedImages(BaseDetDataset):
     def __init__(self, with_masks: bool = False, **stock: Any) -> None:
         if stock.get("filter_cfg"):
             raise BadValue("AnnotatedImages keeps every image. Leave out filter_cfg.")
-        self.with_masks = with_masks
+        self.with_masks = check_flag("with_masks", with_masks)
         super().__init__(**stock)
+        guard_loading(self)
 
     def load_data_list(self) -> list[dict[str, Any]]:
         file = AnnotationFile(self.ann_file, self.backend_args)
         names = file.category_names()
         classes = self._metainfo.setdefault("classes", tuple(names.values()))
+        file.check_spelling(classes)
         labels = {class_name(name): label for label, name in enumerate(classes)}
         instances, faults = defaultdict(list), []
         for index, annotation in enumerate(file.annotations):

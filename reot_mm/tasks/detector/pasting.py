@@ -49,7 +49,8 @@ class PastedRareObjects(Dataset):
         self._pastes: dict[int, list[dict[str, Any]]] = defaultdict(list)
         for place, chosen in enumerate(rng.permutation(len(rare))):
             host = int(hosts[place // PASTES_AN_IMAGE % len(hosts)])
-            if pasted := self._planned(*rare[chosen], self.get_data_info(host), rng):
+            index, instance = rare[chosen]
+            if pasted := self._planned(index, instance, self.get_data_info(host), rng):
                 self._pastes[host].append(pasted)
 
     def _planned(

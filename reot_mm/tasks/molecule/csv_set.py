@@ -40,6 +40,8 @@ class SmilesCSV(Molecules):
         seed: int = 0,
     ) -> None:
         check_choice("split", split, SPLITS)
+        if split_column and (tuple(fractions), seed) != (FRACTIONS, 0):
+            warn(f"SmilesCSV ignores fractions and seed, since {split_column} names the splits.")
         tasks = (label_columns,) if isinstance(label_columns, str) else tuple(label_columns)
         names = tuple(map(str, classes))
         path = Path(ann_file)

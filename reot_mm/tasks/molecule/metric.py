@@ -8,7 +8,7 @@ import torch
 from mmengine.evaluator import BaseMetric
 from sklearn.metrics import average_precision_score, balanced_accuracy_score, roc_auc_score
 
-from reot_mm.checks import warn
+from reot_mm.checks import check_flag, warn
 from reot_mm.core import sinkhorn_offsets
 from reot_mm.data.counts import MISSING
 from reot_mm.errors import BadValue
@@ -40,7 +40,7 @@ class MoleculeMetric(BaseMetric):
     ) -> None:
         super().__init__(collect_device=collect_device, prefix=prefix)
         sinkhorn_offsets(torch.zeros(1, 2), class_mix)  # refuse a faulty mix before training
-        self.class_mix, self.taskwise = class_mix, taskwise
+        self.class_mix, self.taskwise = class_mix, check_flag("taskwise", taskwise)
 
     def process(self, data_batch: Any, data_samples: Sequence[dict]) -> None:
         for sample in data_samples:

@@ -8,13 +8,14 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import torch
-from mmcv.ops import nms
+from mmcv.ops import batched_nms
 from mmdet.models import CascadeRoIHead, FCNMaskHead, StandardRoIHead
 from mmengine.structures import InstanceData
 from torch import Tensor, nn
 from torch.func import functional_call
 
 CANDIDATES_A_SURVIVOR = 4  # a first guess; it grows until it is enough
+BOXES_AT_ONCE = 10_000
 MASKS_AT_ONCE = 8
 
 
@@ -47,7 +48,10 @@ def top_nms(
         best, places = scores.topk(wanted)
         labels = places % classes
         candidates = boxes[places // classes, labels]
-        _, kept = nms(candidates + (labels.to(boxes) * shift)[:, None], best, iou_threshold)
+        # A call's memory grows with the square of its boxes, so many go class by class.
+        settings = {"iou_threshold": iou_threshold, "split_thr": BOXES_AT_ONCE}
+        apart = candidates + (labels.to(boxes) * shift)[:, None]
+        _, kept = batched_nms(apart, best, labels, settings, class_agnostic=True)
         if len(kept) >= limit or wanted == total:
             kept = kept[:limit]
             return InstanceData(bboxes=candidates[kept], scores=best[kept], labels=labels[kept])

@@ -59,7 +59,7 @@ class FixedAPHook(Hook):
         metrics = [each for each in evaluator.metrics if hasattr(each, "labels_by_image")]
         if not (metrics := [each for each in metrics if not each.format_only]):
             return
-        present = defaultdict(list)
+        present: dict[Any, list[int]] = defaultdict(list)
         for metric in metrics:
             for key, labels in metric.labels_by_image().items() if "segm" in metric.metrics else ():
                 present[key] += labels

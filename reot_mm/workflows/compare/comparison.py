@@ -10,7 +10,9 @@ from mmengine.config import Config
 from rich.console import Console
 
 from reot_mm.errors import BadValue
-from reot_mm.runtime.configs import find_config, load_config
+from reot_mm.runtime.configs import find_config, has_own_test_set, load_config
+from reot_mm.runtime.launch import enable_amp, enable_auto_scale_lr
+from reot_mm.runtime.preflight import batch_size_fault
 from reot_mm.tasks import task_of
 from reot_mm.workflows.methods import check_options_kept, with_method
 
@@ -41,6 +43,12 @@ class Comparison:
         return summarise(self.scores, resampled)
 
     @property
+    def test_is_val(self) -> bool:
+        """Whether `--split val` and `--split test` would score the same samples."""
+        cfg = self.runs[0].cfg
+        return bool(cfg.get("val_dataloader")) and not has_own_test_set(cfg)
+
+    @property
     def covers_images(self) -> bool:
         return any(row.covers_images for row in self.rows)
 
@@ -60,6 +68,7 @@ class Comparison:
         return {
             "format": FORMAT,
             "split": self.split,
+            "test_is_val": self.test_is_val,
             "baseline": self.runs[0].arm,
             "confidence": CONFIDENCE,
             "summary": [asdict(row) for row in self.rows],
@@ -104,6 +113,17 @@ def make_arms(
     return arms
 
 
+def fit_to_hardware(cfg: Config, ranks: int, amp: bool, auto_scale_lr: bool) -> None:
+    """In the config of each stage, since a run is known by its config."""
+    for stage in filter(None, [cfg, cfg.get("then")]):
+        if ranks > 1:
+            stage.ranks = ranks
+        if amp:
+            enable_amp(stage)
+        if auto_scale_lr:
+            enable_auto_scale_lr(stage)
+
+
 def compare(
     arms: dict[str, Config],
     seeds: Sequence[int],
@@ -123,7 +143,11 @@ def compare(
     runs = [plan_run(arm, cfg, seed, work_dir) for seed in seeds for arm, cfg in arms.items()]
     for arm in dict.fromkeys(run.arm for run in runs if run.result() is None):
         check_arm(arm, arms[arm])
-    finish_runs(runs, jobs, fixed_ap, console or Console(stderr=True))
+    console = console or Console(stderr=True)
+    faults = (batch_size_fault(cfg, cfg.get("ranks", 1)) for cfg in arms.values())
+    for fault in dict.fromkeys(filter(None, faults)):
+        console.print(f"Warning: {fault}", markup=False, highlight=False, soft_wrap=True)
+    finish_runs(runs, jobs, fixed_ap, console)
     return Comparison(runs, split)
 
 

@@ -16,9 +16,13 @@ from rich.console import Console
 from rich.markup import escape
 from rich.progress import Progress, TaskID, TimeElapsedColumn
 
+from reot_mm.errors import BadValue
+from reot_mm.patches import DEVICE_VARIABLE
 from reot_mm.runtime.config_source import write_config
 
-from .runs import Run, is_finished
+from .runs import STOPPED, Run, is_finished
+
+ATTEMPT = "=== A new attempt ===\n"
 
 
 @dataclass
@@ -31,19 +35,23 @@ class _Job:
     quarters_told: int = 0
 
 
-def plan_slots(jobs: int | None) -> list[dict[str, str]]:
-    """The environment of each job that may run at once: by default one a GPU, or one a core."""
-    gpus = [str(index) for index in range(torch.cuda.device_count())]
+def plan_slots(jobs: int | None, ranks: int = 1) -> list[dict[str, str]]:
+    """The environment of each job that may run at once: by default a GPU, or a core, a rank."""
+    forced = os.environ.get(DEVICE_VARIABLE) == "cpu"
+    gpus = [str(index) for index in range(0 if forced else torch.cuda.device_count())]
     if gpus and "CUDA_VISIBLE_DEVICES" in os.environ:
         gpus = os.environ["CUDA_VISIBLE_DEVICES"].split(",")[: len(gpus)]
+    if 0 < len(gpus) < ranks:
+        raise BadValue(f"--gpus-per-run is {ranks}, and this machine shows {len(gpus)}. Lower it.")
+    shares = [",".join(gpus[i : i + ranks]) for i in range(0, len(gpus) - ranks + 1, ranks)]
     cores = cpu_count()  # unlike os.cpu_count, it knows a container's limit
     asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0]
     given = int(asked) if asked.isdecimal() else 0
-    jobs = jobs or len(gpus) or max(1, cores // (given or 1))
-    threads = str(given or max(1, cores // jobs))
+    jobs = jobs or len(shares) or max(1, cores // ranks // (given or 1))
+    threads = str(given or max(1, cores // jobs // ranks))
     return [
         {"OMP_NUM_THREADS": threads, "MKL_NUM_THREADS": threads}
-        | ({"CUDA_VISIBLE_DEVICES": gpus[index % len(gpus)]} if gpus else {})
+        | ({"CUDA_VISIBLE_DEVICES": shares[index % len(shares)]} if shares else {})
         for index in range(jobs)
     ]
 
@@ -56,7 +64,7 @@ def finish_runs(runs: Sequence[Run], jobs: int | None, fixed_ap: bool, console: 
     waiting.sort(key=lambda run: bool(run.cfg.get("then")))
     if kept := len(runs) - len(unfinished):
         console.print(f"{kept} of {len(runs)} runs are already finished.")
-    free = plan_slots(jobs)
+    free = plan_slots(jobs, runs[0].cfg.get("ranks", 1))
     active: list[_Job] = []
     columns = (*Progress.get_default_columns(), TimeElapsedColumn())
     with Progress(*columns, console=console, transient=True) as progress:
@@ -92,7 +100,8 @@ def _start(run: Run, slot: dict[str, str], fixed_ap: bool) -> subprocess.Popen:
     write_config(run.folder / "planned.py", run.cfg)
     command = [sys.executable, "-m", "reot_mm.workflows.compare.worker", str(run.folder)]
     command += [] if fixed_ap else ["--no-fixed-ap"]
-    with (run.folder / "output.log").open("ab") as log:
+    with (run.folder / "output.log").open("ab", buffering=0) as log:
+        log.write(ATTEMPT.encode())
         return subprocess.Popen(
             command, env=os.environ | slot, stdin=subprocess.DEVNULL, stdout=log, stderr=log
         )
@@ -118,9 +127,11 @@ def _outcome(job: _Job) -> str:
         return f"{_title(job.run)}: finished in {result['seconds']:.0f} s"
     log = job.run.folder / "output.log"
     status = job.process.returncode
-    cause = f"killed by signal {-status}" if status < 0 else _last_line(log)
+    cause = f"killed by signal {-status}" if status < 0 else _cause(log)
     return f"{_title(job.run)}: FAILED, {cause}\n  See {log}"
 
 
-def _last_line(log: Path) -> str:
-    return log.read_text(encoding="utf-8", errors="replace").strip().rpartition("\n")[2]
+def _cause(log: Path) -> str:
+    text = log.read_text(encoding="utf-8", errors="replace").rpartition(ATTEMPT)[2].strip()
+    _, stopped, cause = text.partition(STOPPED)  # of several ranks, the first to fail knows best
+    return cause.partition("\n")[0] if stopped else text.rpartition("\n")[2]

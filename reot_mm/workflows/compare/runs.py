@@ -19,6 +19,7 @@ from mmengine.config import Config
 from reot_mm.errors import BadValue
 
 FORMAT = 1  # of result.json, resamples.json and comparison.json
+STOPPED = "Stopped: "  # starts the line of output.log that says why a run failed
 # The contents of the files that these keys name are part of a run's identity.
 FILE_KEYS = ("ann_file", "load_from", "checkpoint")
 

@@ -54,6 +54,8 @@ def rebalance(
         raise BadValue("--class-mix estimate needs images to estimate from. Add --fit-on.")
     if request.model_prior and request.class_mix != "estimate":
         raise BadValue("--model-prior only serves --class-mix estimate. Leave it out.")
+    if request.class_counts and request.fit_on and request.class_mix != "estimate":
+        tell("--class-counts is ignored: --fit-on measures the bias on the images.")
     if request.tune_on and not cfg.get("val_dataloader"):
         raise BadValue("--tune-on needs the config's val_dataloader. Add it, or give --strength.")
     cfg = with_test_set(cfg)
@@ -125,6 +127,10 @@ def _from_counts(
     counts = _counts(trained, request)
     shares = class_shares(counts)
     if trained.task.has_background:
+        if any(0 < count < 1 for count in counts) and max(counts) <= 1:
+            raise BadValue(
+                "A detector's --class-counts must be counts, not shares, such as [50, 7]."
+            )
         direction = -torch.tensor(counts).clamp(min=1).log()
     else:
         direction = (

@@ -13,7 +13,7 @@ from reot_mm import CosineClsHead, PretrainedBackbone, ResNet10, SmallImageResNe
 from reot_mm.runtime.configs import SHIPPED, load_config
 from reot_mm.runtime.launch import build_runner
 from reot_mm.tasks.classifier import Classifier
-from reot_mm.workflows.compare.worker import _Observer, train_and_score
+from reot_mm.workflows.compare.stage import Observer, train_and_score
 from reot_mm.workflows.evaluate import enable_visualization, score_checkpoint
 from reot_mm.workflows.methods import with_method
 from tests.helpers import ROOT, free_port, logged, python_without, run, saved, write_class_folders
@@ -169,7 +169,7 @@ def test_testing_with_another_head_than_the_trained_one_is_refused(classifier, m
 
 def test_a_comparison_scores_the_average_that_the_checkpoint_holds(classifier, tmp_path):
     classifier.custom_hooks = [dict(type="EMAHook", momentum=0.1)]
-    result = train_and_score(classifier, tmp_path, _Observer(tmp_path / "progress.json", 0, 1))
+    result = train_and_score(classifier, tmp_path, Observer(tmp_path / "progress.json", 0, 1))
     expected = score_checkpoint(classifier, str(tmp_path / "epoch_1.pth"))
     assert result["scores"]["test"] == pytest.approx(expected)
 
@@ -177,7 +177,7 @@ def test_a_comparison_scores_the_average_that_the_checkpoint_holds(classifier, t
 def test_a_test_set_in_another_order_is_refused_before_training_and_after(classifier, tmp_path):
     classifier.test_dataloader.dataset.dataset.classes = ["b", "a", "c"]
     with pytest.raises(ValueError, match="'b' is label 0 there, not 1"):
-        train_and_score(classifier, tmp_path, _Observer(tmp_path / "progress.json", 0, 1))
+        train_and_score(classifier, tmp_path, Observer(tmp_path / "progress.json", 0, 1))
     assert not list(tmp_path.glob("*.pth"))
     build_runner(classifier).train()
     with pytest.raises(ValueError, match="another order than the checkpoint"):

@@ -1,0 +1,115 @@
+"""Finds, before the first step, what would stop a run later."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import torch
+from mmengine.config import Config
+from mmengine.hooks import Hook
+from mmengine.runner import Runner
+from torch import nn
+from torch.utils.data import DataLoader
+
+from reot_mm.checks import warn
+from reot_mm.data.wrappers import source_datasets
+from reot_mm.errors import BadState, BadValue, MissingFile
+from reot_mm.losses.placement import find_losses
+
+from .checkpoints import unwrapped
+from .recovery import random_state_kept
+
+FILES_PROBED = 20_000  # of a dataset, evenly spaced: a network disk is slow to ask
+
+
+class PreflightHook(Hook):
+    priority = "BELOW_NORMAL"  # after the class counts, and before the feature cache fills
+
+    def before_train(self, runner: Runner) -> None:
+        model = unwrapped(runner.model)
+        _check_mask_heads(model)
+        _warn_of_batch_size(runner)
+        check_files(runner.train_dataloader.dataset)
+        if runner.val_loop is not None:
+            check_scoring(runner, runner.val_dataloader, runner.val_evaluator)
+
+
+def check_scoring(runner: Runner, loader: DataLoader, evaluator: Any) -> None:
+    check_files(loader.dataset)
+    for metric in evaluator.metrics if runner.rank == 0 else ():
+        if hasattr(metric, "check_ready"):
+            metric.check_ready()
+    model = unwrapped(runner.model)
+    try:
+        with random_state_kept(), torch.no_grad():
+            model.eval().val_step(loader.collate_fn([loader.dataset[0]]))
+    except BadState:  # one of our heads that predicts only once it has trained
+        pass
+    except (RuntimeError, IndexError, AssertionError, AttributeError) as error:
+        losses = dict.fromkeys(type(each.loss).__name__ for each in find_losses(model))
+        suspect = (
+            f"Its head may not work with {', '.join(losses)}" if losses else "Check its config"
+        )
+        raise BadValue(
+            f"The model would train, but cannot validate: {error}. {suspect}."
+        ) from error
+    finally:
+        model.train()
+
+
+def check_files(dataset: Any) -> None:
+    for source in source_datasets(dataset):
+        steps = getattr(
+            getattr(getattr(source, "source", source), "pipeline", None), "transforms", []
+        )
+        loads = [step.load for step in steps if hasattr(step, "as_stored")]
+        if not loads or loads[0].backend_args or loads[0].file_client_args:
+            continue
+        for index in range(0, len(source), 1 + len(source) // FILES_PROBED):
+            path = str(source.get_data_info(index)["img_path"])
+            if "://" not in path and not os.path.isfile(path):
+                unsorted = Path(path).parent.with_name(Path(path).name)
+                raise MissingFile(
+                    f"{path} is missing. "
+                    + (
+                        f"It lies in {unsorted.parent}: sort that folder into one for each class."
+                        if unsorted.is_file()
+                        else "Check the dataset's data_root and data_prefix, or remove its entry."
+                    )
+                )
+
+
+def _check_mask_heads(model: nn.Module) -> None:
+    parts = dict(model.named_modules())
+    sizes = [
+        getattr(each, "num_classes", 0) for name, each in parts.items() if ".bbox_head" in name
+    ]
+    for name, head in parts.items():
+        own = getattr(head, "num_classes", None)
+        if (
+            ".mask_head" in name
+            and own
+            and not getattr(head, "class_agnostic", False)
+            and own < max(sizes, default=0)
+        ):
+            raise BadValue(
+                f"{name} has num_classes={own}, and the bbox head has {max(sizes)}. Set the mask "
+                f"head's num_classes={max(sizes)} too."
+            )
+
+
+def batch_size_fault(cfg: Config, ranks: int) -> str | None:
+    scaling = cfg.get("auto_scale_lr") or {}
+    batch = ranks * cfg.train_dataloader.get("batch_size", 1)
+    batch *= (cfg.get("optim_wrapper") or {}).get("accumulative_counts", 1)
+    if scaling.get("enable") or scaling.get("base_batch_size", batch) == batch:
+        return None
+    return (
+        f"The learning rate is for a batch of {scaling['base_batch_size']}, and this run's is "
+        f"{batch}. Add --auto-scale-lr, or change the number of GPUs or the batch size."
+    )
+
+
+def _warn_of_batch_size(runner: Runner) -> None:
+    if fault := batch_size_fault(runner.cfg, runner.world_size):
+        warn(fault)

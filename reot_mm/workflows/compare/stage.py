@@ -1,0 +1,193 @@
+"""Trains and scores one stage of a run: ``python -m reot_mm.workflows.compare.stage FOLDER``."""
+
+import copy
+import json
+import sys
+import time
+import traceback
+from collections import ChainMap
+from collections.abc import Iterator
+from contextlib import contextmanager
+from numbers import Real
+from pathlib import Path
+from typing import Any
+
+from mmengine import dist
+from mmengine.config import Config
+from mmengine.hooks import Hook
+from mmengine.runner import Runner
+
+from reot_mm.data.class_order import check_class_order
+from reot_mm.data.counts import distinct_counts
+from reot_mm.environment import describe_machine
+from reot_mm.errors import Diverged, Refusal, message_of
+from reot_mm.files import write_json, written_whole
+from reot_mm.metrics.four_metrics import RESAMPLES
+from reot_mm.runtime.checkpoints import read_checkpoint
+from reot_mm.runtime.config_source import write_config
+from reot_mm.runtime.configs import has_own_test_set
+from reot_mm.runtime.launch import build_runner, resume_from
+from reot_mm.runtime.preflight import check_scoring
+from reot_mm.tasks import task_of
+
+from .runs import FORMAT, STOPPED
+
+TOLERATED_OVERFLOWS = 20  # steps in a row; AMP's scaler skips such a step, and lowers its scale
+
+
+class Observer(Hook):
+    """Tells the parent process how far training is, and keeps the scores of the final model."""
+
+    priority = "BELOW_NORMAL"  # before the feature cache fills
+
+    def __init__(self, progress: Path, stage: int, stages: int, fixed_ap: bool = True) -> None:
+        self.progress, self.stage, self.stages = progress, stage, stages
+        self.fixed_ap, self.reported_at, self.overflows = fixed_ap, 0.0, 0
+        self.final_scores: dict[str, Any] | None = None
+
+    def before_train(self, runner: Runner) -> None:
+        # Now, so that a test set which cannot be scored does not cost a whole training.
+        if runner.test_loop is not None and runner.cfg.test_dataloader != runner.cfg.get(
+            "val_dataloader"
+        ):
+            check_class_order(runner.train_dataloader.dataset, runner.test_dataloader.dataset)
+            runner.call_hook("serve_test_metrics")
+            check_scoring(runner, runner.test_dataloader, runner.test_evaluator)
+
+    def on_preparing(self, runner: Runner, task: str, share: float) -> None:
+        if runner.rank == 0:
+            with written_whole(self.progress, durable=False) as partial:
+                partial.write_text(json.dumps([task, share]))
+
+    def before_val_epoch(self, runner: Runner) -> None:
+        if runner.cfg.get("rebalance") or runner.iter >= runner.max_iters:
+            self._resample(runner.val_evaluator)
+
+    def before_test_epoch(self, runner: Runner) -> None:
+        self._resample(runner.test_evaluator)
+
+    def _resample(self, evaluator: Any) -> None:
+        for metric in evaluator.metrics:
+            if hasattr(metric, "resamples"):
+                metric.resamples = RESAMPLES
+
+    def after_train_iter(
+        self, runner: Runner, batch_idx: int, data_batch: Any = None, outputs: Any = None
+    ) -> None:
+        due = time.monotonic() - self.reported_at > 0.5 or runner.iter + 1 == runner.max_iters
+        if not (due or self.overflows):  # looking at the loss makes a GPU wait
+            return
+        self.reported_at = time.monotonic()
+        done = (self.stage + (runner.iter + 1) / runner.max_iters) / self.stages
+        self.on_preparing(runner, "trained", done)
+        # A diverged model still gets scores, and they would pass for a method's result.
+        finite = "loss" not in (outputs or {}) or outputs["loss"].isfinite()
+        self.overflows = 0 if finite else self.overflows + 1
+        if self.overflows > TOLERATED_OVERFLOWS * hasattr(runner.optim_wrapper, "loss_scaler"):
+            raise Diverged(
+                f"The loss is {outputs['loss']} at step {runner.iter}. Lower the learning rate."
+            )
+
+    def before_train_iter(self, runner: Runner, batch_idx: int, data_batch: Any = None) -> None:
+        self.final_scores = None
+
+    def after_val_epoch(self, runner: Runner, metrics: dict[str, Any] | None = None) -> None:
+        self.final_scores = dict(metrics or {})
+
+
+def train_and_score(cfg: Config, folder: Path, observer: Observer) -> dict[str, Any]:
+    """Scores the last weights, or those that ``save_best`` chose without the test set."""
+    started = time.monotonic()
+    cfg.work_dir = str(folder)
+    write_config(folder / "config.py", cfg)  # for `reot test`; of the last stage, if there are two
+    cfg = Config(cfg.to_dict(), filename=str(folder / "config.py"))
+    resume_from(cfg)
+    resumed = cfg.resume
+    same_data = all(
+        cfg.get(f"val_{part}") == cfg.get(f"test_{part}") for part in ("dataloader", "evaluator")
+    )
+    full = cfg if observer.fixed_ap else copy.deepcopy(cfg)
+    has_fixed_ap = task_of(cfg).add_fixed_ap(full) is None
+    runner = build_runner(cfg)
+    runner.register_hook(observer)
+    if cfg.get("rebalance"):  # its weights are final
+        runner.call_hook("before_run")
+        runner.load_or_resume()
+    else:
+        runner.train()
+
+    best = runner.message_hub.get_info("best_ckpt") if has_own_test_set(cfg) else None
+    if best:
+        dist.barrier()  # the first rank may still be writing it
+        read_checkpoint(best := str(folder / Path(best).name))  # which names it, if it is damaged
+        runner.load_checkpoint(best)
+        observer.final_scores = None
+    scores, resampled = {}, {}
+    # The loops themselves: Runner.val and Runner.test would make EMAHook forget its average.
+    if runner.val_loop is not None:
+        scores["val"] = observer.final_scores or runner.val_loop.run()
+        resampled["val"] = _resampled(runner.val_evaluator)
+    if runner.test_loop is None or (same_data and scores):
+        scores["test"], resampled["test"] = scores["val"], resampled["val"]
+    else:
+        scores["test"] = runner.test_loop.run()
+        resampled["test"] = _resampled(runner.test_evaluator)
+    if runner.rank == 0 and any(resampled.values()):
+        write_json(folder / "resamples.json", {"format": FORMAT, "splits": resampled}, indent=None)
+    return {
+        "format": FORMAT,
+        "scores": {split: _numbers(figures) for split, figures in scores.items()},
+        "weights": Path(best).name if best else "last",
+        "classes": _class_counts(runner) if runner.rank == 0 else {},
+        "resumed": resumed,
+        "skipped_fixed_ap": has_fixed_ap and not observer.fixed_ap,
+        "seconds": time.monotonic() - started,
+        "machine": describe_machine(),
+    }
+
+
+def _resampled(evaluator: Any) -> dict[str, list[float]]:
+    return dict(ChainMap(*(getattr(metric, "resampled", {}) for metric in evaluator.metrics)))
+
+
+def _class_counts(runner: Runner) -> dict[str, int]:
+    """Training counts, by the names that the metric gives the classes; for the report."""
+    metrics = (runner.test_evaluator if runner.test_loop else runner.val_evaluator).metrics
+    named = next((metric for metric in metrics if hasattr(metric, "class_names")), None)
+    if named is None:
+        return {}
+    try:
+        counts = getattr(named, "train_counts", None) or distinct_counts(
+            runner.train_dataloader.dataset
+        )
+    except (TypeError, ValueError):  # not one label a sample; the scores must not be lost for it
+        return {}
+    names = named.class_names(len(counts))
+    return dict(zip(names, counts, strict=True)) if len(names) == len(counts) else {}
+
+
+def _numbers(figures: dict[str, Any]) -> dict[str, float]:
+    return {key: float(value) for key, value in figures.items() if isinstance(value, Real)}
+
+
+@contextmanager
+def last_words() -> Iterator[None]:
+    """Ends the log with a line that the parent process can show."""
+    try:
+        yield
+    except Exception as error:
+        if not isinstance(error, Refusal):
+            traceback.print_exc()
+        kind = "" if isinstance(error, Refusal) else f"{type(error).__name__}: "
+        sys.exit(f"{STOPPED}{kind}{' '.join(message_of(error).split())}")
+
+
+if __name__ == "__main__":  # as one of several ranks
+    with last_words():
+        own = Path(sys.argv[1])
+        progress, *settings = json.loads(sys.argv[2])
+        staged = Config.fromfile(str(own / "stage.py"))
+        staged.launcher = "pytorch"
+        outcome = train_and_score(staged, own, Observer(Path(progress), *settings))
+        if dist.is_main_process():
+            write_json(own / "stage.json", outcome)
