@@ -1,9 +1,14 @@
+import functools
+import http.server
 import json
 import os
 import socket
 import subprocess
 import sys
+import threading
+from contextlib import contextmanager
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -103,3 +108,18 @@ def edit_json(path, edit):
     edit(contents)
     path.write_text(json.dumps(contents))
     return contents
+
+
+@contextmanager
+def served(folder):
+    """The address of a local web server for the folder."""
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=folder)
+    with (
+        http.server.HTTPServer(("127.0.0.1", 0), handler) as running,
+        patch.dict(os.environ, no_proxy="127.0.0.1"),
+    ):
+        threading.Thread(target=running.serve_forever, args=[0.01], daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{running.server_port}"
+        finally:
+            running.shutdown()

@@ -9,9 +9,26 @@ import mmpretrain.utils
 from tests.helpers import ROOT, python_without, run
 
 
-def test_importing_the_plugin_imports_no_toolkit():
-    code = "import reot_mm, sys; print(sys.modules.keys() & {'mmdet', 'mmpretrain', 'mmcv'})"
-    assert run(sys.executable, "-c", code).strip() == "set()"
+def test_importing_the_plugin_imports_no_toolkit_and_leaves_logging_alone():
+    heavy = {"mmdet", "mmpretrain", "mmcv", "lvis", "matplotlib.pyplot"}
+    code = (
+        f"import reot_mm, sys, logging; print(sys.modules.keys() & {heavy}, logging.root.handlers)"
+    )
+    assert run(sys.executable, "-c", code).strip() == "set() []"
+
+
+def test_a_registry_gives_a_lazy_parts_class():
+    from reot_mm.metrics.lvis_metric import FastLVISMetric
+
+    assert mmdet.registry.METRICS.get("FastLVISMetric") is FastLVISMetric
+
+
+def test_device_cpu_overrides_the_one_that_mmengine_found():
+    code = (
+        "import mmengine.device as d; d.utils.DEVICE = 'mps'; from reot_mm.cli import main; "
+        "main(['doctor', '--device', 'cpu']); print(d.get_device())"
+    )
+    assert run(sys.executable, "-c", code).endswith("\ncpu\n")
 
 
 def test_a_part_whose_toolkit_is_missing_says_what_to_install():

@@ -39,6 +39,8 @@ def build_runner(cfg: Config) -> Runner:
     start = cfg.get("load_from")
     meta = read_checkpoint(start).get("meta") if start and "://" not in start else None
     prepare_ranks(cfg)
+    # The Runner prints its config into every checkpoint, and yapf takes seconds to lay one out.
+    vars(cfg)["_format_python_code"] = False
     runner = RUNNERS.build(cfg) if "runner_type" in cfg else Runner.from_cfg(cfg)
     take_over_loaders(runner, meta if cfg.get("resume") and "iter" in (meta or {}) else None)
     runner.register_hook(PreflightHook())

@@ -16,9 +16,9 @@ from tests.helpers import logged, saved
 def test_compares_keeps_finished_runs_and_survives_a_failure(classifier, tmp_path, capsys):
     work = tmp_path / "a comparison"
     command = ["compare", saved(classifier, tmp_path), "--work-dir", str(work), "--seeds", "0"]
-    assert main([*command, "--losses", "softmax", "reot:lam=7", "reot"]) == 1
+    assert main([*command, "--losses", "softmax", "reot:class_weight=[1,2]", "reot"]) == 1
     output = capsys.readouterr()
-    assert "lam must be a number from 0 to 1" in output.err and "FAILED" in output.out
+    assert "one entry for each of the 3 logits" in output.err and "FAILED" in output.out
     results = {path: path.stat().st_mtime_ns for path in work.glob("runs/*/result.json")}
     assert len(results) == 2
 

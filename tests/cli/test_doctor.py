@@ -1,3 +1,5 @@
+import pytest
+
 from reot_mm.cli import main
 from reot_mm.environment import JOBS
 from tests.helpers import python_without
@@ -19,3 +21,10 @@ def test_a_missing_package_gets_its_own_fix():
 def test_starts_without_torch_or_mmengine():
     report = python_without(["torch", "mmengine"], DOCTOR)
     assert "fix: pip install torch" in report and "status 1" in report
+
+
+@pytest.mark.one_stack
+def test_train_proves_this_installation(capsys):
+    assert main(["doctor", "--train"]) == 0
+    said = capsys.readouterr().out
+    assert said.count("trains, validates and resumes") == said.count("on two ranks") == 2

@@ -2,9 +2,11 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 import torch
+from mmengine.runner import Runner
 
 from benchmarks import kill_and_resume
 from reot_mm.cli import main
@@ -57,9 +59,16 @@ def test_a_resumed_queue_and_centres_end_as_unbroken_ones(pretraining, tmp_path)
 def test_a_full_disk_is_named_and_the_only_checkpoint_is_kept(classifier, tmp_path, capsys):
     classifier.train_cfg.max_epochs = 2
     classifier.default_hooks.checkpoint.max_keep_ckpts = 1
-    (work := Path(classifier.work_dir)).mkdir()
-    (work / "epoch_2.pth.partial").symlink_to("/dev/full")
-    assert main(["train", saved(classifier, tmp_path)]) == 1
+    work, save = Path(classifier.work_dir), Runner.save_checkpoint
+
+    def second_on_a_full_disk(runner, folder, name, **stock):
+        if name.startswith("epoch_2"):
+            (work / name).symlink_to("/dev/full")
+        save(runner, folder, name, **stock)
+
+    with patch.object(Runner, "save_checkpoint", second_on_a_full_disk):
+        assert main(["train", saved(classifier, tmp_path)]) == 1
+    assert not list(work.glob("*.partial"))
     assert "epoch_2.pth: No space left on device. Earlier" in capsys.readouterr().err
     assert read_checkpoint(latest_checkpoint(work))["meta"]["epoch"] == 1
     assert main(["train", saved(classifier, tmp_path), "--resume"]) == 0

@@ -5,6 +5,7 @@ import numpy as np
 from lvis import LVIS
 from mmengine.config import Config
 
+from reot_mm.cli import main
 from reot_mm.reports.demo import show_demo
 from reot_mm.workflows.demo.digits import write_digit_scenes
 from reot_mm.workflows.demo.run import run_demo
@@ -31,9 +32,12 @@ def test_demo_writes_its_summary_and_pictures(tmp_path, capsys):
     assert "APr (rare)" in capsys.readouterr().out
     summary = json.loads((tmp_path / "summary.json").read_text())
     assert list(summary) == ["cross_entropy", "reot"]
-    assert all(0 <= summary["reot"][item] <= 1 for item in ("AP", "APr", "APc", "APf"))
+    assert all(0 <= summary["reot"][item] <= 1 for item in ("AP", "APr", "APc", "APf", "fixed_AP"))
     for name in ("class_ap.png", "masks.png"):
         assert cv2.imread(str(tmp_path / name)).std() > 0
+
+    folder = next(tmp_path.glob("runs/*"))
+    assert main(["test", str(folder / "config.py"), str(folder / "iter_2.pth")]) == 0
 
     configs = [Config.fromfile(path).to_dict() for path in tmp_path.glob("runs/*/config.py")]
     losses = {cfg["model"]["roi_head"]["bbox_head"].pop("loss_cls")["type"] for cfg in configs}

@@ -1,5 +1,6 @@
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 import timm
@@ -12,11 +13,13 @@ from reot_mm.data.counts import class_labels
 from reot_mm.runtime.config_source import source
 from reot_mm.runtime.configs import load_config
 from reot_mm.runtime.launch import build_runner
+from reot_mm.tasks.image_recipes import resize
 from reot_mm.workflows.methods import with_method
-from tests.helpers import edit_json, logged, saved, write_class_folders
+from tests.helpers import edit_json, logged, saved, served, write_class_folders
 from tests.tasks.molecule.molecules import csv_text
 
 BACKBONE = ("--backbone", "resnet10t")
+VIT = "deit_tiny_patch16_224"
 
 
 @pytest.fixture(autouse=True)
@@ -150,3 +153,49 @@ def test_molecules_without_a_validation_split(tmp_path, capsys):
     said = capsys.readouterr().out
     assert "valid.csv is not read" in said and "test set is scored in its place" in said
     assert cfg.val_dataloader.dataset.split == "test"
+
+
+@pytest.mark.parametrize("base", [[], ["--base", "mmdet::mask_rcnn/mask-rcnn_r50_fpn_1x_coco.py"]])
+def test_a_frozen_vit_trains_at_a_size_of_its_own(coco, tmp_path, monkeypatch, base):
+    torch.save(timm.create_model(VIT).state_dict(), tmp_path / "vit.pth")
+    listed = timm.models._registry._model_pretrained_cfgs[VIT]
+    monkeypatch.setattr(listed, "file", str(tmp_path / "vit.pth"))
+    cfg = quick(drafted(coco, "--backbone", VIT, "--freeze", *base))
+    resize(cfg, (75, 75))
+    build_runner(cfg).train()
+    assert len(logged("work", "coco/segm_macro_F1")) == 1
+    assert len(list(tmp_path.glob("work_dirs/feature_cache/*/*.npz"))) == (0 if base else 21)
+
+
+@pytest.mark.parametrize("kind", ["file", "url", "published"])
+def test_weights_of_other_classes_reset_only_the_class_layers(
+    coco, detector, tmp_path, capsys, monkeypatch, kind
+):
+    monkeypatch.setenv("TORCH_HOME", str(tmp_path / "torch"))
+    detector.model.roi_head.bbox_head.num_classes = 3
+    trained = build_runner(detector).model.state_dict()
+    torch.save(dict(state_dict=trained), tmp_path / "zoo.pth")
+    with served(tmp_path) as address:
+        listed = dict(Config="configs/config.py", Weights=f"{address}/zoo.pth")
+        (tmp_path / "metafile.yml").write_text(json.dumps(dict(Models=[listed])))
+        weights = dict(file="zoo.pth", url=listed["Weights"], published="published")[kind]
+        cfg = drafted(coco, "--base", saved(detector, tmp_path), "--weights", weights)
+        assert "your classes: roi_head.bbox_head.fc_cls." in capsys.readouterr().out
+        (runner := build_runner(cfg)).load_or_resume()
+    started = runner.model.state_dict()
+    assert {key for key in started if not torch.equal(started[key], trained[key])} == {
+        "roi_head.bbox_head.fc_cls.weight",
+        "roi_head.bbox_head.fc_cls.bias",
+    }
+
+
+def test_weights_of_another_model_and_an_unusable_backbone_are_refused(coco, detector, capsys):
+    torch.save(build_runner(detector).model.state_dict(), "tiny.pth")
+    for flags, message in (
+        ([*BACKBONE, "--weights", "tiny.pth"], "that trained it as --base"),
+        (["--weights", "published", *BACKBONE], "needs a --base"),
+        (["--backbone", "swin_tiny_patch4_window7_224"], "no channels-first feature pyramid"),
+        (["--backbone", "resnet_18"], "no pretrained model"),
+    ):
+        assert main(["init", str(coco), "--out", "mine.py", *flags]) == 1
+        assert message in capsys.readouterr().err and not Path("mine.py").exists()

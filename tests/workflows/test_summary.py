@@ -35,3 +35,18 @@ def test_the_table_leads_with_balanced_accuracy_where_it_differs(balanced, first
     figures = {"top1": 90, "balanced": balanced, "few": 5, "recall/few": 7}
     rows = summarise({"base": {0: {f"accuracy/{key}": each for key, each in figures.items()}}})
     assert choose_metrics(rows, None) == [*first, "accuracy/top1", "accuracy/few"]
+
+
+def test_a_detectors_interval_covers_seeds_and_images():
+    scores = dict(base={0: dict(AP=0.1), 1: dict(AP=0.2)}, ours={0: dict(AP=0.2), 1: dict(AP=0.32)})
+    noise = np.linspace(-1, 1, 201)
+    resampled = dict(
+        base={seed: dict(AP=[0] * 201) for seed in (0, 1)},
+        ours={seed: dict(AP=list(0.11 + noise)) for seed in (0, 1)},
+    )
+    of_seeds = stats.ttest_rel([0.2, 0.32], [0.1, 0.2]).confidence_interval(0.95).high - 0.11
+    _, ours = summarise(scores, resampled)
+    reach = np.hypot(of_seeds, 0.95)
+    assert ours.covers_images and (ours.low, ours.high) == pytest.approx(
+        (0.11 - reach, 0.11 + reach)
+    )

@@ -7,6 +7,7 @@ from mmengine.hooks import Hook
 from mmengine.runner import Runner
 from torch.nn.modules.batchnorm import _BatchNorm
 
+from reot_mm.checks import warn
 from reot_mm.errors import BadValue
 from reot_mm.runtime.checkpoints import unwrapped
 
@@ -35,7 +36,7 @@ class ClassifierOnlyHook(Hook):
 
     def before_train(self, runner: Runner) -> None:
         if not runner.cfg.get("load_from") and runner.iter == 0:
-            raise BadValue("ClassifierOnlyHook would train on random features. Set load_from.")
+            warn("ClassifierOnlyHook trains on random features. Set load_from to a trained model.")
 
     def before_train_iter(self, runner: Runner, batch_idx: int, data_batch: Any = None) -> None:
         for norm in self._norms:  # each epoch and each validation switches them back on

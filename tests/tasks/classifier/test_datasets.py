@@ -76,7 +76,7 @@ def test_lists_as_people_save_them(tmp_path, text):
 @pytest.mark.parametrize(
     ("contents", "message"),
     [
-        (b"a.jpg 0\n\nb.jpg\n", "line 3: expected a path"),
+        (b"a.jpg 0\n\nb.jpg\n", "line 3: expected two columns, a path"),
         (b"a.jpg 1000\n", "line 1: .* from 0 to 999"),
         (b"a.jpg -1\n", "line 1"),
         ("é.jpg 0".encode("cp1252"), "not UTF-8"),

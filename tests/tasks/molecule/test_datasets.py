@@ -1,8 +1,6 @@
 import functools
-import http.server
 import shutil
 import sys
-import threading
 from collections import Counter
 
 import pytest
@@ -14,6 +12,7 @@ from mmengine.logging import MMLogger
 from reot_mm import OGBMolecules, SmilesCSV
 from reot_mm.data.labelled_smiles import read_labelled
 from reot_mm.data.scaffold_split import scaffold_split
+from tests import helpers
 from tests.helpers import run
 from tests.tasks.molecule.molecules import ROWS, csv_text
 
@@ -41,16 +40,12 @@ def test_ogb_files_and_a_csv_give_the_same_graphs_and_labels(ogb_folder, csv_fil
 
 @pytest.fixture
 def server(tmp_path):
-    (served := tmp_path / "served").mkdir()
-    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=served)
-    with http.server.HTTPServer(("127.0.0.1", 0), handler) as running:
-        threading.Thread(target=running.serve_forever, args=[0.01], daemon=True).start()
-        yield served, f"http://127.0.0.1:{running.server_port}/tox21.zip"
-        running.shutdown()
+    (folder := tmp_path / "served").mkdir()
+    with helpers.served(folder) as address:
+        yield folder, f"{address}/tox21.zip"
 
 
 def test_a_download_is_whole_or_absent(ogb_folder, server, tmp_path, monkeypatch):
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
     served, url = server
     root = tmp_path / "fresh"
     load = functools.partial(OGBMolecules, "ogbg-moltox21", "val", str(root), url=url)

@@ -1,0 +1,90 @@
+import shutil
+from pathlib import Path
+
+import pytest
+import torch
+
+from reot_mm.data.feature_cache import FeatureCache
+from reot_mm.runtime.launch import build_runner
+from reot_mm.workflows.methods import with_method
+from tests.helpers import logged
+
+
+@pytest.fixture
+def frozen(detector, tmp_path):
+    detector.model.backbone.update(frozen_stages=2, init_cfg=None)
+    torch.save(build_runner(detector).model.state_dict(), tmp_path / "start.pth")
+    detector.load_from = str(tmp_path / "start.pth")
+    detector.default_hooks.feature_cache = dict(type="FeatureCacheHook", folder=f"{tmp_path}/cache")
+    return detector
+
+
+def images_through_the_backbone(cfg):
+    runner, seen = build_runner(cfg), []
+    runner.model.backbone.conv1.register_forward_hook(lambda _, __, out: seen.append(len(out)))
+    runner.train()
+    return sum(seen)
+
+
+def test_the_backbone_runs_once_for_all_losses_and_seeds(frozen, tmp_path, capsys):
+    assert images_through_the_backbone(frozen) >= 21
+    assert "output for 21 images: about" in capsys.readouterr().out
+    assert len(list(tmp_path.glob("cache/*/*.npz"))) == 21
+    frozen.randomness.seed = 1
+    # One is the trial of validation before the first step.
+    assert images_through_the_backbone(with_method(frozen, "stock")) == 1
+
+
+def test_it_trains_as_without_the_cache_and_predicts_from_pixels(frozen, tmp_path):
+    model = build_runner(frozen).train()
+    assert "forward" not in vars(model.backbone)
+    cached, frozen.work_dir = logged(frozen.work_dir, "loss"), str(tmp_path / "uncached")
+    frozen.default_hooks.feature_cache = None
+    assert build_runner(frozen).train().state_dict().keys() == model.state_dict().keys()
+    assert cached == pytest.approx(logged(frozen.work_dir, "loss"), rel=0.01)
+
+
+class OneLayer(torch.nn.Conv2d):
+    def __init__(self):
+        super().__init__(3, 2, 1)
+
+    def forward(self, images):
+        return (super().forward(images),)
+
+
+def test_no_change_and_no_damage_meets_a_stale_entry(tmp_path):
+    backbone, image = OneLayer(), torch.rand(3, 4, 6)
+
+    def check(image):
+        cache = FeatureCache(tmp_path, backbone, "")
+        ((found,),) = cache.features([image])
+        torch.testing.assert_close(found, backbone(image[None])[0][0], atol=2e-3, rtol=2e-3)
+        return cache.path_of(image)
+
+    entry = check(image)
+    for damaged in (b"", entry.read_bytes()[:-40], entry.read_bytes().replace(b"<f2", b"<i2")):
+        entry.write_bytes(damaged)
+        assert check(image) == entry
+    assert entry not in (check(image + 0.01), check(image.view(3, 6, 4)))
+    backbone.bias.data += 1
+    assert check(image) != entry
+    backbone.bias.data += 1e6  # beyond half precision
+    check(image)
+
+
+@pytest.mark.parametrize(
+    ("frozen_stages", "message"), [(1, "needs a frozen backbone"), (2, "other pixels")]
+)
+def test_what_it_cannot_serve_is_refused(frozen, frozen_stages, message):
+    frozen.model.backbone.frozen_stages = frozen_stages
+    frozen.train_dataloader.dataset.pipeline.insert(2, dict(type="PhotoMetricDistortion"))
+    with pytest.raises(ValueError, match=message):
+        build_runner(frozen).train()
+
+
+def test_a_disk_that_is_too_small_is_refused_before_filling(frozen, monkeypatch):
+    usage = shutil.disk_usage(".")._replace(free=1000)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)
+    with pytest.raises(OSError, match=r"needs about .* MB"):
+        build_runner(frozen).train()
+    assert not list(Path(frozen.default_hooks.feature_cache.folder).rglob("*.npz"))
