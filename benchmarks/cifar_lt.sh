@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
 # The CIFAR-LT tables of docs/results.md: two to three hours on two cores.
-# Needs data/cifar10_lt100 and data/cifar100_lt100, as {train,test}/CLASS/IMAGE.
 set -euo pipefail
+
+for classes in 10 100; do python -m benchmarks.cifar_folders $classes; done
 
 compare() {
     reot compare "resnet8_reot_20e_cifar$1-lt-folders" --work-dir "work_dirs/cifar$1_lt" "${@:2}" \

@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
 # The contrastive tables of docs/results.md: about an hour on two cores.
-# Needs data/cifar10_lt100, as {train,test}/CLASS/IMAGE.
 set -euo pipefail
+
+python -m benchmarks.cifar_folders 10
 
 compare() {
     reot compare resnet8_reot_16e_cifar10-lt-folders --then resnet8_probe_8e_cifar10-lt-folders \

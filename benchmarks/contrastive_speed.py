@@ -5,6 +5,7 @@ import time
 
 import torch
 import torch.nn.functional as F
+from PIL import Image, ImageFilter
 from pytorch_metric_learning.losses import SupConLoss as PeerSupCon
 from torchvision.models import resnet50
 
@@ -14,6 +15,7 @@ from reot_mm.core.targets import match_targets, moved_centres
 from reot_mm.environment import describe_machine
 from reot_mm.tasks.contrastive.losses import KCLLoss, SupConLoss
 from reot_mm.tasks.contrastive.pairs import batch_pairs, queue_pairs
+from reot_mm.tasks.contrastive.views import TwoViews
 
 DIM, QUEUE, IMAGES_A_RANK = 128, 65536, 32
 
@@ -36,6 +38,14 @@ def losses() -> None:
         "KCL": lambda: KCLLoss()(queue_pairs(features[rows], keys, labels[rows], *queue)).backward()
     }
     print(f"KCL, {IMAGES_A_RANK} against {QUEUE}: {1e3 * median_seconds(queued, 5)['KCL']:.0f} ms")
+
+
+def blur() -> None:
+    image = Image.fromarray(torch.randint(256, (224, 224, 3), dtype=torch.uint8).numpy())
+    ours = TwoViews(224, blur=1).view.transforms[-1]
+    calls = {"ours": lambda: ours(image), "PIL": lambda: image.filter(ImageFilter.GaussianBlur(1))}
+    seconds = median_seconds(calls, rounds=100)
+    print(f"Blur: {1e3 * seconds['ours']:.1f} ms, {seconds['ours'] / seconds['PIL']:.2f} of PIL's")
 
 
 def step_seconds() -> float:
@@ -79,6 +89,7 @@ if __name__ == "__main__":
     torch.set_num_threads(1)
     print(describe_machine())
     losses()
+    blur()
     print(f"A ResNet-50 step on {IMAGES_A_RANK} images: {(one_step := step_seconds()):.1f} s")
     for count in class_counts:
         targets_and_matching(count, one_step)

@@ -10,6 +10,7 @@ import itertools
 import json
 import pickle
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -17,10 +18,11 @@ import torch
 from lvis import LVIS, LVISEval, LVISResults
 from pycocotools import mask as rle
 
-from benchmarks.timing import Usage, in_fresh_process
+from benchmarks.timing import Usage, in_fresh_process, median_seconds
 from reot_mm.environment import describe_machine
 from reot_mm.metrics.detections import Detections
 from reot_mm.metrics.lvis_metric import FastLVISMetric
+from reot_mm.workflows.score import score_files
 
 DETECTIONS = 300
 
@@ -57,34 +59,52 @@ def write_inputs(source: Path, images: int, folder: Path) -> None:
     (folder / "annotations.json").write_text(json.dumps(contents))
 
 
+def score_command(folder: Path) -> None:
+    """`reot score` on a results file: boxes and masks, each with all four metrics."""
+    truth, results = folder / "annotations.json", folder / "results.json"
+    ids, records = list(LVIS(str(truth)).cats), []
+    for sample in samples_in(folder):
+        records += Detections.from_sample(sample).records("segm", ids)
+    results.write_text(json.dumps(records))
+    del records
+
+    def official() -> None:
+        expected = LVIS(str(truth))
+        found = LVISResults(expected, str(results))
+        for kind in ("bbox", "segm"):
+            LVISEval(expected, found, kind).run()
+
+    calls = {"ours": lambda: score_files(truth, [results], None), "lvis": official}
+    seconds = median_seconds(calls, rounds=1)
+    print(f"reot score: {seconds['ours']:.1f} s, {seconds['lvis'] / seconds['ours']:.1f} x as fast")
+
+
+def samples_in(folder: Path) -> Iterator[dict]:
+    with (folder / "detections.pkl").open("rb") as file:
+        while file.peek(1):
+            image_id, *arrays, masks = pickle.load(file)
+            keys = ("bboxes", "scores", "labels")
+            found = dict(zip(keys, map(torch.from_numpy, arrays), strict=True))
+            yield {"img_id": image_id, "pred_instances": found | {"masks": masks}}
+
+
 def evaluate(name: str, folder: Path, images: int) -> tuple[float, float, float]:
     """Seconds, peak megabytes beyond the imports, and mask AP."""
     usage = Usage()
     annotations = str(folder / "annotations.json")
-    with (folder / "detections.pkl").open("rb") as file:
-        keys = ("bboxes", "scores", "labels")
-        samples = (
-            {
-                "img_id": image_id,
-                "pred_instances": dict(zip(keys, map(torch.from_numpy, arrays), strict=True))
-                | {"masks": masks},
-            }
-            for image_id, *arrays, masks in (pickle.load(file) for _ in range(images))
-        )
-        if name == "lvis":  # the bare package, without the stock metric's trip through JSON
-            truth = LVIS(annotations)
-            ids = list(truth.cats)
-            found = [
-                r for each in samples for r in Detections.from_sample(each).records("segm", ids)
-            ]
-            evaluation = LVISEval(truth, LVISResults(truth, found), "segm")
-            evaluation.run()
-            ap = evaluation.get_results()["AP"]
-        else:
-            metric = FastLVISMetric(annotations, "segm")
-            for sample in samples:
-                metric.process(None, [sample])
-            ap = metric.evaluate(images)["lvis/segm_AP"]
+    samples = samples_in(folder)
+    if name == "lvis":  # the bare package, without the stock metric's trip through JSON
+        truth = LVIS(annotations)
+        ids = list(truth.cats)
+        found = [r for each in samples for r in Detections.from_sample(each).records("segm", ids)]
+        evaluation = LVISEval(truth, LVISResults(truth, found), "segm")
+        evaluation.run()
+        ap = evaluation.get_results()["AP"]
+    else:
+        metric = FastLVISMetric(annotations, "segm")
+        for sample in samples:
+            metric.process(None, [sample])
+        ap = metric.evaluate(images)["lvis/segm_AP"]
     return *usage.so_far(), ap
 
 
@@ -101,6 +121,8 @@ def main() -> None:
         for name in ["FastLVISMetric"] + ([] if arguments.alone else ["lvis"]):
             measured.append(in_fresh_process(evaluate, name, Path(folder), arguments.images))
             print("{:15} {:7.2f} s {:7.0f} MB  AP {:.12f}".format(name, *measured[-1]))
+        if not arguments.alone:
+            in_fresh_process(score_command, Path(folder))
     if not arguments.alone:
         ours, theirs = measured
         print(

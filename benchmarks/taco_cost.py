@@ -1,6 +1,6 @@
-"""What the --freeze recipe costs on one core: a first run, a further one, and the cache's gain.
+"""The peak memory of a short run on one core, and its step with and without the feature cache.
 
-python -m benchmarks.taco_cost data/taco work_dirs/taco_cost
+python -m benchmarks.taco_cost work_dirs/taco.py
 """
 
 import json
@@ -9,46 +9,31 @@ import resource
 import statistics
 import subprocess
 import sys
-import time
+import tempfile
 from pathlib import Path
 
 from reot_mm.environment import describe_machine
 
-TIMED_STEPS = 30
+TIMED_STEPS = 20
 
 
-def reot(*words: str | Path) -> float:
-    """Minutes."""
-    started = time.monotonic()
-    command = [sys.executable, "-m", "reot_mm", *map(str, words)]
-    subprocess.run(command, env=os.environ | {"OMP_NUM_THREADS": "1"}, check=True)
-    return (time.monotonic() - started) / 60
-
-
-def seconds_a_step(folder: str, *options: str) -> float:
+def seconds_a_step(config: str, *options: str) -> float:
     options += ("train_cfg.max_epochs=1", f"train_dataloader.num_batch_per_epoch={TIMED_STEPS}")
     options += ("default_hooks.logger.interval=1", "log_processor.window_size=1")
-    flags = ("--work-dir", folder, "--no-validate", "--device", "cpu")
-    reot("train", "taco.py", *flags, "--cfg-options", *options)
-    lines = next(Path(folder).glob("*/vis_data/scalars.json")).read_text().splitlines()
+    with tempfile.TemporaryDirectory() as folder:
+        flags = ["--work-dir", folder, "--no-validate", "--device", "cpu", "--cfg-options"]
+        command = [sys.executable, "-m", "reot_mm", "train", config, *flags, *options]
+        subprocess.run(command, env=os.environ | {"OMP_NUM_THREADS": "1"}, check=True)
+        lines = next(Path(folder).glob("*/vis_data/scalars.json")).read_text().splitlines()
     return statistics.median(json.loads(line)["time"] for line in lines)
 
 
-def main(data: Path, out: Path) -> None:
-    data = data.resolve()
-    out.mkdir(parents=True)  # a new one, so that the first run finds no cache
-    os.chdir(out)
-    reot("init", data / "train.json", "--freeze", "--out", "taco.py")
-    compare = ("compare", "taco.py", "--seeds", "0", "--jobs", "1", "--device", "cpu")
-    cost = {
-        "first run, min": reot(*compare, "--losses", "reot"),
-        "further run, min": reot(*compare, "--losses", "stock", "reot"),
-        "peak memory, GB": resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1e6,
-        "cached step, s": seconds_a_step("cached"),
-        "uncached step, s": seconds_a_step("uncached", "default_hooks.feature_cache=None"),
-    }
-    print(json.dumps(cost | describe_machine(), indent=1))
-
-
 if __name__ == "__main__":
-    main(*map(Path, sys.argv[1:]))
+    cached = seconds_a_step(sys.argv[1])
+    uncached = seconds_a_step(sys.argv[1], "default_hooks.feature_cache=None")
+    peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1e6
+    print(describe_machine())
+    print(
+        f"A step: {cached:.2f} s cached, {uncached:.2f} s uncached: {uncached / cached:.1f} times"
+    )
+    print(f"Peak memory: {peak:.1f} GB")

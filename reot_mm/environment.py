@@ -1,4 +1,4 @@
-"""What this Python environment can run, and how to mend what it cannot."""
+"""What this Python environment can run, and how to fix what it cannot."""
 
 import importlib
 import io

@@ -16,15 +16,15 @@ from reot_mm.version import __version__
 DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
 COMMANDS = {
     "demo": "train a small Mask R-CNN with and without RE-OT; needs no download",
-    "inspect": "show a dataset's class counts, imbalance and faults",
-    "init": "write a config that trains on a dataset as it is",
+    "inspect": "count a dataset's classes, and list the problems in its files",
+    "init": "write a ready-to-train config for your dataset",
     "train": "train a model",
     "test": "score a checkpoint",
-    "compare": "train several configs or losses over several seeds, and tell which wins",
+    "compare": "train several methods or configs over several seeds, and report which is best",
     "score": "score a COCO or LVIS results file, or compare two; needs no model",
-    "rebalance": "mend a trained model's bias toward frequent classes, without training",
+    "rebalance": "make a trained model favour frequent classes less, without training again",
     "predict": "score a CSV file of SMILES with a trained molecule model",
-    "doctor": "report which jobs this environment can run, and how to mend the others",
+    "doctor": "check the installation, and say how to fix what is missing",
 }
 
 
@@ -51,7 +51,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             "--device",
             choices=["auto", "cpu"],
             default="auto",
-            help="cpu: also where there is a GPU",
+            help="cpu: use the CPU even if there is a GPU, as Apple machines need",
         )
     arguments = commands[name].parse_args(argv[1:])
     if getattr(arguments, "device", None) == "cpu":

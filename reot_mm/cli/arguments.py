@@ -11,7 +11,10 @@ from reot_mm.runtime.configs import find_config, load_config
 from reot_mm.tasks import FAMILIES
 from reot_mm.workflows.methods import check_options_kept, with_method
 
-LOSS_HELP = "NAME or NAME:key=value,key=value. " + " ".join(
+LOSS_HELP = (
+    "NAME or NAME:key=value,key=value. `stock` is the model's usual loss. A name with + is added "
+    "to a loss, as in reot+paste. "
+) + " ".join(
     f"For {task.title}: {', '.join(task.methods)}"
     + "".join(f", +{name}" for name in task.additions | task.second_stages)
     + "."
@@ -45,7 +48,9 @@ def add_cfg_options(parser: ArgumentParser) -> None:
 def add_speed_flags(parser: ArgumentParser) -> None:
     parser.add_argument("--amp", action="store_true", help="mixed precision, on a GPU")
     parser.add_argument(
-        "--auto-scale-lr", action="store_true", help="scale the learning rate by the batch size"
+        "--auto-scale-lr",
+        action="store_true",
+        help="scale the learning rate if the total batch size is not the config's",
     )
 
 
@@ -54,13 +59,13 @@ def add_no_fixed_ap(parser: ArgumentParser) -> None:
         "--no-fixed-ap",
         dest="fixed_ap",
         action="store_false",
-        help="R-CNNs: skip fixed AP, which makes the last evaluation slower",
+        help="R-CNNs: save time by skipping fixed AP (AP with no score threshold or limit)",
     )
 
 
 def add_trained_model(parser: ArgumentParser) -> None:
     parser.add_argument("config", help="the config that trained the checkpoint")
-    parser.add_argument("checkpoint")
+    parser.add_argument("checkpoint", help="a .pth file that training wrote")
     parser.add_argument("--loss", help="the --loss that the checkpoint was trained with")
     add_cfg_options(parser)
 
@@ -81,7 +86,12 @@ def add_run_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--loss", help=f"swap the config's loss: {LOSS_HELP}")
     add_cfg_options(parser)
     parser.add_argument("--verbose", action="store_true", help="print the whole log")
-    parser.add_argument("--launcher", choices=["none", "pytorch", "slurm", "mpi"], default="none")
+    parser.add_argument(
+        "--launcher",
+        choices=["none", "pytorch", "slurm", "mpi"],
+        default="none",
+        help="what started this process, when training on several GPUs",
+    )
     parser.add_argument(
         "--local_rank", "--local-rank", type=int, default=0, help="set by torch's old launcher"
     )

@@ -20,7 +20,13 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="a second stage for every run, such as a linear probe; set its keys as then.KEY=VALUE",
     )
     parser.add_argument("--then-loss", metavar="LOSS", help="swap the second stage's loss")
-    parser.add_argument("--seeds", nargs="+", type=seed, default=[0, 1, 2], help="default: 0 1 2")
+    parser.add_argument(
+        "--seeds",
+        nargs="+",
+        type=seed,
+        default=[0, 1, 2],
+        help="each method trains once per seed; default: 0 1 2",
+    )
     parser.add_argument(
         "--work-dir",
         type=Path,
@@ -36,9 +42,17 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--metrics", nargs="+", help="the table's columns; the main ones by default"
     )
-    parser.add_argument("--jobs", type=positive, help="runs at once; default: one a GPU, or a core")
     parser.add_argument(
-        "--gpus-per-run", type=positive, default=1, metavar="N", help="ranks a run; also on CPUs"
+        "--jobs",
+        type=positive,
+        help="how many runs train at once; default: one per GPU, or per core",
+    )
+    parser.add_argument(
+        "--gpus-per-run",
+        type=positive,
+        default=1,
+        metavar="N",
+        help="train each run on N GPUs (or N CPU processes), through torchrun",
     )
     add_speed_flags(parser)
     add_no_fixed_ap(parser)

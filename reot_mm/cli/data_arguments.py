@@ -21,23 +21,46 @@ def add_data_arguments(parser: ArgumentParser) -> None:
     images.add_argument(
         "--val", type=Path, help="the validation data, if it is not found by its name"
     )
-    images.add_argument("--images", type=Path, metavar="FOLDER", help="if they are not found")
-    images.add_argument("--val-images", type=Path, metavar="FOLDER", help="if they are elsewhere")
+    images.add_argument(
+        "--images",
+        type=Path,
+        metavar="FOLDER",
+        help="the folder of the images, if it is not found automatically",
+    )
+    images.add_argument(
+        "--val-images",
+        type=Path,
+        metavar="FOLDER",
+        help="the folder of the validation images, if it is another one",
+    )
     images.add_argument(
         "--no-decode", dest="decode", action="store_false", help="do not look for corrupt images"
     )
     molecules = parser.add_argument_group("molecules")
     molecules.add_argument(
-        "--label", action="append", default=[], metavar="COLUMN", help="once a task"
+        "--label",
+        action="append",
+        default=[],
+        metavar="COLUMN",
+        help="a column of labels; repeat it for several tasks",
     )
-    molecules.add_argument("--smiles-column", default=Source.smiles_column, metavar="COLUMN")
-    molecules.add_argument("--split-column", metavar="COLUMN", help="default: split by scaffold")
+    molecules.add_argument(
+        "--smiles-column",
+        default=Source.smiles_column,
+        metavar="COLUMN",
+        help="default: %(default)s",
+    )
+    molecules.add_argument(
+        "--split-column",
+        metavar="COLUMN",
+        help="holds train, val or test; default: split by scaffold",
+    )
     molecules.add_argument(
         "--classes",
         nargs=2,
         default=Source.classes,
         metavar=("NEGATIVE", "POSITIVE"),
-        help="default: 0 1",
+        help="how the file spells the two labels; default: 0 1",
     )
 
 

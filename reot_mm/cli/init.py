@@ -17,22 +17,28 @@ from .data_arguments import add_data_arguments, surveyed
 
 def add_arguments(parser: ArgumentParser) -> None:
     add_data_arguments(parser)
-    parser.add_argument("--out", type=Path, help="default: NAME_reot.py")
+    parser.add_argument("--out", type=Path, help="the config to write; default: NAME_reot.py")
     parser.add_argument("--force", action="store_true", help="overwrite that file")
     parser.add_argument(
-        "--base", help="a config file, a shipped name, or one such as mmdet::PATH.py"
+        "--base", help="start from this config: a file, a shipped name, or mmdet::PATH.py"
     )
     parser.add_argument(
         "--backbone", help="a pretrained timm model, such as convnext_tiny.fb_in22k"
     )
-    parser.add_argument("--freeze", action="store_true", help="do not train the backbone")
+    parser.add_argument(
+        "--freeze",
+        action="store_true",
+        help="do not train the backbone: much faster, and best on a CPU",
+    )
     parser.add_argument(
         "--weights",
         metavar="FILE|URL|published",
         help="start from a trained detector; `published` takes the model zoo's weights of --base",
     )
-    parser.add_argument("--epochs", type=positive)
-    parser.add_argument("--image-size", type=positive, metavar="PIXELS", help="the shorter side")
+    parser.add_argument("--epochs", type=positive, help="passes over the training data")
+    parser.add_argument(
+        "--image-size", type=positive, metavar="PIXELS", help="resize images to this shorter side"
+    )
 
 
 def run(arguments: Namespace) -> None:
@@ -53,7 +59,7 @@ def run(arguments: Namespace) -> None:
         )
         print(
             "Training leaves out faulty objects and molecules. It stops at a missing or corrupt "
-            "image, a faulty line of a list, and an unknown label or split: mend those first."
+            "image, a faulty line of a list, and an unknown label or split: fix those first."
         )
     print(*draft.notes, f"Wrote {' and '.join(map(str, draft.files))}. Next:", sep="\n")
     print(f"  reot compare {shlex.quote(str(out))} --losses stock reot")

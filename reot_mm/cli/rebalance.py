@@ -18,7 +18,9 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="classifiers: fit the correction on these images; labels are not read",
     )
     way.add_argument(
-        "--strength", type=float, help="correct by the training counts; default for classifiers: 1"
+        "--strength",
+        type=float,
+        help="lower each class's bias by this times log(its count); default for classifiers: 1",
     )
     way.add_argument(
         "--tune-on", metavar="val|ANNOTATIONS", help="choose the strength on this labelled set"
@@ -27,7 +29,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--class-mix",
         default="uniform",
         metavar="uniform|estimate|FILE.json",
-        help="classifiers: the class mix of those images, and of the data that the model will see",
+        help="classifiers: how common each class is in those images, and in the data to come",
     )
     parser.add_argument(
         "--model-prior",
@@ -38,7 +40,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--class-counts",
         type=Path,
         metavar="FILE.json",
-        help="instead of counting the training set",
+        help="the training count of each class, if the training set is not at hand",
     )
     parser.add_argument("--no-score", dest="score", action="store_false", help="skip the test set")
 

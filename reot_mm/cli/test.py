@@ -9,13 +9,15 @@ from .arguments import add_run_arguments, run_config
 
 def add_arguments(parser: ArgumentParser) -> None:
     add_run_arguments(parser)
-    parser.add_argument("checkpoint")
+    parser.add_argument("checkpoint", help="a .pth file that training wrote")
     parser.add_argument("--out", metavar="FILE.pkl", help="save the predictions")
     parser.add_argument("--show", action="store_true", help="show the predictions in a window")
     parser.add_argument("--show-dir", help="save pictures of the predictions in this folder")
     parser.add_argument("--wait-time", type=float, default=2, help="seconds a picture, with --show")
     parser.add_argument(
-        "--fixed-ap", action="store_true", help="R-CNNs: also score without a threshold or a limit"
+        "--fixed-ap",
+        action="store_true",
+        help="R-CNNs: also give fixed AP, which has no score threshold and no limit per image",
     )
     parser.add_argument("--tta", action="store_true", help="test-time augmentation")
 

@@ -66,7 +66,8 @@ class AnnotationFile:
             if keep_masks:  # otherwise it was read as it was parsed
                 read_annotation(annotation)
             for field, ids in known.items():  # "7" and 7 are the same id
-                if _key(value := annotation.get(field)) not in ids and str(value) in by_text[field]:
+                value = _key(annotation.get(field))
+                if value not in ids and str(value) in by_text[field]:
                     annotation[field], annotation[TEXT] = by_text[field][str(value)], field
         for image in self.images.values():
             for field in ("neg_category_ids", "not_exhaustive_category_ids"):
@@ -249,6 +250,8 @@ def _without_mask(entry: dict[str, Any]) -> dict[str, Any]:
 
 
 def _key(value: Any) -> Any:
+    if isinstance(value, float) and value.is_integer():
+        return int(value)
     return str(value) if isinstance(value, list | dict) else value
 
 

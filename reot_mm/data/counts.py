@@ -126,7 +126,7 @@ def counts_as_list(labels: Counter[int], num_classes: int, ignore_index: int = -
     if outside:
         raise BadValue(
             f"The training set has label {outside[-1]}, but {num_classes} classes have the labels "
-            f"0 to {num_classes - 1}. Mend the labels, or set the head's num_classes."
+            f"0 to {num_classes - 1}. Fix the labels, or set the head's num_classes."
         )
     counts = [0 if label == ignore_index else labels[label] for label in range(num_classes)]
     if not any(counts):

@@ -95,7 +95,7 @@ def _label(table: Table, row: Row, column: int, classes: Sequence[str]) -> int:
         return MISSING
     raise _UnknownValue(
         f"has {table.header[column]} {row.cells[column]!r}, but a label is {classes[0]}, "
-        f"{classes[1]} or empty. Mend it, or name your two labels as `classes`"
+        f"{classes[1]} or empty. Fix it, or name your two labels as `classes`"
     )
 
 

@@ -56,7 +56,7 @@ class SoftmaxLoss(Declared, nn.Module):
             self.class_weight = torch.as_tensor(class_weight, dtype=torch.float64)
             if self.class_weight.ndim != 1 or not (self.class_weight >= 0).all():
                 raise BadValue(
-                    f"class_weight must list a weight of 0 or more a logit, got {class_weight}."
+                    f"class_weight needs a weight of 0 or more per logit, got {class_weight}."
                 )
 
     def sample_losses(self, logits: Tensor, targets: Tensor, counted: Tensor) -> Tensor:
@@ -216,7 +216,7 @@ class CountedLoss(NeedsCounts, SoftmaxLoss):
             raise BadValue(
                 f"{type(self).__name__} has {len(counts)} class counts and "
                 f"{'a' if has_background else 'no'} background class, but got {logits.shape[1]} "
-                "logits. Give the head one class a count; if its last logit is background, "
+                "logits. Give the head as many classes as counts; if its last logit is background, "
                 "say so with REOTLoss's `background`."
             )
 

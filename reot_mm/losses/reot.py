@@ -166,7 +166,7 @@ class REOTLoss(CountedLoss):
         if self.class_counts is not None and len(self.class_counts) != num_classes:
             raise BadValue(
                 f"class_counts has {len(self.class_counts)} entries, but the head has "
-                f"num_classes={num_classes}. Give one count a class, without background."
+                f"num_classes={num_classes}. Give one count per class, without background."
             )
         self.in_bbox_head = True
         if self.background is None:
@@ -174,7 +174,9 @@ class REOTLoss(CountedLoss):
         return num_classes + 1
 
     def get_activation(self, cls_score: Tensor) -> Tensor:
-        return (cls_score / self.epsilon).softmax(-1)
+        scores = (cls_score / self.epsilon).softmax(-1)
+        # A dense head takes every column for a class, and would predict background as one.
+        return scores if self.in_bbox_head or self.background is None else scores[..., :-1]
 
     def get_accuracy(self, cls_score: Tensor, labels: Tensor) -> dict[str, Tensor]:
         return {"acc": 100 * (cls_score.argmax(-1) == labels).sum() / max(len(labels), 1)}

@@ -18,7 +18,7 @@ def scores_and_label(sample: dict) -> tuple[np.ndarray, int]:
     if not 0 <= label < len(scores):
         raise BadValue(
             f"A sample has label {label}, but the model scores {len(scores)} classes. "
-            "Mend the labels, or set the head's num_classes."
+            "Fix the labels, or set the head's num_classes."
         )
     return scores, label
 
@@ -104,7 +104,7 @@ class LongTailAccuracy(BaseMetric):
         if counts.shape != (num_classes,):
             raise BadValue(
                 f"LongTailAccuracy has {counts.size} training counts, but the model scores "
-                f"{num_classes} classes. Give it class_counts with one count a class."
+                f"{num_classes} classes. Give it class_counts with one count per class."
             )
         many, few = counts > self.many_above, counts < self.few_below
         return {"many": many, "medium": ~many & ~few, "few": few}

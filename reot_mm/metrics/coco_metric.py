@@ -14,7 +14,7 @@ from .truth import CocoFile
 
 
 class FastCocoMetric(FastLVISMetric):
-    """The figures of ``FastLVISMetric`` for a plain COCO file, by COCO's rules.
+    """The metrics of ``FastLVISMetric`` for a plain COCO file, by COCO's rules.
 
     Args:
         class_counts: The training objects of each class, which decide the groups.

@@ -38,9 +38,9 @@ class FastLVISMetric(BaseMetric):
         ann_file: The LVIS-format file that the dataset reads.
         metric: Any of ``'bbox'``, ``'segm'``, ``'proposal'`` and ``'proposal_fast'``.
         classwise: Also give each class's AP as ``NAME_precision``, for the last of the metrics.
-        proposal_nums: The limits for ``'proposal_fast'``. AP always counts 300 an image.
+        proposal_nums: The limits for ``'proposal_fast'``. AP always counts 300 per image.
         iou_thrs: The IoU thresholds to average over; 0.5 to 0.95 if not given.
-        metric_items: The figures to return, such as ``['AP', 'APr', 'AR@300']``.
+        metric_items: The metrics to return, such as ``['AP', 'APr', 'AR@300']``.
         format_only: Export the results and score nothing.
         outfile_prefix: Export to ``PREFIX.bbox.json`` and ``PREFIX.segm.json``.
         backend: ``'hotcoco'``, or ``'lvis'`` for the official API.
@@ -91,7 +91,9 @@ class FastLVISMetric(BaseMetric):
         self.proposal_nums = list(proposal_nums)
         unused = self.file_type.lvis_style and "proposal_fast" not in self.metrics
         if unused and self.proposal_nums not in ([100, 300, 1000], [300]):
-            warn("proposal_nums serves only metric='proposal_fast'. LVIS's AP counts 300 an image.")
+            warn(
+                "proposal_nums serves only metric='proposal_fast'. LVIS's AP counts 300 per image."
+            )
         self.metric_items = metric_items
         self.format_only = check_flag("format_only", format_only)
         self.outfile_prefix = outfile_prefix

@@ -19,7 +19,7 @@ SMALLEST_SCORE = np.finfo(np.float32).tiny  # a softmax can underflow to 0
 
 @METRICS.register_module()
 class SinkhornAccuracy(LongTailAccuracy):
-    """``LongTailAccuracy``'s figures, and each again after Sinkhorn inference (Appendix H.6).
+    """``LongTailAccuracy``'s metrics, and each again after Sinkhorn inference (Appendix H.6).
 
     The latter are named ``sinkhorn_whole_set_*``: they use all of the scored samples at once,
     though never their labels, so they are not what single predictions would score.

@@ -55,7 +55,7 @@ class Truth(AnnotationFile):
             elif each.masks and each.mask_size != (image.get("height"), image.get("width")):
                 fault = (
                     f"has masks of height and width {each.mask_size}, unlike its entry in {path}. "
-                    "Mend the entry; a photo's EXIF rotation is a common cause"
+                    "Fix the entry; a photo's EXIF rotation is a common cause"
                 )
             if fault:
                 raise BadValue(f"Image {each.image_id!r} {fault}.")

@@ -83,7 +83,11 @@ def _gain(row: Row, shown: Callable[..., str]) -> str:
     if row.difference is None:
         return "n/a"
     interval = "" if row.low is None else f" [{shown(row.low, '+')}, {shown(row.high, '+')}]"
-    return shown(row.difference, "+") + interval
+    return shown(row.difference, "+") + interval + ("†" if _images_only(row) else "")
+
+
+def _images_only(row: Row) -> bool:
+    return row.covers_images and row.pairs == 1
 
 
 def _legend(comparison: Comparison) -> str:
@@ -95,8 +99,12 @@ def _legend(comparison: Comparison) -> str:
         f"Mean ± standard deviation over seeds, on {scored}. AP, F1, ROC-AUC and accuracy are in "
         "percent. Gain: the difference from the first row, paired by seed, with a "
         f"{CONFIDENCE:.0%} interval that covers {covered}. An interval that holds 0 shows no "
-        "winner; one seed gives no interval."
+        "winner."
     ]
+    if any(map(_images_only, comparison.rows)):
+        sentences.append("†: one seed, so the interval covers only the images and is too narrow.")
+    elif any(row.pairs == 1 for row in comparison.rows):
+        sentences.append("One seed gives no interval.")
     if older := list(dict.fromkeys(run.arm for run in comparison.runs if not run.files_checked)):
         sentences.append(
             f"From an earlier release, and unchecked for annotation files that have since swapped "

@@ -46,7 +46,7 @@ def _table(summary: dict[str, dict[str, Any]], categories: list[dict[str, Any]])
     table = Table("masks, %", box=SIMPLE_HEAD)
     for title in ("classes", *ARMS, "gain"):
         table.add_column(title, justify="right")
-    for prefix, title in (("", "15 detections an image"), ("fixed_", "fixed AP: no limit")):
+    for prefix, title in (("", "15 detections per image"), ("fixed_", "fixed AP: no limit")):
         if not all(f"{prefix}AP" in figures for figures in summary.values()):
             continue
         table.add_row(title, style="bold")

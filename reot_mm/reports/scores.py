@@ -27,7 +27,7 @@ def as_flat_object(files: Sequence[FileScores]) -> dict[str, float | None]:
 def limit_warnings(files: Sequence[FileScores]) -> list[str]:
     return [
         f"Warning: {each.path} looks limited ({each.sign_of_limit}), so its fixed AP is too low. "
-        "For the true one, export without a score threshold or a limit an image."
+        "For the true one, export without a score threshold or a limit per image."
         for each in files
         if each.sign_of_limit
     ]
@@ -61,7 +61,7 @@ def print_scores(files: Sequence[FileScores], console: Console) -> None:
         console.print(table)
     if gains:
         console.print(
-            f"Second less first, with a {CONFIDENCE:.0%} paired bootstrap interval over the "
+            f"Second minus first, with a {CONFIDENCE:.0%} paired bootstrap interval over the "
             "images. It does not cover training seeds."
         )
     if len(groups) == 1:

@@ -83,7 +83,7 @@ class ClassCountsHook(Hook):
             drawn = counts.drawn
             runner.logger.info(
                 f"{path}: counted {len(drawn)} classes with {min(drawn):g} to {max(drawn):g} "
-                f"samples an epoch; {drawn.count(0)} have none."
+                f"samples per epoch; {drawn.count(0)} have none."
             )
 
     def serve_test_metrics(self, runner: Runner) -> None:

@@ -42,7 +42,7 @@ def check_scoring(runner: Runner, loader: DataLoader, evaluator: Any) -> None:
     model = unwrapped(runner.model)
     try:
         with random_state_kept(), torch.no_grad():
-            model.eval().val_step(loader.collate_fn([loader.dataset[0]]))
+            predicted = model.eval().val_step(loader.collate_fn([loader.dataset[0]]))
     except BadState:  # one of our heads that predicts only once it has trained
         pass
     except (RuntimeError, IndexError, AssertionError, AttributeError) as error:
@@ -53,6 +53,10 @@ def check_scoring(runner: Runner, loader: DataLoader, evaluator: Any) -> None:
         raise BadValue(
             f"The model would train, but cannot validate: {error}. {suspect}."
         ) from error
+    else:
+        scores_masks = any("segm" in getattr(each, "metrics", ()) for each in evaluator.metrics)
+        if scores_masks and "masks" not in predicted[0].get("pred_instances", ["masks"]):
+            raise BadValue("metric='segm' needs a model that predicts masks. Use 'bbox'.")
     finally:
         model.train()
 

@@ -24,7 +24,8 @@ def score_checkpoint(
         raise BadValue("The config has no test set. Add test_dataloader, test_evaluator, test_cfg.")
     if tta:
         _enable_tta(cfg, task)
-    cfg.load_from, cfg.resume = checkpoint, False
+    # Without its file's name, or the Runner would save it over the config that training saved.
+    cfg = Config(cfg.to_dict() | {"load_from": checkpoint, "resume": False})
     with terminal_runner(cfg, task.headlines, verbose) as runner:
         # First, since mmengine only warns of weights that do not fit, and scores the rest.
         load_weights(unwrapped(runner.model), read_checkpoint(checkpoint), checkpoint)

@@ -28,3 +28,12 @@ def test_train_proves_this_installation(capsys):
     assert main(["doctor", "--train"]) == 0
     said = capsys.readouterr().out
     assert said.count("trains, validates and resumes") == said.count("on two ranks") == 2
+
+
+def test_an_mmengine_that_cannot_load_its_checkpoints_gets_a_fix():
+    """Official mmengine calls torch.load without weights_only, which torch 2.6 turns on."""
+    strict = (
+        "import torch; load = torch.load; torch.load = lambda f, **_: load(f, weights_only=True); "
+    )
+    report = python_without([], strict + DOCTOR)
+    assert "NO   loading checkpoints" in report and "pip install onedl-mmengine" in report

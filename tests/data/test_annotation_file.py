@@ -37,7 +37,8 @@ def read(folder, contents):
     """What inspect counts and finds, and the objects that training gets."""
     (path := folder / "train.json").write_text(json.dumps(contents))
     survey = survey_data(Source(path))
-    dataset = AnnotatedImages(True, ann_file=str(path), metainfo=dict(classes=["cat", "dog"]))
+    classes = dict(classes=["cat", "dog"])
+    dataset = AnnotatedImages(True, ann_file=str(path), metainfo=classes, serialize_data=False)
     objects = sorted(
         (info["img_path"], *(each[key] for key in ("bbox", "bbox_label", "ignore_flag", "mask")))
         for info in map(dataset.get_data_info, range(len(dataset)))
@@ -52,7 +53,7 @@ def read(folder, contents):
     flag=st.sampled_from([int, bool, lambda value: str(bool(value)), lambda value: value or None]),
     random=st.randoms(use_true_random=False),
 )
-@settings(max_examples=150)
+@settings(max_examples=200)
 def test_types_order_and_optional_fields_change_nothing(
     tmp_path_factory, kinds, dropped, flag, random
 ):

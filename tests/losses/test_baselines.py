@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
+from mmengine.dataset import RepeatDataset
 from mmengine.registry import MODELS
 from scipy.special import softmax
 
-from tests.runtime.toy import toy_runner
+from tests.runtime.toy import ToyDataset, toy_runner
 
 COUNTS = np.array([900, 60, 4])
 LABELS = np.array([0, 0, 0, 1, 2, 0])
@@ -114,3 +115,18 @@ def test_the_hook_counts_for_baselines_and_defers_ldams_weights(tmp_path):
 def test_a_baseline_that_would_not_act_is_refused(tmp_path, loss, hook, message):
     with pytest.raises((ValueError, RuntimeError), match=message):
         toy_runner(tmp_path, dict(type=loss), hook).train()
+
+
+@pytest.mark.parametrize(("kind", "own"), [("ClassBalancedLoss", {}), ("LDAMLoss", dict(scale=30))])
+def test_repeating_the_training_set_changes_no_weight_or_margin(tmp_path, kind, own):
+    repeated = RepeatDataset(ToyDataset(), times=4)
+    built = (
+        toy_runner(tmp_path, dict(type=kind, beta=0.9, **own), dataset=repeated).train().loss_module
+    )
+    expected = loss_of(kind, class_counts=[8, 3, 1], beta=0.9, **own)
+    assert built(torch.tensor(LOGITS), torch.tensor(LABELS)).item() == pytest.approx(expected)
+
+
+def test_sharpening_that_a_loss_would_ignore_is_refused(tmp_path):
+    with pytest.raises(ValueError, match="LDAMLoss would ignore them"):
+        toy_runner(tmp_path, dict(type="LDAMLoss", scale=30), dict(sharpen_at=1)).train()

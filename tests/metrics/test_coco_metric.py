@@ -37,8 +37,9 @@ def check_against_pycocotools(path, by_name, max_dets):
     truth, rng = COCO(str(path)), np.random.default_rng(0)
     keys = list(rng.permutation(list(truth.cats)) if by_name else truth.cats)
     counts = dict(zip(keys, [10, 11, 100, 101, 0] * 20, strict=False))
+    limit = dict(max_dets=max_dets) if max_dets > 1 else dict(proposal_nums=(1, 1, 1))
     metric = FastCocoMetric(
-        list(counts.values()), ann_file=str(path), metric=["bbox", "segm"], max_dets=max_dets
+        list(counts.values()), ann_file=str(path), metric=["bbox", "segm"], **limit
     )
     names = [truth.cats[key]["name"] for key in keys]
     metric.dataset_meta = dict(classes=names if by_name else sorted(names), labels_by_name=by_name)
@@ -68,7 +69,7 @@ def check_against_pycocotools(path, by_name, max_dets):
             )
 
 
-@pytest.mark.parametrize(("by_name", "max_dets"), [(True, 100), (False, 2)])
+@pytest.mark.parametrize(("by_name", "max_dets"), [(True, 100), (False, 2), (True, 1)])
 def test_equals_pycocotools(scenes, tmp_path, by_name, max_dets):
     contents = json.loads((scenes[0] / "train.json").read_text()) | dict(info={})
     for category in contents["categories"]:

@@ -36,6 +36,7 @@ def test_a_comparison_keeps_its_finished_runs(release):
     for old, new in zip(stored["runs"], again["runs"], strict=True):
         assert {key: new[key] for key in old} == old
     assert not list(release.glob("compared/runs/*/*.pth"))
+    assert "unchecked" in (release / "compared/comparison.md").read_text("utf-8")
 
 
 def test_a_checkpoint_scores_as_it_did_and_resumes(release):

@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from mmengine.registry import MODELS, init_default_scope
 
 from reot_mm.data.feature_cache import FeatureCache
 from reot_mm.runtime.launch import build_runner
@@ -13,7 +14,8 @@ from tests.helpers import logged
 @pytest.fixture
 def frozen(detector, tmp_path):
     detector.model.backbone.update(frozen_stages=2, init_cfg=None)
-    torch.save(build_runner(detector).model.state_dict(), tmp_path / "start.pth")
+    init_default_scope("mmdet")
+    torch.save(MODELS.build(detector.model).state_dict(), tmp_path / "start.pth")
     detector.load_from = str(tmp_path / "start.pth")
     detector.default_hooks.feature_cache = dict(type="FeatureCacheHook", folder=f"{tmp_path}/cache")
     return detector
@@ -26,22 +28,24 @@ def images_through_the_backbone(cfg):
     return sum(seen)
 
 
-def test_the_backbone_runs_once_for_all_losses_and_seeds(frozen, tmp_path, capsys):
+def test_the_backbone_runs_once_for_all_losses_and_seeds(frozen, tmp_path):
     assert images_through_the_backbone(frozen) >= 21
-    assert "output for 21 images: about" in capsys.readouterr().out
+    assert "output for 21 images: about" in "".join(
+        path.read_text() for path in tmp_path.glob("work/*/*.log")
+    )
     assert len(list(tmp_path.glob("cache/*/*.npz"))) == 21
     frozen.randomness.seed = 1
     # One is the trial of validation before the first step.
     assert images_through_the_backbone(with_method(frozen, "stock")) == 1
 
 
-def test_it_trains_as_without_the_cache_and_predicts_from_pixels(frozen, tmp_path):
+def test_it_trains_as_without_the_cache_and_predicts_from_pixels(frozen):
     model = build_runner(frozen).train()
     assert "forward" not in vars(model.backbone)
-    cached, frozen.work_dir = logged(frozen.work_dir, "loss"), str(tmp_path / "uncached")
     frozen.default_hooks.feature_cache = None
     assert build_runner(frozen).train().state_dict().keys() == model.state_dict().keys()
-    assert cached == pytest.approx(logged(frozen.work_dir, "loss"), rel=0.01)
+    losses = logged(frozen.work_dir, "loss")
+    assert losses[:2] == pytest.approx(losses[2:], rel=0.01)
 
 
 class OneLayer(torch.nn.Conv2d):

@@ -24,6 +24,7 @@ def refusal(capsys, *words):
             "mask head's num_classes=10",
         ),
         ({"val_evaluator": dict(type="FastCocoMetric", class_counts=[1, 2])}, "each of 10 classes"),
+        ({"model.test_cfg.rcnn": dict(_delete_=True, score_thr=0)}, "cannot validate"),
         ({"val_dataloader.dataset.data_prefix.img": "elsewhere"}, "1.png is missing"),
         ({"model.roi_head.mask_head": None, "model.roi_head.mask_roi_extractor": None}, "masks"),
     ],

@@ -11,7 +11,7 @@ class Recorder(Hook):
         self.steps = []
 
     def before_train_iter(self, runner, batch_idx, data_batch):
-        samples = [each.sample_idx for each in data_batch["data_samples"]]
+        samples = [int(each.gt_label) for each in data_batch["data_samples"]]
         self.steps.append((runner.iter, runner.model.head.loss_module.ramp, samples))
 
 

@@ -164,7 +164,7 @@ def test_a_frozen_vit_trains_at_a_size_of_its_own(coco, tmp_path, monkeypatch, b
     resize(cfg, (75, 75))
     build_runner(cfg).train()
     assert len(logged("work", "coco/segm_macro_F1")) == 1
-    assert len(list(tmp_path.glob("work_dirs/feature_cache/*/*.npz"))) == (0 if base else 21)
+    assert len(list(tmp_path.glob("work_dirs/feature_cache/*/*.npz"))) == (0 if base else 2 + 5)
 
 
 @pytest.mark.parametrize("kind", ["file", "url", "published"])

@@ -159,3 +159,10 @@ def test_a_mask_of_another_size_and_another_encoding_are_named(coco, inspect, ca
     assert "[1] has a mask of height and width [9, 9]" in inspect(coco)["faults"][0]
     (coco / "val.json").write_bytes('{\n"categories": "é"}'.encode("latin-1"))
     assert main(["inspect", str(coco)]) == 1 and "line 2: not UTF-8" in capsys.readouterr().err
+
+
+def test_a_first_line_is_a_title_only_if_it_cannot_be_a_sample(squares, tmp_path, inspect):
+    for first, count, faults in (("scan_7 0", 2, 1), ("a/0.gif 0", 2, 1), ("Photos of 2024", 1, 0)):
+        (tmp_path / "list.txt").write_text(f"{first}\na/1.png 0\nc/0.png 1\n")
+        found = inspect(tmp_path / "list.txt", "--images", squares / "train")
+        assert (found["counts"]["0"], len(found["faults"])) == (count, faults)

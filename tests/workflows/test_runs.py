@@ -1,13 +1,20 @@
 import json
+import math
+import os
+from types import SimpleNamespace
 
 import pytest
+import torch
 from mmengine.config import Config
 
+from reot_mm.reports.comparison import write_comparison
 from reot_mm.runtime.configs import load_config
-from reot_mm.workflows.compare.comparison import make_arms
+from reot_mm.workflows.compare.comparison import Comparison, make_arms
 from reot_mm.workflows.compare.pool import plan_slots
 from reot_mm.workflows.compare.runs import plan_run
+from reot_mm.workflows.compare.stage import Observer
 from reot_mm.workflows.methods import with_method
+from tests.runtime.toy import toy_runner
 
 
 def test_a_run_is_known_by_its_settings_seed_and_files(tmp_path):
@@ -26,7 +33,8 @@ def test_a_run_is_known_by_its_settings_seed_and_files(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("text", "message"), [(json.dumps(dict(format=2)), "Upgrade"), ('{"for', "damaged")]
+    ("text", "message"),
+    [(json.dumps(dict(format=2)), "Upgrade"), ('{"for', "damaged"), ("null", "damaged")],
 )
 def test_a_result_that_cannot_be_read_is_not_overwritten(tmp_path, text, message):
     run = plan_run("a", Config({}), 0, tmp_path)
@@ -85,3 +93,47 @@ def test_baselines_keep_the_recipe_and_dropped_options_are_refused():
     assert arms["balanced_softmax"].model.head.loss.smooth_toward == "prior"
     with pytest.raises(ValueError, match=r"as NAME:gamma=1"):
         make_arms([name], ["focal"], {"model.head.loss.gamma": 1})
+
+
+def test_files_that_swap_their_contents_make_another_run(tmp_path):
+    files = [tmp_path / name for name in ("train.txt", "val.txt")]
+    cfg, folders = Config({file.stem: dict(ann_file=str(file)) for file in files}), set()
+    for texts in ("ab", "ba"):
+        for file, text in zip(files, texts, strict=True):
+            file.write_text(text)
+            os.utime(file, ns=(0, len(folders)))
+        folders.add(plan_run("a", cfg, 0, tmp_path).folder)
+    assert len(folders) == 2
+
+
+def test_ranks_share_the_gpus_and_threads_are_as_asked(monkeypatch):
+    monkeypatch.setattr("torch.cuda.device_count", lambda: 5)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0,1,2,3,4")
+    monkeypatch.setenv("OMP_NUM_THREADS", "3")
+    slots = [
+        (each["CUDA_VISIBLE_DEVICES"], each["OMP_NUM_THREADS"]) for each in plan_slots(None, 2)
+    ]
+    assert slots == [("0,1", "3"), ("2,3", "3")]
+    with pytest.raises(ValueError, match="--gpus-per-run is 8"):
+        plan_slots(None, 8)
+
+
+@pytest.mark.parametrize(("scaled", "overflows"), [(False, 1), (True, 21)])
+def test_only_a_loss_scaler_excuses_an_overflow_and_not_for_long(tmp_path, scaled, overflows):
+    runner, observer = toy_runner(tmp_path), Observer(tmp_path / "progress.json", 0, 1)
+    runner.optim_wrapper = SimpleNamespace(**dict(loss_scaler=None) if scaled else {})
+    for loss in ([math.inf] * (overflows - 1) + [1.0]) * 2 + [math.inf] * (overflows - 1):
+        observer.reported_at = 0
+        observer.after_train_iter(runner, 0, outputs=dict(loss=torch.tensor(loss)))
+    observer.reported_at = 0
+    with pytest.raises(FloatingPointError, match="Lower the learning rate"):
+        observer.after_train_iter(runner, 0, outputs=dict(loss=torch.tensor(math.nan)))
+
+
+def test_a_report_says_when_the_test_set_is_the_validation_set(classifier, tmp_path):
+    for same in (False, True):
+        if same:
+            classifier.test_dataloader = classifier.val_dataloader
+        write_comparison(Comparison([plan_run("a", classifier, 0, tmp_path)], "test"), tmp_path)
+        said = (tmp_path / "comparison.md").read_text("utf-8")
+        assert ("on the validation set" in said) == same != ("on the test set" in said)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from reot_mm.reports.comparison import choose_metrics
+from reot_mm.reports.comparison import choose_metrics, table_cells
 from reot_mm.workflows.compare.summary import summarise
 
 
@@ -50,3 +50,6 @@ def test_a_detectors_interval_covers_seeds_and_images():
     assert ours.covers_images and (ours.low, ours.high) == pytest.approx(
         (0.11 - reach, 0.11 + reach)
     )
+
+    del scores["ours"][1]
+    assert table_cells(summarise(scores, resampled), None)[-1][-1] == "+10.0 [-84.0, +106.0]†"

@@ -49,7 +49,7 @@ class InBatchContrastive(BaseSelfSupervisor):
         if labels.min() < 0 or labels.max() >= self.num_classes:
             raise BadValue(
                 f"The batch has labels from {labels.min()} to {labels.max()}, but the model has "
-                f"num_classes={self.num_classes}. Mend the labels, or set model.num_classes."
+                f"num_classes={self.num_classes}. Fix the labels, or set model.num_classes."
             )
         return {"loss": self.loss_module(self.pair_up(inputs[0], inputs[1], labels))}
 

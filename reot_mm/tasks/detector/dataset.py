@@ -64,9 +64,11 @@ class AnnotatedImages(BaseDetDataset):
             )
             warn("\n  ".join([heading, *faults[:FAULTS_SHOWN]]))
         file.check_fields("images", list(file.images.values()), ("height", "width"))
+        # Without a data_prefix, mmengine's default one holds the data_root, under another key.
+        folder = self.data_prefix.get("img", self.data_prefix.get("img_path", ""))
         return [
             {
-                "img_path": join_path(self.data_prefix.get("img", ""), image_name(image)),
+                "img_path": join_path(folder, image_name(image)),
                 "img_id": key,
                 "height": image["height"],
                 "width": image["width"],

@@ -75,12 +75,14 @@ class PastedRareObjects(Dataset):
         step, (left, top), (right, bottom) = rng.choice([1, -1]), start, start + size
         mask = np.zeros(room[::-1], np.uint8, order="F")
         mask[top:bottom, left:right] = cv2.resize(shape, size.tolist())[:, ::step]
+        encoded = rle.encode(mask)
         return (
             {
                 "bbox": [float(each) for each in (left, top, right, bottom)],
                 "bbox_label": instance["bbox_label"],
                 "ignore_flag": 0,
-                "mask": rle.encode(mask),
+                # As text: LoadAnnotations ignores an object whose run lengths are bytes.
+                "mask": encoded | {"counts": encoded["counts"].decode()},
                 "pasted_from": (index, corners.tolist(), int(step)),
             }
             if mask.any()

@@ -57,7 +57,7 @@ class MoleculeMetric(BaseMetric):
         if unscored := [str(name) for name, figures in tasks.items() if not figures]:
             warn(
                 f"This split lacks one of the two classes of {', '.join(unscored)}. "
-                + ("The means leave that out." if scored else "Its figures are undefined: NaN.")
+                + ("The means leave that out." if scored else "Its metrics are undefined: NaN.")
             )
         summary = {}
         for key in (*FIGURES, SINKHORN):

@@ -46,7 +46,7 @@ def summarise(scores: Scores, resampled: Resampled | None = None) -> list[Row]:
             gains = [own[seed] - base[seed] for seed in own if seed in base]
             mean, sd = _mean_and_sd(list(own.values()))
             row = Row(arm, metric, len(own), mean, sd, len(gains), *_interval(gains))
-            if resampled and row.low is not None:
+            if resampled and gains:
                 seeds = [seed for seed in own if seed in base]
                 row = _with_images(
                     row, *([resampled[x][s].get(metric) for s in seeds] for x in (baseline, arm))
@@ -62,7 +62,7 @@ def _with_images(row: Any, base: list[Any], own: list[Any]) -> Row:
     gains = (np.array(own, float) - np.array(base, float)).mean(axis=0)
     if (ends := image_interval(gains, CONFIDENCE)) is None:
         return row
-    reach = row.high - row.difference
+    reach = 0 if row.high is None else row.high - row.difference  # one seed has no spread
     below, above = (math.hypot(reach, end - row.difference) for end in ends)
     return replace(row, low=row.difference - below, high=row.difference + above, covers_images=True)
 

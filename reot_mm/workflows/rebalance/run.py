@@ -74,7 +74,7 @@ def rebalance(
             return Outcome(record, {}, {})
         used = request.fit_on or request.tune_on
         if used == "test" or (used == "val" and same_sets):
-            tell("The correction was made on the test images, so their figures are optimistic.")
+            tell("The correction was made on the test images, so their scores are optimistic.")
         before = trained.score("test")
         with trained.shifted(offsets):
             return Outcome(record, before, trained.score("test"))
@@ -104,7 +104,7 @@ def _fitted(
         f"their class mix is: {request.class_mix}."
     )
     if len(logits) < FEW_IMAGES_A_CLASS * trained.num_classes:
-        tell(f"That is under {FEW_IMAGES_A_CLASS} images a class, so the correction is noisy.")
+        tell(f"That is under {FEW_IMAGES_A_CLASS} images per class, so the correction is noisy.")
     shares = as_shares("--class-mix", mix, logits).tolist()
     record = {"method": "sinkhorn", "images": len(logits), "class_mix": shares}
     return sinkhorn_offsets(logits, mix), record

@@ -2,12 +2,16 @@ import hashlib
 import pickle
 import shutil
 import tarfile
+from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import patch
 
 import numpy as np
 import pytest
 from mmcv.transforms import LoadImageFromFile
 from mmpretrain.datasets import CIFAR10, CIFAR100
+from mmpretrain.datasets.utils import extract_archive
 
+from benchmarks import cifar_folders
 from reot_mm import (
     CIFAR10LT,
     CIFAR100LT,
@@ -145,3 +149,22 @@ def test_shift_and_flip_gives_every_padded_crop_and_its_mirror():
     crops = [padded[y : y + 4, x : x + 4] for y in range(3) for x in range(3)]
     expected = {each.tobytes() for crop in crops for each in (crop, crop[:, ::-1])}
     assert {ShiftAndFlip(1)(dict(img=image))["img"].tobytes() for _ in range(300)} == expected
+
+
+def test_runs_that_start_together_unpack_cifar_once(tmp_path, monkeypatch):
+    write_archive(CIFAR10, tmp_path, 10, monkeypatch)
+    with (
+        patch("reot_mm.tasks.classifier.cifar.extract_archive", wraps=extract_archive) as unpack,
+        ThreadPoolExecutor(4) as pool,
+    ):
+        sets = pool.map(lambda _: CIFAR10LT(1, data_root=str(tmp_path), download=False), range(4))
+        assert list(map(len, sets)) == [200] * 4 and unpack.call_count == 1
+
+
+def test_the_benchmarks_folders_hold_the_long_tailed_set(tmp_path, monkeypatch):
+    monkeypatch.setattr(cifar_folders, "IMBALANCE", 10)
+    (tmp_path / "cifar10").mkdir()
+    write_archive(CIFAR10, tmp_path / "cifar10", 10, monkeypatch)
+    cifar_folders.main(10, tmp_path)
+    train, test = (ClassFolders(f"{tmp_path}/cifar10_lt10/{split}") for split in ("train", "test"))
+    assert np.bincount(train.get_gt_labels())[[0, -1]].tolist() == [20, 2] and len(test) == 200

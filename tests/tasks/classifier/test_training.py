@@ -212,3 +212,27 @@ def test_sync_bn_that_would_drop_a_backbones_activations_is_refused():
     assert convert(PretrainedBackbone("resnet10t")).train().training
     with pytest.raises(ValueError, match="dropped the activations"):
         convert(PretrainedBackbone("mobilenetv3_small_050")).train()
+
+
+def test_reot_beats_cross_entropy_on_the_rare_class(classifier):
+    classifier.train_cfg.max_epochs = classifier.train_cfg.val_interval = 4
+    classifier.param_scheduler = [dict(type="CosineAnnealingLR", convert_to_iter_based=True)]
+    scores = {}
+    for method in ("softmax", "reot"):
+        (runner := build_runner(with_method(classifier, method))).train()
+        scores[method] = runner.test()
+    assert scores["reot"]["accuracy/few"] > scores["softmax"]["accuracy/few"] + 20
+    assert scores["reot"]["accuracy/balanced"] > scores["softmax"]["accuracy/balanced"]
+
+
+@pytest.mark.one_stack
+def test_a_compiled_model_follows_the_schedule(classifier):
+    classifier.default_hooks.logger.interval = 1
+    classifier.default_hooks.q_scheduler.update(begin=0.3, end=0.6)
+    classifier.train_dataloader.batch_size = 35
+    classifier.optim_wrapper.optimizer = dict(type="SGD", lr=0.05)  # 2.1 cannot trace momentum
+    build_runner(classifier).train()
+    expected = logged(classifier.work_dir, "loss")
+    classifier.compile = dict(backend="eager")
+    build_runner(classifier).train()
+    assert logged(classifier.work_dir, "loss") == pytest.approx(2 * expected, rel=1e-4)

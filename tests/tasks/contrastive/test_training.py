@@ -2,12 +2,17 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from mmengine.config import Config
+from mmengine.logging import MessageHub
 from mmengine.registry import MODELS, init_default_scope
 from mmpretrain.datasets import CIFAR10, CIFAR100
+from PIL import Image
+from torchvision.transforms import GaussianBlur
 
+from reot_mm import TwoViews
 from reot_mm.cli import main
 from reot_mm.runtime.checkpoints import read_checkpoint
 from reot_mm.runtime.configs import SHIPPED, load_config
@@ -180,3 +185,23 @@ def test_shipped_configs_train_and_score(name, squares, tmp_path, monkeypatch):
     cfg.default_hooks.checkpoint = None
     build_runner(cfg).train()
     assert len(logged("work", "accuracy/few" if "probe" in name else "knn/few")) == 1
+
+
+def test_one_overflow_leaves_the_queue_and_the_centres_usable(pretraining):
+    init_default_scope("mmpretrain")
+    MessageHub.get_instance("overflow").update_info_dict(dict(iter=9, max_iters=10))
+    model, labels = MODELS.build(with_queue(pretraining, "tsc").model).eval(), torch.arange(6) % 3
+    views = torch.randn(2, 6, 3, 8, 8)
+    spoilt = views.index_fill(1, torch.tensor([4]), torch.inf)
+    assert not model.loss_module(model.pair_up(*spoilt, labels)).isfinite()
+    assert model.loss_module(model.pair_up(*views, labels)).isfinite()
+    assert model.queue.isfinite().all() and model.loss_module.centres.isfinite().all()
+
+
+def test_the_blur_is_torchvisions():
+    image = Image.fromarray(torch.randint(256, (40, 40, 3), dtype=torch.uint8).numpy())
+    blurred = []
+    for blur in (TwoViews(224, blur=1).view.transforms[-1].transforms[0], GaussianBlur(23)):
+        torch.manual_seed(1)
+        blurred.append(np.asarray(blur(image), int))
+    assert np.abs(blurred[0] - blurred[1]).max() <= 2 < np.abs(blurred[0] - image).max()

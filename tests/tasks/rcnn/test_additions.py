@@ -95,7 +95,7 @@ def test_second_stages_share_a_first_on_two_ranks(detector, scenes, tmp_path):
     assert len(list(tmp_path.glob("runs/*"))) == 3
     assert all("lvis/segm_fixed_AP" in run["scores"] for run in runs)
     folders = [tmp_path / run["folder"] for run in runs]
-    assert "World size: 2" in (folders[1] / "output.log").read_text()
+    assert "GPU number: 2" in (folders[1] / "output.log").read_text()
     old, new = (
         read_checkpoint(str(path))["state_dict"]["roi_head.bbox_head.fc_cls.bias"]
         for path in (folders[0] / "iter_2.pth", folders[2] / "rebalanced.pth")

@@ -1,3 +1,5 @@
+from unittest.mock import patch
+
 import pytest
 import torch
 from hypothesis import given
@@ -18,7 +20,8 @@ def test_nms_equals_the_stock_one(seed, boxes_a_roi, limit, score_thr):
     corners = 10 * torch.rand(40, boxes_a_roi, 2)  # crowded, so that the first guess falls short
     boxes, scores = torch.cat([corners, corners + 30], -1).flatten(1), torch.randn(40, 8).softmax(1)
     expected, labels = multiclass_nms(boxes, scores, score_thr, dict(iou_threshold=0.5), limit)
-    found = top_nms(boxes, scores, score_thr, 0.5, limit)
+    with patch("reot_mm.tasks.rcnn.fast_heads.BOXES_AT_ONCE", 10_000 if seed % 2 else 20):
+        found = top_nms(boxes, scores, score_thr, 0.5, limit)
     assert torch.equal(torch.cat([found.bboxes, found.scores[:, None]], 1), expected)
     assert torch.equal(found.labels, labels)
 

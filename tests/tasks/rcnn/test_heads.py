@@ -14,6 +14,7 @@ from mmengine.runner import load_checkpoint
 from reot_mm.losses.placement import find_losses
 from reot_mm.runtime.launch import build_runner
 from reot_mm.workflows.methods import with_method
+from tests.helpers import logged
 
 FASTER = "faster_rcnn/faster-rcnn_r50_fpn_1x_coco.py"
 SPARSE = "sparse_rcnn/sparse-rcnn_r50_fpn_1x_coco.py"
@@ -161,3 +162,26 @@ def test_class_aware_sampler_is_refused(detector):
     detector.train_dataloader.sampler = dict(type="ClassAwareSampler")
     with pytest.raises(ValueError, match="ClassAwareSampler may change the class mix"):
         build_runner(detector).train()
+
+
+def test_a_detector_trains_in_bfloat16(detector):
+    build_runner(detector).train()
+    expected, kinds = logged(detector.work_dir, "loss"), []
+    detector.optim_wrapper.type = "BFloat16OptimWrapper"
+    runner = build_runner(detector)
+    runner.model.backbone.conv1.register_forward_hook(lambda _, __, out: kinds.append(out.dtype))
+    runner.train()
+    assert kinds.count(torch.bfloat16) == 2
+    assert logged(detector.work_dir, "loss") == pytest.approx(2 * expected, rel=0.1)
+
+
+def test_a_dense_softmax_head_never_predicts_background(detector):
+    dense = get_config(f"mmdet::{RETINANET}").model
+    dense.backbone, dense.neck = detector.model.backbone, detector.model.neck
+    dense.bbox_head.update(num_classes=10, in_channels=32, feat_channels=8)
+    dense.bbox_head.anchor_generator.strides = [4, 8]
+    dense.bbox_head.loss_cls = dict(type="REOTLoss", background="separate")
+    detector.model, detector.val_evaluator.metric = dense, "bbox"
+    dense.test_cfg.score_thr = 0
+    build_runner(detector).train()
+    assert len(logged(detector.work_dir, "lvis/bbox_AP")) == 1  # which refuses other labels

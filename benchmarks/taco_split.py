@@ -1,6 +1,6 @@
-"""Splits TACO's train.json for tuning, so that val.json is only ever reported.
+"""Splits a COCO file of TACO into train.json and val.json, keeping neighbouring photos together.
 
-python -m benchmarks.taco_tuning_split data/taco work_dirs/taco_tuning
+python -m benchmarks.taco_split ANNOTATIONS.json OUT_FOLDER
 """
 
 import json
@@ -12,7 +12,7 @@ PARTS = 4
 
 
 def main(source: Path, out: Path) -> None:
-    whole = json.loads((source / "train.json").read_bytes())
+    whole = json.loads(source.read_bytes())
     blocks = sorted({image["id"] // BLOCK for image in whole["images"]})
     held_out = set(blocks[::PARTS])
     out.mkdir(parents=True, exist_ok=True)
