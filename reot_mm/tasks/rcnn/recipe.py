@@ -13,7 +13,6 @@ from reot_mm.tasks.image_recipes import normalisation, pipeline_steps, timm_prob
 
 DEFAULT_BACKBONE = "vit_small_patch14_dinov2.lvd142m"
 PROBE_SIDE = 128
-FROZEN_EPOCHS = 4  # a thousand photos then take a quarter of an hour on one core
 
 
 def drop_masks(cfg: Config) -> None:
@@ -29,7 +28,6 @@ def fit_to_freezing(cfg: Config, frozen: bool) -> None:
     if not frozen:
         cfg.train_dataloader.dataset.pipeline.insert(-1, {"type": "RandomFlip", "prob": 0.5})
         return
-    cfg.train_cfg.max_epochs = FROZEN_EPOCHS
     cfg.default_hooks.feature_cache = {"type": "FeatureCacheHook"}
     for name in LOADERS:  # loading is then a small part of a step, and workers only cost memory
         cfg[name].update(num_workers=0, persistent_workers=False)
