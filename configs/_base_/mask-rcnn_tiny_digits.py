@@ -1,4 +1,4 @@
-# The demo's model and recipe, with cross-entropy. reot_mm.demo fills in the data and classes.
+# The demo's model and recipe, with cross-entropy. `reot demo` fills in the data and classes.
 _base_ = ["mmdet::_base_/models/mask-rcnn_r50_fpn.py", "mmdet::_base_/default_runtime.py"]
 custom_imports = dict(imports=["reot_mm"])
 

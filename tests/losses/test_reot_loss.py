@@ -135,7 +135,9 @@ def test_ohem_ranks_by_the_dataset_prior_alone():
 
 def test_prediction_leaves_the_prior_out():
     logits = torch.randn(3, 5)
-    scores = make_loss("joint", epsilon=2).get_activation(logits)
+    loss = make_loss("joint", epsilon=2)
+    loss.get_cls_channels(4)  # as a bbox head does
+    scores = loss.get_activation(logits)
     np.testing.assert_allclose(scores, softmax(logits.numpy() / 2, axis=1), rtol=1e-6)
 
 
