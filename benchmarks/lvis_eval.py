@@ -12,13 +12,14 @@ import pickle
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+from timeit import timeit
 
 import numpy as np
 import torch
 from lvis import LVIS, LVISEval, LVISResults
 from pycocotools import mask as rle
 
-from benchmarks.timing import Usage, in_fresh_process, median_seconds
+from benchmarks.timing import Usage, in_fresh_process
 from reot_mm.environment import describe_machine
 from reot_mm.metrics.detections import Detections
 from reot_mm.metrics.lvis_metric import FastLVISMetric
@@ -62,11 +63,8 @@ def write_inputs(source: Path, images: int, folder: Path) -> None:
 def score_command(folder: Path) -> None:
     """`reot score` on a results file: boxes and masks, each with all four metrics."""
     truth, results = folder / "annotations.json", folder / "results.json"
-    ids, records = list(LVIS(str(truth)).cats), []
-    for sample in samples_in(folder):
-        records += Detections.from_sample(sample).records("segm", ids)
-    results.write_text(json.dumps(records))
-    del records
+    ids, images = list(LVIS(str(truth)).cats), map(Detections.from_sample, samples_in(folder))
+    results.write_text(json.dumps([row for each in images for row in each.records("segm", ids)]))
 
     def official() -> None:
         expected = LVIS(str(truth))
@@ -74,9 +72,9 @@ def score_command(folder: Path) -> None:
         for kind in ("bbox", "segm"):
             LVISEval(expected, found, kind).run()
 
-    calls = {"ours": lambda: score_files(truth, [results], None), "lvis": official}
-    seconds = median_seconds(calls, rounds=1)
-    print(f"reot score: {seconds['ours']:.1f} s, {seconds['lvis'] / seconds['ours']:.1f} x as fast")
+    ours = timeit(lambda: score_files(truth, [results], None), "gc.enable()", number=1)
+    theirs = timeit(official, "gc.enable()", number=1)
+    print(f"reot score: {ours:.1f} s, {theirs / ours:.1f} times as fast", flush=True)
 
 
 def samples_in(folder: Path) -> Iterator[dict]:

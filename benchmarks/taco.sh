@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The TACO tables of docs/results.md: about three hours on one core. Run it again to resume.
+# The TACO tables of docs/results.md: about five hours on one core. Run it again to resume.
 # Usage: bash benchmarks/taco.sh [FOLDER], where the folder holds train.json, val.json and images/.
 set -euo pipefail
 

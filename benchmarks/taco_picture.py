@@ -2,7 +2,7 @@
 
 python -m benchmarks.taco_picture STOCK_RUN_FOLDER REOT_RUN_FOLDER docs/images/rare.jpg
 
-It shows successes: the six largest rare objects, of different classes, that the second model gets
+It shows successes: the six largest rare objects, of different classes, that either model gets
 right. It prints how many of all the rare objects each model gets right.
 """
 
@@ -76,7 +76,11 @@ def main(stock: Path, reot: Path, out: Path) -> None:
     for title, guesses in rows.items():
         print(title, sum(each["said"] == each["name"] for each in guesses), "of", len(guesses))
     by_size = sorted(enumerate(rows["RE-OT"]), key=lambda pair: side_of(pair[1]))
-    largest = {each["name"]: index for index, each in by_size if each["said"] == each["name"]}
+    largest = {
+        each["name"]: index
+        for index, each in by_size
+        if any(guesses[index]["said"] == each["name"] for guesses in rows.values())
+    }
     chosen = sorted(largest.values(), key=lambda index: -side_of(rows["RE-OT"][index]))[:SHOWN]
     figure = Figure(figsize=(2.1 * len(chosen), 4.7), layout="constrained")
     grid = figure.subplots(2, len(chosen), squeeze=False)

@@ -75,7 +75,8 @@ def _find_header(path: Path, lines: list[str], wanted: list[str]) -> tuple[int, 
         first = next((line.strip() for line in lines if line.strip()), "")
         raise BadValue(
             f"{path} has no header with a column {wanted[0]!r}; it starts with {first[:100]!r}. "
-            "Add a header, or give the name of the column that holds the SMILES."
+            "Add a header, or give the name of the column that holds the SMILES. A list of "
+            "images needs a line PATH,LABEL for each."
         )
     return max(found, key=found.__getitem__)
 

@@ -8,7 +8,7 @@ import itertools
 import json
 import tempfile
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -103,10 +103,10 @@ def score_with_hotcoco(
             # The limit comes first, so a detection that is not judged still uses up a place.
             rows = truth.within_limit(found, kind)
             rows = rows[truth.judged(found, [each["category_id"] - 1 for each in objects])[rows]]
-            for record in found.records(kind, numbers, rows):
+            for record in replace(found, image_id=image["id"]).records(kind, numbers, rows):
                 if kind == "segm" and not truth.sized_by_box:
                     del record["bbox"]
-                records.append(record | {"image_id": image["id"]})
+                records.append(record)
         images, objects_by_image, _ = zip(*batch, strict=True)
         stream.update(list(images), list(itertools.chain(*objects_by_image)), records)
     evaluation = stream.finalize()

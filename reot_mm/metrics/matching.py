@@ -56,10 +56,11 @@ def match(
     best = dict(zip((each.image_id for each in results), best_rows(results, kind), strict=True))
     columns: list[tuple[np.ndarray, ...]] = []
     places: list[tuple[int, int]] = []  # of each object that counts: its image and its label
+    numbers = range(1, len(truth.categories) + 1)
     remaining = numbered_images(truth, results, kind)
     while batch := list(itertools.islice(remaining, IMAGES_A_BATCH)):
-        records, candidates, start = [], [], 0
-        parts = []
+        records: list[dict[str, Any]] = []
+        candidates, parts, start = [], [], 0
         for image, objects, found in batch:
             present = [each["category_id"] - 1 for each in objects]
             places += [
@@ -73,20 +74,21 @@ def match(
             rows = np.flatnonzero(truth.judged(found, present) & (limited | among_best))
             labels, scores = found.labels[rows], found.scores_of(kind)[rows]
             # One of a class that the image lacks is wrong, whatever its box or mask.
-            may_match = np.flatnonzero(np.isin(labels, present))
-            for record in found.records(kind, range(1, len(truth.categories) + 1), rows[may_match]):
-                records.append(record | {"image_id": image["id"]})
+            may_match = np.flatnonzero(truth.among(labels, present))
+            records += replace(found, image_id=image["id"]).records(kind, numbers, rows[may_match])
             candidates.append(start + may_match)
             start += len(rows)
-            partial = np.isin(labels + 1, image["not_exhaustive_category_ids"])
+            partial = truth.among(
+                labels, truth.labels_in(found.image_id, "not_exhaustive_category_ids")
+            )
             place = np.full(len(rows), image["id"] - 1)
             parts.append((place, labels, scores, limited[rows], among_best[rows], partial))
         images, labels, scores, limited, among_best, partial = map(
             np.concatenate, zip(*parts, strict=True)
         )
         matched, ignored = np.zeros((2, start, len(iou_thresholds)), bool)
-        rows = np.concatenate(candidates)
-        matched[rows], ignored[rows] = _outcomes(batch, records, kind, iou_thresholds)
+        tried = np.concatenate(candidates)
+        matched[tried], ignored[tried] = _outcomes(batch, records, kind, iou_thresholds)
         ignored |= ~matched & partial[:, None]
         columns.append((images, labels, scores, matched & ~ignored, ignored, limited, among_best))
     shape = len(truth.images), len(truth.categories)
@@ -116,8 +118,9 @@ def _outcomes(
     params.area_rng, params.area_rng_lbl = [[0, 1e10]], ["all"]
     evaluation.params = params
     evaluation.evaluate()
-    for group in evaluation.eval_imgs:
-        if group and group["dtIds"]:
-            flags = np.array([group["dtMatched"], group["dtIgnore"]])
-            outcomes[:, np.array(group["dtIds"]) - 1] = flags.transpose(0, 2, 1)
+    groups = [group for group in evaluation.eval_imgs if group]
+    rows = np.array([number - 1 for group in groups for number in group["dtIds"]], int)
+    for outcome, key in zip(outcomes, ("dtMatched", "dtIgnore"), strict=True):
+        for column, flags in enumerate(zip(*(group[key] for group in groups), strict=True)):
+            outcome[rows, column] = np.frombuffer(b"".join(map(bytes, flags)), bool)
     return outcomes

@@ -98,8 +98,8 @@ def _legend(comparison: Comparison) -> str:
     sentences = [
         f"Mean ± standard deviation over seeds, on {scored}. AP, F1, ROC-AUC and accuracy are in "
         "percent. Gain: the difference from the first row, paired by seed, with a "
-        f"{CONFIDENCE:.0%} interval that covers {covered}. An interval that holds 0 shows no "
-        "winner."
+        f"{CONFIDENCE:.0%} interval that covers {covered}. If an interval includes 0, the runs "
+        "show no winner."
     ]
     if any(map(_images_only, comparison.rows)):
         sentences.append("†: one seed, so the interval covers only the images and is too narrow.")

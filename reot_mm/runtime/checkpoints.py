@@ -22,7 +22,7 @@ CHECKPOINT_FORMAT = 1  # of meta['reot'] and reot_random_state
 SCORING_PARTS = ("backbone.", "neck.", "head.", "bbox_head.", "roi_head.bbox_head.")
 
 
-def read_checkpoint(name: str) -> dict[str, Any]:
+def read_checkpoint(name: str, advice: str = "Use another.") -> dict[str, Any]:
     if "://" not in name and not Path(name).expanduser().is_file():
         raise MissingFile(f"{name} is not a file. Name a checkpoint.")
     try:
@@ -42,7 +42,7 @@ def read_checkpoint(name: str) -> dict[str, Any]:
             ) from None
         cause = " ".join(str(error).split())[:80]
         raise FileFault(
-            f"{name} is damaged, or not a whole checkpoint ({cause}). Use another."
+            f"{name} is damaged, or not a whole checkpoint ({cause}). {advice}"
         ) from None
     if not isinstance(checkpoint, dict):
         raise FileFault(f"{name} is not a checkpoint. Name one that training wrote.")

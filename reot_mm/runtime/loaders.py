@@ -18,6 +18,9 @@ from reot_mm.errors import BadValue
 
 from .configs import type_name
 
+# What MMDetection's COCO and LVIS datasets read without asking whether it is there.
+ANNOTATION_FIELDS = ("coco_url", "file_name", "height", "width", "area", "bbox", "category_id")
+
 
 def take_over_loaders(runner: Runner, resumed: dict[str, Any] | None) -> None:
     """``resumed`` is the ``meta`` of the checkpoint that training goes on from."""
@@ -29,7 +32,16 @@ def take_over_loaders(runner: Runner, resumed: dict[str, Any] | None) -> None:
         for dataset in source_datasets(settings["dataset"]):
             if isinstance(dataset, dict) and type_name(dataset) == "CocoDataset":
                 _check_coco_dataset(dataset)
-        loader = stock(settings, *arguments, **named)
+        try:
+            loader = stock(settings, *arguments, **named)
+        except KeyError as error:
+            if (field := str(error).strip("'")) not in ANNOTATION_FIELDS:
+                raise
+            source = source_datasets(settings["dataset"])[0]
+            raise BadValue(
+                f"An entry of {source.get('ann_file')} has no `{field}`, which {type_name(source)} "
+                "needs. Add it, or use AnnotatedImages, as `reot init` does."
+            ) from None
         guard_loading(loader.dataset)
         if not (resumed and settings == cfg.train_dataloader):
             return loader

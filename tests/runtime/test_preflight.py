@@ -1,5 +1,6 @@
 """What would stop a run later, or falsify its scores, stops it now with its cause."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -33,6 +34,18 @@ def test_no_step_is_taken(detector, tmp_path, capsys, options, message):
     detector.merge_from_dict(options)
     assert message in refusal(capsys, "train", saved(detector, tmp_path))
     assert not logged(detector.work_dir, "loss")
+
+
+@pytest.mark.parametrize(
+    ("kind", "field"), [("LVISV1Dataset", "coco_url"), ("CocoDataset", "area")]
+)
+def test_a_field_that_a_stock_dataset_needs_is_named(detector, coco, tmp_path, capsys, kind, field):
+    contents = json.loads((coco / "train.json").read_bytes())
+    for entry in contents["images"] + contents["annotations"]:
+        entry.pop(field, None)
+    (coco / "train.json").write_text(json.dumps(contents))
+    detector.train_dataloader.dataset.update(type=kind, ann_file=str(coco / "train.json"))
+    assert f"has no `{field}`" in refusal(capsys, "train", saved(detector, tmp_path))
 
 
 def test_an_unsorted_test_folder_is_found_before_a_comparison_trains(

@@ -119,7 +119,8 @@ def train_and_score(cfg: Config, folder: Path, observer: Observer) -> dict[str, 
     best = runner.message_hub.get_info("best_ckpt") if has_own_test_set(cfg) else None
     if best:
         dist.barrier()  # the first rank may still be writing it
-        read_checkpoint(best := str(folder / Path(best).name))  # which names it, if it is damaged
+        best = str(folder / Path(best).name)
+        read_checkpoint(best, advice=f"Delete {folder}, and the run starts anew.")
         runner.load_checkpoint(best)
         observer.final_scores = None
     scores, resampled = {}, {}
