@@ -68,7 +68,7 @@ def match(
                 for each, label in zip(objects, present, strict=True)
                 if each["area"] >= 0 and not each.get("iscrowd")
             ]
-            limited = np.zeros(len(found.labels), bool)
+            limited: np.ndarray = np.zeros(len(found.labels), bool)
             limited[truth.within_limit(found, kind)] = True
             among_best = best.get(found.image_id, limited)
             rows = np.flatnonzero(truth.judged(found, present) & (limited | among_best))
@@ -78,9 +78,8 @@ def match(
             records += replace(found, image_id=image["id"]).records(kind, numbers, rows[may_match])
             candidates.append(start + may_match)
             start += len(rows)
-            partial = truth.among(
-                labels, truth.labels_in(found.image_id, "not_exhaustive_category_ids")
-            )
+            labelled_in_part = truth.labels_in(found.image_id, "not_exhaustive_category_ids")
+            partial = truth.among(labels, labelled_in_part)
             place = np.full(len(rows), image["id"] - 1)
             parts.append((place, labels, scores, limited[rows], among_best[rows], partial))
         images, labels, scores, limited, among_best, partial = map(
