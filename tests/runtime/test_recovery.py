@@ -61,10 +61,10 @@ def test_a_full_disk_is_named_and_the_only_checkpoint_is_kept(classifier, tmp_pa
     classifier.default_hooks.checkpoint.max_keep_ckpts = 1
     work, save = Path(classifier.work_dir), Runner.save_checkpoint
 
-    def second_on_a_full_disk(runner, folder, name, **stock):
+    def second_on_a_full_disk(runner, folder, name, *rest, **stock):
         if name.startswith("epoch_2"):
             (work / name).symlink_to("/dev/full")
-        save(runner, folder, name, **stock)
+        save(runner, folder, name, *rest, **stock)
 
     with patch.object(Runner, "save_checkpoint", second_on_a_full_disk):
         assert main(["train", saved(classifier, tmp_path)]) == 1
