@@ -114,8 +114,10 @@ def terminal_runner(
             runner = build_runner(cfg)
         for handler in runner.logger.handlers:
             if type(handler) is logging.StreamHandler:
-                handler.setStream(sys.stdout)
-                handler.addFilter(_Digest())
+                # Runs that start in the same second share a logger, and its stream may be closed.
+                handler.stream = sys.stdout
+                stock = [each for each in handler.filters if not isinstance(each, _Digest)]
+                handler.filters = [*stock, _Digest()]
                 handler.setFormatter(_Short())
         runner.register_hook(_Narrator(headlines))
         yield runner

@@ -1,7 +1,7 @@
 import pytest
 
 from reot_mm.cli import main
-from reot_mm.environment import JOBS
+from reot_mm.environment import JOBS, stack
 from tests.helpers import python_without
 
 DOCTOR = "from reot_mm.cli import main; print('status', main(['doctor']))"
@@ -30,6 +30,7 @@ def test_train_proves_this_installation(capsys):
     assert said.count("trains, validates and resumes") == said.count("on two ranks") == 2
 
 
+@pytest.mark.skipif(stack() == "onedl", reason="the fork allows its own objects")
 def test_an_mmengine_that_cannot_load_its_checkpoints_gets_a_fix():
     """Official mmengine calls torch.load without weights_only, which torch 2.6 turns on."""
     strict = (
