@@ -51,6 +51,6 @@ if [[ ! -e $env/.ready ]]; then
 fi
 
 rm -f "$env/.ready"
-pip install --no-warn-conflicts --editable ".[$stack,det,cls,mol,dev]"
+pip install --no-warn-conflicts --editable ".[$stack,det,cls,mol,onnx,dev]"
 "$env/bin/python" -c 'import mmcv.ops, mmdet, mmpretrain, reot_mm'
 touch "$env/.ready"

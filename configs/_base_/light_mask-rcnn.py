@@ -23,7 +23,11 @@ model = dict(
         ),
         # All classes share one box regressor and one mask, so that rare ones need learn neither.
         bbox_head=dict(
-            type="LightBBoxHead", in_channels=width, fc_out_channels=256, reg_class_agnostic=True
+            type="LightBBoxHead",
+            backbone_channels=None,
+            in_channels=width,
+            fc_out_channels=256,
+            reg_class_agnostic=True,
         ),
         mask_roi_extractor=dict(
             roi_layer=dict(sampling_ratio=1), out_channels=width, featmap_strides=[8]

@@ -15,11 +15,13 @@ LOSS_HELP = (
     "NAME or NAME:key=value,key=value. `stock` is the model's usual loss. A name with + is added "
     "to a loss, as in reot+paste. "
 ) + " ".join(
-    f"For {task.title}: {', '.join(task.methods)}"
-    + "".join(f", +{name}" for name in task.additions | task.second_stages)
-    + "."
-    for task in FAMILIES
-    if task.methods
+    dict.fromkeys(
+        f"For {task.title}: {', '.join(task.methods)}"
+        + "".join(f", +{name}" for name in task.additions | task.second_stages)
+        + "."
+        for task in FAMILIES
+        if task.methods
+    )
 )
 
 
@@ -59,7 +61,7 @@ def add_no_fixed_ap(parser: ArgumentParser) -> None:
         "--no-fixed-ap",
         dest="fixed_ap",
         action="store_false",
-        help="R-CNNs: save time by skipping fixed AP (AP with no score threshold or limit)",
+        help="detectors: save time by skipping fixed AP (AP with no score threshold or limit)",
     )
 
 

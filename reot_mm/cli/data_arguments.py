@@ -8,15 +8,14 @@ from pathlib import Path
 
 from rich.console import Console
 
-from reot_mm.data.formats import survey_data
+from reot_mm.data.formats import FORMATS, survey_data
 from reot_mm.data.images import image_faults
 from reot_mm.data.survey import Source, Survey
 
 
 def add_data_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "path", type=Path, help="a COCO or LVIS file, class folders, an image list or a SMILES CSV"
-    )
+    kinds = "; ".join(kind.TITLE for kind in FORMATS)
+    parser.add_argument("path", type=Path, help=f"your data, or its folder: {kinds}")
     images = parser.add_argument_group("images")
     images.add_argument(
         "--val", type=Path, help="the validation data, if it is not found by its name"
@@ -36,31 +35,32 @@ def add_data_arguments(parser: ArgumentParser) -> None:
     images.add_argument(
         "--no-decode", dest="decode", action="store_false", help="do not look for corrupt images"
     )
-    molecules = parser.add_argument_group("molecules")
-    molecules.add_argument(
+    tables = parser.add_argument_group("CSV files")
+    tables.add_argument("--image-column", metavar="COLUMN", help="the column of image files")
+    tables.add_argument(
         "--label",
         action="append",
         default=[],
         metavar="COLUMN",
-        help="a column of labels; repeat it for several tasks",
+        help="the column of labels; for molecules, repeat it for several tasks",
     )
-    molecules.add_argument(
+    tables.add_argument(
         "--smiles-column",
         default=Source.smiles_column,
         metavar="COLUMN",
         help="default: %(default)s",
     )
-    molecules.add_argument(
+    tables.add_argument(
         "--split-column",
         metavar="COLUMN",
-        help="holds train, val or test; default: split by scaffold",
+        help="holds train, val or test; molecules are otherwise split by scaffold",
     )
-    molecules.add_argument(
+    tables.add_argument(
         "--classes",
         nargs=2,
         default=Source.classes,
         metavar=("NEGATIVE", "POSITIVE"),
-        help="how the file spells the two labels; default: 0 1",
+        help="molecules: how the file spells the two labels; default: 0 1",
     )
 
 

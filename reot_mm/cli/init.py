@@ -1,3 +1,4 @@
+import os
 import shlex
 from argparse import ArgumentParser, Namespace
 from dataclasses import fields
@@ -8,6 +9,7 @@ from rich.console import Console
 from reot_mm.errors import BadValue, ExistingFile
 from reot_mm.files import write_text
 from reot_mm.reports.survey import print_faults
+from reot_mm.tasks import FAMILIES
 from reot_mm.tasks.base import Choices
 from reot_mm.workflows.init import Draft
 
@@ -21,6 +23,11 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--force", action="store_true", help="overwrite that file")
     parser.add_argument(
         "--base", help="start from this config: a file, a shipped name, or mmdet::PATH.py"
+    )
+    parser.add_argument(
+        "--family",
+        choices=[task.family for task in FAMILIES if task.family],
+        help="which of our light detectors: rcnn (the default), or dense, an FCOS without masks",
     )
     parser.add_argument(
         "--backbone", help="a pretrained timm model, such as convnext_tiny.fb_in22k"
@@ -58,10 +65,10 @@ def run(arguments: Namespace) -> None:
             survey.faults, Console(highlight=False, markup=False, emoji=False, soft_wrap=True)
         )
         print(
-            "Training leaves out faulty objects and molecules. It stops at a missing or corrupt "
-            "image, a faulty line of a list, and an unknown label or split: fix those first."
+            "Training goes on without what is left out. Fix a missing or corrupt image first, and "
+            "any other fault in a list of images or molecules."
         )
-    print(*draft.notes, f"Wrote {' and '.join(map(str, draft.files))}. Next:", sep="\n")
+    print(*draft.notes, f"Wrote {', '.join(map(os.path.relpath, draft.files))}. Next:", sep="\n")
     print(f"  reot compare {shlex.quote(str(out))} --losses stock reot")
 
 

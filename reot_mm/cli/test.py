@@ -17,7 +17,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--fixed-ap",
         action="store_true",
-        help="R-CNNs: also give fixed AP, which has no score threshold and no limit per image",
+        help="detectors: also give fixed AP, which has no score threshold and no limit per image",
     )
     parser.add_argument("--tta", action="store_true", help="test-time augmentation")
 

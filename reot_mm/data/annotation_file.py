@@ -26,15 +26,20 @@ class AnnotationFile:
     """``category_ids`` are those of the labels: in the file's order, as in mmdet's datasets.
 
     Without ``keep_masks``, polygons become True or False and run-length masks keep only their
-    size, which saves most of the memory.
+    size, which saves most of the memory. Given ``contents``, it reads no file.
     """
 
     @collector_paused()
     def __init__(
-        self, path: str, backend_args: dict | None = None, keep_masks: bool = True
+        self,
+        path: str,
+        backend_args: dict | None = None,
+        keep_masks: bool = True,
+        contents: Any = None,
     ) -> None:
         self.path = path
-        contents = read_json(path, backend_args, None if keep_masks else _without_mask)
+        if contents is None:
+            contents = read_json(path, backend_args, None if keep_masks else _without_mask)
         for section in ("categories", "images"):
             if not (isinstance(contents, dict) and isinstance(contents.get(section), list)):
                 raise BadValue(f"{path} is not a COCO or LVIS file: it has no list of `{section}`.")

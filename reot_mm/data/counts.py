@@ -12,9 +12,10 @@ from reot_mm.errors import BadType, BadValue
 
 from .limits import check_class_count
 from .memory import collector_paused
-from .wrappers import source_datasets
+from .wrappers import layers, source_datasets
 
 MISSING = -100  # the label that every loss ignores
+MIXING_WRAPPER = "MultiImageMixDataset"
 # Samplers that draw every sample equally often, by (top-level package, class name).
 EVEN_SAMPLERS = {
     ("torch", "SequentialSampler"),
@@ -115,7 +116,15 @@ def count_classes(
     repeated = distinct if source_datasets(dataset) == [dataset] else count_labels(dataset, task)
     size = num_classes or max(distinct, default=0) + 1
     once, an_epoch = (counts_as_list(each, size, ignore_index) for each in (distinct, repeated))
-    return ClassCounts(once, _as_sampled(loader, an_epoch))
+    drawn = _as_sampled(loader, an_epoch)
+    for mixed in (each for each in layers(dataset) if type(each).__name__ == MIXING_WRAPPER):
+        partners = counts_as_list(count_labels(mixed), size, ignore_index)
+        if not np.allclose(np.divide(drawn, sum(drawn)), np.divide(partners, sum(partners))):
+            raise BadValue(
+                f"{MIXING_WRAPPER} draws the images that it mixes in by itself, so only a part of "
+                "the objects is resampled. Resample inside it, with ClassBalancedDataset."
+            )
+    return ClassCounts(once, drawn)
 
 
 def counts_as_list(labels: Counter[int], num_classes: int, ignore_index: int = -100) -> list[int]:

@@ -31,24 +31,49 @@ class Source:
     smiles_column: str = "smiles"
     classes: tuple[str, ...] = ("0", "1")
     split_column: str | None = None
+    image_column: str | None = None
 
 
 @dataclass
 class Split:
     path: Path
     counts: Counter[str]
-    dataset: dict[str, Any]  # its config, without the classes and the pipeline
+    # Its config, without the classes and the pipeline. An `ann_file` that is a dict is the contents
+    # of a file that `reot init` must write.
+    dataset: dict[str, Any]
     images: dict[str, tuple[int, int] | None] = field(default_factory=dict)  # declared (w, h)
+    labels: dict[str, str] = field(default_factory=dict)  # the class of each image, if it has one
+
+
+def labelled_images(path: Path, labels: dict[str, str], classes: list[str]) -> Split:
+    """As MMEngine's own kind of annotation file."""
+    numbers = {name: number for number, name in enumerate(classes)}
+    samples = [{"img_path": image, "gt_label": numbers[name]} for image, name in labels.items()]
+    contents = {"metainfo": {"classes": classes}, "data_list": samples}
+    dataset = {"type": "BaseDataset", "ann_file": contents}
+    return Split(path, Counter(labels.values()), dataset, dict.fromkeys(labels), labels)
+
+
+def sorted_classes(names: Iterable[str]) -> list[str]:
+    classes = sorted(set(names))
+    return sorted(classes, key=int) if all(map(str.isdecimal, classes)) else classes
+
+
+def split_named(word: str) -> str | None:
+    """``'val'`` for ``'Validation'`` or ``'val2017'``."""
+    found = SPLIT_NAME.search(word)
+    return next(each for each in SPLITS if found[0].lower().startswith(each)) if found else None
 
 
 @dataclass
 class Survey:
-    kind: str  # "coco", "lvis", "folders", "list" or "smiles"
+    kind: str  # its format, such as "coco", "yolo" or "folders"
     unit: str  # what is labelled: "objects", "images" or "molecules"
     classes: list[str]
     splits: dict[str, Split]  # "train" first
     faults: list[str] = field(default_factory=list)
     has_masks: bool = False
+    has_run_lengths: bool = False  # masks that are not polygons
 
     def counts(self, split: str = "train") -> dict[str, int]:
         return {name: self.splits[split].counts[name] for name in self.classes}

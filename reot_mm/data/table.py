@@ -44,6 +44,13 @@ def read_table(path: Path, columns: Sequence[str]) -> Table:
     """The header is the line that names the first of ``columns`` and most of the others."""
     lines = read_lines(path)
     start, delimiter = _find_header(path, lines, [name.strip().casefold() for name in columns])
+    return table_from(path, lines, start, delimiter)
+
+
+def table_from(
+    path: Path, lines: list[str], start: int, delimiter: str, header: list[str] | None = None
+) -> Table:
+    """The line at ``start`` is the header, unless one is given."""
     reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True, strict=True)
     records, line = [], start + 1
     try:
@@ -52,12 +59,12 @@ def read_table(path: Path, columns: Sequence[str]) -> Table:
             line = start + reader.line_num + 1
     except csv.Error as error:
         raise BadValue(f"{path}, line {line}: {error}. Check its quotation marks.") from None
-    (_, header), *body = records
+    header = header or records.pop(0)[1]
     while not header[-1]:  # spreadsheets save columns that were once used
         header.pop()
-    rows = [_fit(line, cells, len(header)) for line, cells in body if any(cells)]
+    rows = [_fit(line, cells, len(header)) for line, cells in records if any(cells)]
     if not rows:
-        raise BadValue(f"{path} has a header and no rows. Add one for each molecule.")
+        raise BadValue(f"{path} has a header and no rows. Add one for each sample.")
     return Table(path, header, rows)
 
 
@@ -75,8 +82,7 @@ def _find_header(path: Path, lines: list[str], wanted: list[str]) -> tuple[int, 
         first = next((line.strip() for line in lines if line.strip()), "")
         raise BadValue(
             f"{path} has no header with a column {wanted[0]!r}; it starts with {first[:100]!r}. "
-            "Add a header, or give the name of the column that holds the SMILES. A list of "
-            "images needs a line PATH,LABEL for each."
+            "Add a header, or give the name of the column that holds the SMILES or the images."
         )
     return max(found, key=found.__getitem__)
 

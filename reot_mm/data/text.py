@@ -44,3 +44,9 @@ def class_name(name: object) -> str:
 def loosely(name: str) -> str:
     """The same for names that differ only in letter case, spaces or underscores."""
     return re.sub(r"[\s_]+", " ", class_name(name)).strip().casefold()
+
+
+def start_of(path: Path) -> bytes:
+    """Enough of a file to tell its kind."""
+    with path.open("rb") as file:
+        return file.read(100_000)

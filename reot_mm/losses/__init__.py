@@ -9,6 +9,7 @@ from .baselines import (
     SoftmaxFocalLoss,
 )
 from .reot import REOTLoss
+from .sigmoid import EqualizedFocalLoss, FederatedLoss, SigmoidPriorLoss
 
 LOSSES = (
     SoftmaxCrossEntropyLoss,
@@ -19,3 +20,4 @@ LOSSES = (
     BalancedSoftmaxLoss,
     REOTLoss,
 )
+SIGMOID_LOSSES = (SigmoidPriorLoss, FederatedLoss, EqualizedFocalLoss)

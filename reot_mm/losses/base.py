@@ -138,9 +138,9 @@ class SoftmaxLoss(Declared, nn.Module):
         if inherited.get("use_sigmoid"):
             raise BadValue(
                 f"{name} is a softmax loss, but its config has use_sigmoid=True. A head that "
-                "scores each class by a sigmoid (RetinaNet, FCOS, an RPN) cannot use it: choose "
-                "a softmax head such as Faster R-CNN's. If the key only comes from the base "
-                "config of such a head, add _delete_=True to the loss."
+                "scores each class by a sigmoid, such as RetinaNet's, takes --loss reot, or "
+                "dict(type='SigmoidPriorLoss', wraps='FocalLoss') with the type of its own loss. "
+                "If the head has a softmax, add _delete_=True to the loss."
             )
         refused = [key for key in inherited if inherited[key] not in HARMLESS_KEYS.get(key, ())]
         if refused:

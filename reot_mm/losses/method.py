@@ -20,6 +20,7 @@ class Method:
         shares: The settings that it takes over from any loss that it replaces.
         keeps_own: Whether a config that already has this loss keeps its settings and schedule.
         from_head: The settings that it copies from its head.
+        built_on: Gives the settings that it starts from, given the loss that it replaces.
     """
 
     loss: dict[str, Any]
@@ -29,6 +30,7 @@ class Method:
     keeps_own: bool = False
     needs_counts: bool = True
     from_head: Sequence[str] = ()
+    built_on: Callable[[dict[str, Any]], dict[str, Any]] | None = None
 
 
 def methods_of(*losses: Any) -> dict[str, Method]:
@@ -40,6 +42,7 @@ def methods_of(*losses: Any) -> dict[str, Method]:
             loss.head_type,
             (*RECIPE_KEYS, *loss.shared_keys),
             loss.keeps_own_settings,
+            from_head=loss.from_head,
         )
         for loss in losses
         for name, settings in loss.names.items()
@@ -59,6 +62,7 @@ class Declared:
     default_schedule: ClassVar[dict[str, Any]] = {}
     head_type: str | None = None
     shared_keys: tuple[str, ...] = ()
+    from_head: tuple[str, ...] = ()
     keeps_own_settings = False
     has_background = False  # whether a detector can use it
 

@@ -21,6 +21,9 @@ class Placement(NamedTuple):
     def kind(self) -> str:
         return type(self.head).__name__
 
+    def is_a(self, *kinds: str) -> bool:
+        return any(base.__name__ in kinds for base in type(self.head).__mro__)
+
     @property
     def needs_background(self) -> bool:
         """MMDetection's heads give their ``loss_cls`` background samples too."""

@@ -22,6 +22,7 @@ from .base import CountedLoss
 from .placement import Placement, keep_classifier_in_graph
 
 DEFAULT_BACKGROUND = "separate"  # chosen by benchmarks/background.py
+QUERY_HEADS = ("DETRHead", "MaskFormerHead")  # their last logit is "no object"
 RISKY_SMOOTHING = 0.1  # the score that smoothing alone gives the rarest class, over the right one
 
 
@@ -40,12 +41,14 @@ class REOTLoss(CountedLoss):
         label_smoothing: As in ``torch.nn.CrossEntropyLoss``.
         smooth_toward: ``'uniform'``, as torch does, or ``'prior'``: toward Q. Uniform smoothing
             gives a rare class more target mass than its share, and the correction magnifies that.
-        background: What the last logit gets. ``'joint'``: a share of Q, like any class.
+        background: What background's logit gets. ``'joint'``: a share of Q, like any class.
             ``'separate'``: an offset of 0, while class j gets ``log(K * Q_j)``. A number: as
-            ``'separate'``, with that offset. None: the default mode in a bbox head, and no
-            background elsewhere.
+            ``'separate'``, with that offset. None: the default mode in a detector's head or with
+            ``background_index``, and no background elsewhere.
         background_share: Background's dataset share, for ``'joint'``. The hook takes it from
             the RoI sampler when it is not given.
+        background_index: Where that logit is: -1 (last, as in MMDetection) if not given, or 0
+            (first, as in torchvision, where class j has the label j + 1).
         **common: ``class_weight``, ``ignore_index``, ``reduction`` and ``loss_weight``, as in the
             toolkits' ``CrossEntropyLoss``.
     """
@@ -68,6 +71,7 @@ class REOTLoss(CountedLoss):
         smooth_toward: str = "uniform",
         background: str | float | None = None,
         background_share: float | None = None,
+        background_index: int | None = None,
         **common: Any,
     ) -> None:
         # Before the counts, which are checked against these two.
@@ -88,9 +92,14 @@ class REOTLoss(CountedLoss):
                 raise BadValue(
                     f"background_share must be above 0 and below 1, got {background_share!r}."
                 )
-        self.background = background
+        if background_index not in (None, 0, -1):
+            raise BadValue(f"background_index must be 0 or -1, got {background_index!r}.")
+        if background is None and background_index is not None:
+            background = DEFAULT_BACKGROUND
+        self.background, self.background_index = background, background_index
         self.background_share = background_share
         self.in_bbox_head = False
+        self._doubts_order = background is not None and background_index is None
 
     def set_class_counts(self, counts: ClassCounts | Sequence[float] | Tensor) -> None:
         super().set_class_counts(counts)
@@ -100,6 +109,11 @@ class REOTLoss(CountedLoss):
     def fit_to(self, place: Placement) -> None:
         if place.kind == "MultiInstanceBBoxHead":
             raise BadValue(f"{place}: {place.kind} has background first. Keep its own loss.")
+        if place.needs_background and self.background_index == 0:
+            raise BadValue(f"{place}: {place.kind} has background last. Drop background_index.")
+        self._doubts_order = False
+        if self.background is None and place.is_a(*QUERY_HEADS):
+            self.background = DEFAULT_BACKGROUND
         if place.needs_background and self.background is None:
             raise BadValue(
                 f"{place}: {place.kind} does not say whether it has a background class. If it "
@@ -129,8 +143,23 @@ class REOTLoss(CountedLoss):
                 f"{type(self).__name__} smooth_toward='prior'."
             )
 
+    def _warn_of_order(self, targets: Tensor, width: int) -> None:
+        """Once, and outside the toolkits: most of a detector's samples are background."""
+        self._doubts_order = False
+        if targets.ndim == 1 and 2 * (targets == 0).sum() > len(targets) >= width:
+            warn(
+                f"{type(self).__name__} takes the last logit for background, but most labels are "
+                "0. If background comes first, as in torchvision, give background_index=0."
+            )
+
     def sample_losses(self, logits: Tensor, targets: Tensor, counted: Tensor) -> Tensor:
-        log_prior = self._log_prior(logits, targets, counted)
+        if self._doubts_order:
+            self._warn_of_order(targets, logits.shape[1])
+        if self.background_index == 0:
+            moved = targets.roll(-1, 1) if targets.ndim == 2 else (targets - 1) % logits.shape[1]
+            log_prior = self._log_prior(logits.roll(-1, 1), moved, counted).roll(1, -1)
+        else:
+            log_prior = self._log_prior(logits, targets, counted)
         options = self.target_options()
         if self.smooth_toward == "prior" and (smoothing := options.pop("label_smoothing")):
             wanted = target_distribution(targets, logits, self.ignore_index)
@@ -168,7 +197,7 @@ class REOTLoss(CountedLoss):
                 f"class_counts has {len(self.class_counts)} entries, but the head has "
                 f"num_classes={num_classes}. Give one count per class, without background."
             )
-        self.in_bbox_head = True
+        self.in_bbox_head, self._doubts_order = True, False
         if self.background is None:
             self.background = DEFAULT_BACKGROUND
         return num_classes + 1

@@ -3,6 +3,7 @@
 import copy
 import difflib
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -79,6 +80,15 @@ def type_name(part: Any) -> str:
 def as_list(parts: Any) -> list[Any]:
     """For the settings that take one part or several, such as evaluators and a cascade's heads."""
     return list(parts) if isinstance(parts, list | tuple) else [parts] if parts else []
+
+
+def parts_of(node: Any) -> Iterator[Any]:
+    """Every dict in a config's value, from the outside in."""
+    if isinstance(node, dict):
+        yield node
+        node = list(node.values())
+    for child in node if isinstance(node, list | tuple) else ():
+        yield from parts_of(child)
 
 
 def resamples(loader: Any) -> bool:

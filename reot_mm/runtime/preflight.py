@@ -1,5 +1,6 @@
 """Finds, before the first step, what would stop a run later."""
 
+import copy
 import os
 from pathlib import Path
 from typing import Any
@@ -7,11 +8,13 @@ from typing import Any
 import torch
 from mmengine.config import Config
 from mmengine.hooks import Hook
+from mmengine.model import revert_sync_batchnorm
 from mmengine.runner import Runner
 from torch import nn
 from torch.utils.data import DataLoader
 
 from reot_mm.checks import warn
+from reot_mm.data.image_guard import guard_loading
 from reot_mm.data.wrappers import source_datasets
 from reot_mm.errors import BadState, BadValue, MissingFile
 from reot_mm.losses.placement import find_losses
@@ -32,6 +35,26 @@ class PreflightHook(Hook):
         check_files(runner.train_dataloader.dataset)
         if runner.val_loop is not None:
             check_scoring(runner, runner.val_dataloader, runner.val_evaluator)
+        _check_losses_are_called(model, runner.train_dataloader)
+
+    def before_train_epoch(self, runner: Runner) -> None:
+        guard_loading(runner.train_dataloader.dataset)  # a hook may have switched the pipeline
+
+
+@random_state_kept()
+def _check_losses_are_called(model: nn.Module, loader: DataLoader) -> None:
+    """Dense heads differ too much to tell by their class, so one step is tried on a copy."""
+    if not any(each.loss.use_sigmoid for each in find_losses(model) if each.needs_background):
+        return
+    trial: Any = revert_sync_batchnorm(copy.deepcopy(model)).train()
+    unused = {each.loss: each for each in find_losses(trial)}
+    for loss in unused:
+        loss.register_forward_hook(lambda called, *_: unused.pop(called, None) and None)
+    with torch.no_grad():
+        batch = loader.collate_fn([loader.dataset[0]] * 2)
+        trial(**trial.data_preprocessor(batch, True), mode="loss")
+    for place in unused.values():
+        raise BadValue(f"{place.kind} never calls {place}, so it would do nothing. Take it out.")
 
 
 def check_scoring(runner: Runner, loader: DataLoader, evaluator: Any) -> None:

@@ -5,12 +5,23 @@ from mmengine.config import Config
 from .base import Task
 from .classifier import Classifier
 from .contrastive import Contrastive
+from .dense import Dense
 from .detector import Detector
 from .molecule import Molecule
+from .query import SigmoidQuery, SoftmaxQuery
 from .rcnn import RCNN
 
 # The first that recognises a config serves it.
-FAMILIES: list[Task] = [RCNN(), Detector(), Molecule(), Contrastive(), Classifier()]
+FAMILIES: list[Task] = [
+    RCNN(),
+    SoftmaxQuery(),
+    SigmoidQuery(),
+    Dense(),
+    Detector(),
+    Molecule(),
+    Contrastive(),
+    Classifier(),
+]
 
 
 def task_of(cfg: Config) -> Task:

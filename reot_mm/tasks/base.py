@@ -9,7 +9,7 @@ from mmengine.config import Config
 from mmengine.registry import Registry
 from torch import nn
 
-from reot_mm.data.survey import Survey
+from reot_mm.data.survey import Split, Survey
 from reot_mm.errors import BadValue
 from reot_mm.losses.method import Method
 
@@ -21,6 +21,7 @@ class Choices:
     """The flags of ``reot init``."""
 
     base: str | None = None
+    family: str | None = None
     backbone: str | None = None
     freeze: bool = False
     epochs: int | None = None
@@ -30,6 +31,7 @@ class Choices:
 
 class Task:
     title = "this kind of model"
+    family = ""  # its name for `reot init --family`; empty if it has no recipe of its own
     unit = ""  # what its data labels, as in `Survey.unit`; empty if `reot init` cannot serve it
     packages: Sequence[str] = ()  # what its parts import
     parts: ClassVar[dict[str, tuple[Registry, str]]] = {}  # by module: the registry and the names
@@ -54,6 +56,9 @@ class Task:
     def loss_sites(self, cfg: Config) -> list[Site]:
         return []
 
+    def why_no_methods(self, cfg: Config) -> str:
+        return f"The loss of {self.title} cannot be swapped by name. Write a config."
+
     def check_second_stage(self, first: Config, second: Config) -> None:
         self.refuse("--then")
 
@@ -77,7 +82,7 @@ class Task:
         """The linear layers whose outputs are the softmax's logits."""
         raise BadValue(
             f"Cannot fold a correction into {type(model).__name__}: that needs softmax logits that "
-            "end in a bias, as in an image classifier or Faster, Mask or Cascade R-CNN."
+            "end in a bias, as in an image classifier, an R-CNN, DETR or Mask2Former."
         )
 
     def predict(self, cfg: Config, checkpoint: str, source: Path, out: Path, **flags: Any) -> str:
@@ -90,13 +95,17 @@ class Task:
         """The default recipe, in ``configs/_base_``."""
         raise NotImplementedError
 
+    def default_method(self, cfg: Config) -> str:
+        """The ``--loss`` that ``reot init`` writes."""
+        return "reot"
+
     def fit_model(self, cfg: Config, survey: Survey, choices: Choices) -> list[str]:
         """Set the class count and the user's choices. Returns notes for the user."""
         raise NotImplementedError
 
-    def held_out(self, survey: Survey) -> tuple[dict[str, Any], dict[str, Any], list[str]]:
-        """The training and validation datasets of data without a split, and notes."""
-        raise BadValue("Found no validation file beside the training one. Name it with --val.")
+    def held_out(self, survey: Survey) -> tuple[Split, Split]:
+        """The training and validation splits of data that came without them."""
+        raise NotImplementedError
 
     def fit_split(self, cfg: Config, survey: Survey, split: str, dataset: dict[str, Any]) -> None:
         """Point a loader and its evaluator at a dataset."""

@@ -12,7 +12,8 @@ from reot_mm.errors import BadValue
 from reot_mm.runtime.config_source import Code
 from reot_mm.runtime.configs import LOADERS, type_name
 
-KEPT_WRAPPERS = ("RepeatDataset", "ClassBalancedDataset")  # they are part of a base's recipe
+# They are part of a base's recipe.
+KEPT_WRAPPERS = ("RepeatDataset", "ClassBalancedDataset", "MultiImageMixDataset")
 
 
 def pipeline_steps(cfg: Config) -> Iterator[Any]:
@@ -29,7 +30,8 @@ def resize(cfg: Config, scale: tuple[int, int]) -> None:
 def swap_dataset(loader: Any, dataset: dict[str, Any], **settings: Any) -> None:
     """The new dataset gets the old one's pipeline, and stays inside the wrappers that repeat it."""
     old = source_datasets(loader.dataset)[0]
-    if own := [each for each in layers(loader.dataset) if each is not old and "pipeline" in each]:
+    dropped = (each for each in layers(loader.dataset) if type_name(each) not in KEPT_WRAPPERS)
+    if own := [each for each in dropped if each is not old and "pipeline" in each]:
         raise BadValue(f"The base's {own[0]['type']} has its own pipeline. Use another base.")
     pipeline = list(old["pipeline"])
     if "LoadImageFromFile" not in map(type_name, pipeline):

@@ -1,5 +1,6 @@
 """Writes the config that trains a base on surveyed data."""
 
+import json
 from pathlib import Path
 from typing import Any
 
@@ -19,19 +20,23 @@ CLASSES_INLINE = 200  # mmengine takes seconds to format a longer list
 
 
 class Draft:
-    """``files`` are the config, and its list of classes if that is too long to stand in it."""
+    """``files`` are the config; the labels, if converted or split; and a long list of classes."""
 
     def __init__(self, survey: Survey, choices: Choices, out: Path) -> None:
         self.survey, self.out = survey, out
         self.files: dict[Path, str] = {}
-        self.task = next(task for task in FAMILIES if task.unit == survey.unit)
+        fitting = [task for task in FAMILIES if task.unit == survey.unit]
+        chosen = [task for task in fitting if choices.family in (None, task.family)]
+        if not chosen or (choices.family and choices.base):
+            raise BadValue(f"--family {choices.family} is for objects, without --base. Drop it.")
+        self.task = chosen[0]
         name = choices.base or str(SHIPPED / "_base_" / self.task.starter(survey))
         name = name if "::" in name else str(find_config(name).resolve())  # found from any folder
         if name == str(out.resolve()):
             raise BadValue(f"{out} would inherit from itself. Give another --out.")
         base = load_base(name)
         self._check(base, choices)
-        cfg = with_method(Config(base.to_dict()), "reot")
+        cfg = with_method(Config(base.to_dict()), task_of(base).default_method(base))
         self.task = task_of(cfg)
         for head, key in self.task.loss_sites(cfg):
             head[key].pop("class_counts", None)  # those of the base's own data
@@ -56,7 +61,8 @@ class Draft:
     def _check(self, base: Config, choices: Choices) -> None:
         if task_of(base).unit != self.survey.unit:
             raise BadValue(
-                f"This data needs {self.task.title} as its base, and that is {task_of(base).title}."
+                f"This data labels {self.survey.unit}, and the base is {task_of(base).title}. Give "
+                f"a base such as {self.task.title}."
             )
         if not (base.get("train_dataloader") and base.get("val_dataloader")):
             raise BadValue(
@@ -78,16 +84,39 @@ class Draft:
                 raise BadValue(f"The {name} split has no usable labels. {fault or split.path}")
 
     def _datasets(self) -> dict[str, dict[str, Any]]:
-        found = {name: split.dataset for name, split in self.survey.splits.items()}
+        if len(self.survey.splits) == 1:
+            self._hold_out()
         if untrained := self.survey.missing()["train"]:
             self.notes.append(f"No training samples, so never learnt: {some_of(untrained)}.")
-        if len(found) == 1:
-            found["train"], found["val"], notes = self.task.held_out(self.survey)
-            self.notes += notes
+        found = {name: dict(split.dataset) for name, split in self.survey.splits.items()}
+        for name, dataset in found.items():
+            if isinstance(contents := dataset.get("ann_file"), dict):
+                path = self.out.resolve().with_suffix(f".{name}.json")
+                self.files[path], dataset["ann_file"] = json.dumps(contents), str(path)
+        if self.files:
+            self.notes.append(
+                "The config reads a copy of your labels. After editing them, run this again."
+            )
         if "val" not in found:
             self.notes.append("Found no validation set, so the test set is scored in its place.")
         scored = found.get("val") or found["test"]
         return {"train": found["train"], "val": scored, "test": found.get("test", scored)}
+
+    def _hold_out(self) -> None:
+        train, val = self.task.held_out(self.survey)
+        if not val.counts:
+            raise BadValue(
+                "No class is on two different images, so none can be held out. Give --val."
+            )
+        self.survey.splits = {"train": train, "val": val}
+        self.notes.append(
+            f"Found no validation set, so {len(val.images):,} of "
+            f"{len(val.images) + len(train.images):,} images are held out."
+        )
+        if unscored := [name for name in self.survey.missing()["val"] if train.counts[name]]:
+            self.notes.append(
+                f"On too few images, so trained on and not scored: {some_of(unscored)}."
+            )
 
     def _metainfo(self) -> dict[str, Any]:
         classes: Any = self.survey.classes

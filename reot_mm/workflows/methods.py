@@ -47,7 +47,7 @@ def with_method(cfg: Config, text: str) -> Config:
     """
     task = task_of(cfg)
     if not task.methods:
-        raise BadValue(f"The loss of {task.title} cannot be swapped by name. Write a config.")
+        raise BadValue(task.why_no_methods(cfg))
     stages: list[dict[str, str]] = [{}]  # the loss, and each edit by its name
     for part in re.split(r"\+(?=[a-z])", text):
         name, _ = parse_named(
@@ -99,7 +99,8 @@ def _with_loss(cfg: Config, text: str) -> Config:
             head[key], schedule = old | settings, None if schedule is None else old_schedule
             continue
         sizes = {name: head[name] for name in method.from_head}
-        head[key] = method.loss | sizes | _carried_over(old, method) | settings
+        start = method.built_on(old) if method.built_on else {}
+        head[key] = start | method.loss | sizes | _carried_over(old, method) | settings
         _swap_head(head, method.head, name)
 
     metrics = as_list(cfg.get("val_evaluator")) + as_list(cfg.get("test_evaluator"))
@@ -165,9 +166,11 @@ def _take_scheduler(cfg: Config) -> dict[str, Any]:
 
 def correction_in(cfg: Config) -> str | None:
     """What in a config's losses moves the model away from the class shares that it trains on."""
-    for head, key in task_of(cfg).loss_sites(cfg):
+    task = task_of(cfg)
+    for head, key in task.loss_sites(cfg):
         loss = head.get(key) or {}
-        if loss.get("class_weight") is not None:
+        weights = as_list(loss.get("class_weight"))  # a query head only weights its background
+        if len(set(weights[: len(weights) - task.has_background])) > 1:
             return "class_weight"
         name = type_name(loss)
         declared: Any = MODELS.get(name) if name in MODELS.module_dict else None

@@ -4,14 +4,32 @@ from collections import Counter
 from pathlib import Path
 
 from reot_mm.data.folders import class_folders, files_under, is_image
-from reot_mm.data.survey import SPLIT_NAME, Source, Split, Survey, read_splits, split_paths, union
+from reot_mm.data.survey import (
+    SPLIT_NAME,
+    Source,
+    Split,
+    Survey,
+    read_splits,
+    sorted_classes,
+    split_paths,
+    union,
+)
 from reot_mm.errors import BadValue
 
+TITLE = "a folder for each class"
+NOT_CLASSES = {"images", "jpegimages", "imgs", "annotations"}
 FLAGS = ("val",)
 
 
 def recognises(path: Path, source: Source) -> bool:
-    return path.is_dir()
+    """Not if its folders are a detection set's, or if one holds only files of other kinds."""
+    folders = class_folders(path) if path.is_dir() else {}
+    if not folders or not NOT_CLASSES.isdisjoint(map(str.lower, folders)):
+        return False
+    return all(
+        any(map(is_image, files_under(each))) or not any(files_under(each))
+        for each in folders.values()
+    )
 
 
 def survey(path: Path, source: Source) -> Survey:
@@ -41,6 +59,7 @@ def survey(path: Path, source: Source) -> Survey:
             images = list(filter(is_image, files))
             split.counts[label] = len(images)
             split.images |= dict.fromkeys(images)
+            split.labels |= dict.fromkeys(images, label)
             faults.extend(
                 f"{file} is left out: not a known kind of image"
                 for file in files
@@ -51,7 +70,5 @@ def survey(path: Path, source: Source) -> Survey:
         return split
 
     splits = read_splits(split_paths(path, source.val), read, faults)
-    classes = sorted(union(split.counts for split in splits.values()))
-    if all(name.isdecimal() for name in classes):
-        classes.sort(key=int)
+    classes = sorted_classes(union(split.counts for split in splits.values()))
     return Survey("folders", "images", classes, splits, faults)

@@ -8,7 +8,7 @@ from reot_mm.data.folders import IMAGE_SUFFIXES
 from reot_mm.data.images import find_split_images
 from reot_mm.data.limits import MAX_CLASSES
 from reot_mm.data.survey import Source, Split, Survey, read_splits, split_paths, union
-from reot_mm.data.text import numbered_lines
+from reot_mm.data.text import numbered_lines, start_of
 from reot_mm.errors import BadValue
 
 PATH_AND_LABEL = re.compile(r'"?(.*[^\s,;"])"?[\s,;]+"?([0-9]{1,18})(?:\.0+)?"?[\s,;]*')
@@ -19,19 +19,25 @@ NAMES_IMAGE = re.compile(
 )
 LONGEST_LINE = 5000
 
+TITLE = "a list of images and labels (.txt)"
 FLAGS = ("val", "images", "val_images")
 
 
 def recognises(path: Path, source: Source) -> bool:
-    if source.label or path.suffix.lower() not in (".txt", ".lst", ".csv", ".tsv"):
+    if source.label or source.image_column:
         return False
-    return path.suffix.lower() in (".txt", ".lst") or _lists_images(path)
+    if path.suffix.lower() in (".csv", ".tsv") and lists_images(path):
+        # With class names, or with more columns, it is a table.
+        lines = start_of(path).decode(errors="replace").splitlines()[:1000]
+        pairs = [_path_and_label(line.strip()) for line in lines if NAMES_IMAGE.search(line)]
+        plain = [pair for pair in pairs if pair and not re.search("[,;\t]", pair[0])]
+        return 2 * len(plain) > len(pairs)
+    return path.suffix.lower() in (".txt", ".lst")
 
 
-def _lists_images(path: Path) -> bool:
+def lists_images(path: Path) -> bool:
     """A file of molecules may name pictures too, but then it has a column of SMILES."""
-    with path.open("rb") as file:
-        start = file.read(10_000).lower()
+    start = start_of(path).lower()
     has_smiles = any(b"smiles" in line and not _names_image(line) for line in start.splitlines())
     return _names_image(start) and not has_smiles
 
@@ -89,7 +95,8 @@ def survey(path: Path, source: Source) -> Survey:
             f"{path} lists {file} {n} times" for file, n in Counter(files).items() if n > 1
         )
         counts = Counter(str(label) for _, label in samples)
-        return Split(path, counts, dataset, {str(folder / file): None for file in files})
+        labels = {str(folder / file): str(label) for file, label in samples}
+        return Split(path, counts, dataset, dict.fromkeys(labels), labels)
 
     splits = read_splits(split_paths(path, source.val), read, faults)
     largest = max(map(int, union(split.counts for split in splits.values())))

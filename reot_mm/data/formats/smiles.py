@@ -7,6 +7,7 @@ from reot_mm.data.survey import Source, Split, Survey, split_paths
 from reot_mm.environment import MOLECULE_LIBRARIES, require
 from reot_mm.errors import BadValue
 
+TITLE = "a CSV of SMILES"
 FLAGS = ("label", "smiles_column", "classes", "split_column")
 
 

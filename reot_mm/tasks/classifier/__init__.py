@@ -6,9 +6,9 @@ from mmengine.config import Config
 from mmengine.registry import DATASETS, MODELS, TRANSFORMS
 from torch import nn
 
-from reot_mm.checks import some_of
+from reot_mm.data.holdout import held_out_images
 from reot_mm.data.images import typical_side
-from reot_mm.data.survey import Survey
+from reot_mm.data.survey import Split, Survey, labelled_images
 from reot_mm.errors import BadValue
 from reot_mm.losses import LOSSES
 from reot_mm.losses.method import methods_of
@@ -17,7 +17,6 @@ from reot_mm.tasks.base import Choices, Site, Task
 from reot_mm.tasks.image_recipes import normalisation, resize, swap_dataset, swap_metric, timm_probe
 
 DEFAULT_BACKBONE = "resnet18.a1_in1k"
-HELD_OUT_PARTS = 5
 # The classifier heads whose logits are exactly one linear layer's output, with its place.
 LAST_LAYERS = {"LinearClsHead": "fc", "VisionTransformerClsHead": "layers.head"}
 
@@ -99,24 +98,20 @@ class Classifier(Task):
             resize(cfg, (side, side))
         return []
 
-    def held_out(self, survey: Survey) -> tuple[dict[str, Any], dict[str, Any], list[str]]:
-        counts = survey.counts()
-        if max(counts.values()) < 2:
-            raise BadValue("No class has two images, so none can be held out. Give --val.")
-        notes = ["Found no validation set, so every fifth image of a class is held out."]
-        if single := [name for name, count in counts.items() if count == 1]:
-            notes.append(f"One image, so trained on and not scored: {some_of(single)}.")
-        # The second of every five, so that a class of two is both trained on and scored.
-        part = {"type": "StratifiedPart", "part": 1, "parts": HELD_OUT_PARTS}
-        part["dataset"] = survey.splits["train"].dataset
-        return part | {"rest": True}, part, notes
+    def held_out(self, survey: Survey) -> tuple[Split, Split]:
+        whole = survey.splits["train"]
+        held = held_out_images({path: [name] for path, name in whole.labels.items()})
+
+        def part(side: bool) -> Split:
+            labels = {path: name for path, name in whole.labels.items() if (path in held) == side}
+            return labelled_images(whole.path, labels, survey.classes)
+
+        return part(False), part(True)
 
     def fit_split(self, cfg: Config, survey: Survey, split: str, dataset: dict[str, Any]) -> None:
         swap_dataset(loader := cfg[f"{split}_dataloader"], dataset)
         swap_metric(cfg, split, {"type": "LongTailAccuracy"}, "accuracy/balanced")
         if split == "train":  # BatchNorm cannot train on a last batch of one small image
-            counts = survey.counts().values()
-            held = sum(len(range(1, n, HELD_OUT_PARTS)) for n in counts if dataset.get("rest"))
-            batches, rest = divmod(sum(counts) - held, loader.get("batch_size", 1))
+            batches, rest = divmod(sum(survey.counts().values()), loader.get("batch_size", 1))
             if batches and rest == 1:
                 loader.drop_last = True

@@ -21,7 +21,7 @@ class AnnotatedImages(BaseDetDataset):
     Images without objects are kept. Faulty annotations are left out, with a warning.
 
     Args:
-        with_masks: Also leave out objects without a mask.
+        with_masks: Also leave out objects without a mask. True if the pipeline loads masks.
     """
 
     METAINFO = {"labels_by_name": True}  # noqa: RUF012
@@ -30,8 +30,15 @@ class AnnotatedImages(BaseDetDataset):
         if stock.get("filter_cfg"):
             raise BadValue("AnnotatedImages keeps every image. Leave out filter_cfg.")
         self.with_masks = check_flag("with_masks", with_masks)
+        # MMDetection would take each object without a mask for one to ignore, and learn nothing.
+        steps = [step for step in stock.get("pipeline", ()) if isinstance(step, dict)]
+        self.with_masks |= not stock.get("test_mode") and any(s.get("with_mask") for s in steps)
         super().__init__(**stock)
         guard_loading(self)
+
+    def prepare_data(self, index: int) -> Any:
+        guard_loading(self)  # again, since PipelineSwitchHook replaces the pipeline
+        return super().prepare_data(index)
 
     def load_data_list(self) -> list[dict[str, Any]]:
         file = AnnotationFile(self.ann_file, self.backend_args)

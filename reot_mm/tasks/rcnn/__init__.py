@@ -1,6 +1,8 @@
 """Faster, Mask and Cascade R-CNN, and every other detector with RoI heads."""
 
+from contextlib import AbstractContextManager
 from dataclasses import replace
+from itertools import chain
 from typing import Any, ClassVar
 
 from mmengine.config import Config
@@ -14,13 +16,18 @@ from reot_mm.losses.method import Method, methods_of
 from reot_mm.runtime.configs import as_list, type_name
 from reot_mm.tasks.base import Choices, Site
 from reot_mm.tasks.detector import Detector
-from reot_mm.tasks.image_recipes import resize
-
-from .additions import fixed_ap_fault, norcal, paste, repeat_factors, retrain
-from .recipe import DEFAULT_BACKBONE, drop_masks, fit_to_freezing, set_backbone
-from .weights import start_from_weights
+from reot_mm.tasks.detector.additions import norcal, retrain
 
 ROI_HEADS = ("StandardRoIHead", "CascadeRoIHead", "HybridTaskCascadeRoIHead")
+# Their last step is NMS on a softmax's or a sigmoid's scores, and masks do not change those.
+SCORED_BY_BOXES = (
+    "StandardRoIHead",
+    "CascadeRoIHead",
+    "HybridTaskCascadeRoIHead",
+    "DoubleHeadRoIHead",
+    "DynamicRoIHead",
+    "PISARoIHead",
+)
 STOCK = Method(
     {"type": "CrossEntropyLoss"}, shares=("loss_weight", "ignore_index"), needs_counts=False
 )
@@ -29,13 +36,12 @@ FROM_HEAD: Any = {"from_head": ("num_classes",), "shares": ("loss_weight",), "ke
 
 class RCNN(Detector):
     title = "an R-CNN"
-    unit = "objects"
+    family = "rcnn"
     parts: ClassVar = {
         "fast_heads": (MODELS, "FastStandardRoIHead FastCascadeRoIHead"),
-        "fixed_ap": (HOOKS, "FixedAPHook"),
         "classifier_only": (HOOKS, "ClassifierOnlyHook"),
         "eqlv2": (MODELS, "SigmoidEQLV2Loss"),
-        "light": (MODELS, "LightPyramid LightRPNHead LightRoIExtractor LightBBoxHead"),
+        "light": (MODELS, "LightRPNHead LightRoIExtractor LightBBoxHead"),
     }
     methods: ClassVar = {
         "stock": STOCK,
@@ -43,9 +49,7 @@ class RCNN(Detector):
         "seesaw": replace(STOCK, loss={"type": "SeesawLoss"}, **FROM_HEAD),
         "eqlv2": replace(STOCK, loss={"type": "SigmoidEQLV2Loss"}, **FROM_HEAD),
     } | methods_of(*(loss for loss in LOSSES if loss.has_background))
-    additions: ClassVar = {"repeat_factors": repeat_factors, "paste": paste}
     second_stages: ClassVar = {"retrain": retrain, "norcal": norcal}
-    takes_weights = True
 
     def recognises(self, cfg: Config) -> bool:
         return bool(((cfg.get("model") or {}).get("roi_head") or {}).get("bbox_head"))
@@ -56,11 +60,15 @@ class RCNN(Detector):
     def loss_sites(self, cfg: Config) -> list[Site]:
         return [(head, "loss_cls") for head in as_list(cfg.model.roi_head.bbox_head)]
 
-    def add_fixed_ap(self, cfg: Config) -> str | None:
-        hooks = [*(cfg.get("default_hooks") or {}).values(), *(cfg.get("custom_hooks") or [])]
-        if not (fault := fixed_ap_fault(cfg)) and "FixedAPHook" not in map(type_name, hooks):
-            cfg.merge_from_dict({"default_hooks.fixed_ap": {"type": "reot_mm.FixedAPHook"}})
-        return fault
+    def fixed_ap_fault(self, cfg: Config) -> str | None:
+        if (kind := type_name(cfg.model.roi_head)).removeprefix("Fast") in SCORED_BY_BOXES:
+            return None
+        return f"needs one of {', '.join(SCORED_BY_BOXES)}, got {kind}"
+
+    def collecting(self, model: Any, present: dict[Any, list[int]]) -> AbstractContextManager:
+        from .fixed_ap import Collector, replaced
+
+        return replaced(model.roi_head, "predict", Collector(model.roi_head, present))
 
     def classifying_layers(self, model: Any) -> list[nn.Linear]:
         heads, kind = model.roi_head.bbox_head, type(model.roi_head).__name__
@@ -85,20 +93,17 @@ class RCNN(Detector):
     def starter(self, survey: Survey) -> str:
         return "light_mask-rcnn.py"
 
-    def fit_model(self, cfg: Config, survey: Survey, choices: Choices) -> list[str]:
+    def set_class_count(self, cfg: Config, count: int) -> None:
         roi_head = cfg.model.roi_head
-        if self.predicts_masks(cfg) and not survey.has_masks:
-            if choices.base:
-                raise BadValue(
-                    "The base predicts masks, and the data has only boxes. Use Faster R-CNN."
-                )
-            drop_masks(cfg)
-        for head in as_list(roi_head.bbox_head) + as_list(roi_head.get("mask_head")):
-            head.num_classes = len(survey.classes)
-        if choices.backbone or not choices.base:
-            set_backbone(cfg, choices.backbone or DEFAULT_BACKBONE, choices.freeze)
-        if choices.image_size:
-            resize(cfg, (choices.image_size * 5 // 3, choices.image_size))
-        if not choices.base:
-            fit_to_freezing(cfg, choices.freeze)
-        return [start_from_weights(cfg, choices.weights, choices.base)] if choices.weights else []
+        heads = (as_list(roi_head.get(f"{kind}_head")) for kind in ("bbox", "mask", "mask_iou"))
+        for head in chain(*heads):
+            head["num_classes"] = count
+
+    def pyramid_strides(self, cfg: Config) -> list[int]:
+        return list(cfg.model.get("rpn_head", {}).get("anchor_generator", {}).get("strides", ()))
+
+    def fit_model(self, cfg: Config, survey: Survey, choices: Choices) -> list[str]:
+        if not (survey.has_masks or choices.base):
+            cfg.model.type = "FasterRCNN"
+            cfg.model.roi_head.update(mask_head=None, mask_roi_extractor=None)
+        return super().fit_model(cfg, survey, choices)

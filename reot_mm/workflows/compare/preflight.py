@@ -26,7 +26,7 @@ def check_arm(arm: str, cfg: Config) -> None:
 def _check_stage(cfg: Config) -> None:
     if cfg.get("val_cfg") is None and cfg.get("test_cfg") is None:
         raise BadValue("The config neither validates nor tests, so there is nothing to compare.")
-    model = MODELS.build(cfg.model)
+    model = MODELS.build(copy.deepcopy(cfg.model))  # DETR's head edits its config
     for placement in list(find_losses(model)):
         placement.loss.fit_to(placement)
     for hook in (cfg.get("default_hooks") or {}).values():

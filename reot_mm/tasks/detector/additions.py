@@ -1,4 +1,4 @@
-"""What can be added to an R-CNN's loss by name, as in ``--losses reot+repeat_factors``."""
+"""What can be added to a detector's loss by name, as in ``--losses reot+repeat_factors``."""
 
 import math
 
@@ -7,28 +7,7 @@ from mmengine.config import Config
 from reot_mm.checks import check_integer, check_positive, check_range
 from reot_mm.data.wrappers import source_datasets
 from reot_mm.errors import BadValue
-from reot_mm.runtime.configs import as_list, resamples, type_name
-
-# Their last step is NMS on a softmax's or a sigmoid's scores, and masks do not change those.
-SCORED_BY_BOXES = (
-    "StandardRoIHead",
-    "CascadeRoIHead",
-    "HybridTaskCascadeRoIHead",
-    "DoubleHeadRoIHead",
-    "DynamicRoIHead",
-    "PISARoIHead",
-)
-
-
-def fixed_ap_fault(cfg: Config) -> str | None:
-    """Why a config cannot give fixed AP, in words that follow "Fixed AP"."""
-    kind = type_name(cfg.model.get("roi_head"))
-    if kind.removeprefix("Fast") not in SCORED_BY_BOXES:
-        return f"needs one of {', '.join(SCORED_BY_BOXES)}, got {kind or cfg.model.type}"
-    metrics = as_list(cfg.get("val_evaluator")) + as_list(cfg.get("test_evaluator"))
-    if {"FastCocoMetric", "FastLVISMetric"}.isdisjoint(map(type_name, metrics)):
-        return "needs FastCocoMetric or FastLVISMetric as the evaluator"
-    return None
+from reot_mm.runtime.configs import resamples, type_name
 
 
 def repeat_factors(cfg: Config, threshold: float | None = None) -> None:

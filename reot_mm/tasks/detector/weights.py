@@ -1,5 +1,6 @@
 """Starts a config from a trained detector."""
 
+import copy
 from pathlib import Path
 
 from mmengine import fileio
@@ -11,11 +12,12 @@ from reot_mm.data.survey import existing
 from reot_mm.errors import BadValue
 from reot_mm.runtime.checkpoints import load_weights, read_checkpoint
 
-CLASS_LAYERS = (".fc_cls", ".fc_reg", ".conv_logits", ".loss_cls")  # their sizes follow the classes
 
+def start_from_weights(cfg: Config, wider: Config, weights: str, base: str | None) -> str:
+    """Checks now that they fit, since mmengine would train on whatever it could load.
 
-def start_from_weights(cfg: Config, weights: str, base: str | None) -> str:
-    """Checks now that they fit, since mmengine would train on whatever it could load."""
+    ``wider`` has one class more, which shows the layers whose size follows the classes.
+    """
     if weights == "published":
         weights = published_weights(base)
     elif "://" not in weights:
@@ -24,10 +26,11 @@ def start_from_weights(cfg: Config, weights: str, base: str | None) -> str:
         cfg.model.backbone.init_cfg = None  # no need to download what is about to be replaced
     checkpoint = read_checkpoint(weights)
     with DefaultScope.overwrite_default_scope("mmdet"):
-        model = MODELS.build(cfg.model)
-    resizable = tuple(
-        f"{name}." for name, _ in model.named_modules() if name.endswith(CLASS_LAYERS)
-    )
+        others = MODELS.build(wider.model).state_dict()
+        model = MODELS.build(copy.deepcopy(cfg.model))  # DETR's head edits its config
+    sized = (key for key, each in model.state_dict().items() if each.shape != others[key].shape)
+    losses = (name for name, _ in model.named_modules() if name.endswith(".loss_cls"))
+    resizable = tuple(f"{name}." for name in (*(key.rpartition(".")[0] for key in sized), *losses))
     try:
         reset = load_weights(model, checkpoint, weights, resizable=resizable)
     except BadValue as error:

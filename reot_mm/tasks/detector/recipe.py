@@ -1,4 +1,4 @@
-"""The edits that fit an R-CNN's config to a user's data and backbone."""
+"""The edits that fit a detector's config to a user's data and backbone."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,19 +8,12 @@ from mmengine.config import Config
 
 from reot_mm.environment import require
 from reot_mm.errors import BadValue
-from reot_mm.runtime.configs import LOADERS, as_list, type_name
-from reot_mm.tasks.image_recipes import normalisation, pipeline_steps, timm_probe
+from reot_mm.runtime.configs import LOADERS, parts_of, type_name
+from reot_mm.tasks.image_recipes import normalisation, timm_probe
 
 DEFAULT_BACKBONE = "vit_small_patch14_dinov2.lvd142m"
 PROBE_SIDE = 128
-
-
-def drop_masks(cfg: Config) -> None:
-    cfg.model.type = "FasterRCNN"
-    cfg.model.roi_head.update(mask_head=None, mask_roi_extractor=None)
-    for step in pipeline_steps(cfg):
-        if "with_mask" in step:
-            step["with_mask"] = False
+CSP_NECKS = ("YOLOXPAFPN", "CSPNeXtPAFPN")  # their widths are tied to their own backbones
 
 
 def fit_to_freezing(cfg: Config, frozen: bool) -> None:
@@ -33,14 +26,15 @@ def fit_to_freezing(cfg: Config, frozen: bool) -> None:
         cfg[name].update(num_workers=0, persistent_workers=False)
 
 
-def set_backbone(cfg: Config, name: str, frozen: bool) -> None:
+def set_backbone(cfg: Config, name: str, frozen: bool, levels: list[int]) -> None:
+    """``levels`` are the strides of the pyramid that the head reads."""
     require("timm", "mmdet", purpose="A detector with a pretrained backbone")
     from reot_mm.tasks.pretrained import PATCH_STRIDE, is_plain_vit
 
-    from .light import joined_channels
+    from .pyramid import joined_channels
 
     model, neck = cfg.model, cfg.model.get("neck")
-    if not isinstance(neck, dict) or "out_channels" not in neck:
+    if not isinstance(neck, dict) or "out_channels" not in neck or type_name(neck) in CSP_NECKS:
         raise BadValue("--backbone needs a base with one feature pyramid, such as an FPN.")
     light = type_name(neck) == "LightPyramid"
     if is_plain_vit(name):
@@ -49,11 +43,13 @@ def set_backbone(cfg: Config, name: str, frozen: bool) -> None:
         indices: Sequence[int] = (2 * len(probe.blocks) // 3 - 1, len(probe.blocks) - 1)
         channels, strides = [probe.embed_dim] * 2, [PATCH_STRIDE] * 2
         if not light:
-            levels = list(model.rpn_head.anchor_generator.strides)
+            if not levels:
+                raise BadValue(f"{name} is a ViT, which this base cannot take. Use a ConvNet.")
             neck = {"type": "LightPyramid", "out_channels": neck["out_channels"]}
             model.neck = neck | {"out_strides": levels, "pass_backbone": False}
     else:
-        probe, strides = timm_probe(name, features_only=True), [4, 8, 16, 32][light:]
+        depth = 3 if light else len(neck["in_channels"])
+        probe, strides = timm_probe(name, features_only=True), [4, 8, 16, 32][-depth:]
         indices, channels = _pyramid_of(probe, name, strides)
     backbone = {"type": "PretrainedBackbone", "model_name": name, "out_indices": indices}
     model.backbone = backbone | ({"frozen": True} if frozen else {"norm_eval": True})
@@ -61,9 +57,9 @@ def set_backbone(cfg: Config, name: str, frozen: bool) -> None:
     model.neck.in_channels = channels
     if type_name(model.neck) == "LightPyramid":
         model.neck.in_strides = strides
-    for head in as_list(model.roi_head.bbox_head):
-        if type_name(head) == "LightBBoxHead":
-            head.backbone_channels = joined_channels(channels, strides)
+    for head in parts_of(model):
+        if "backbone_channels" in head:
+            head["backbone_channels"] = joined_channels(channels, strides)
 
 
 def _pyramid_of(probe: Any, name: str, strides: list[int]) -> tuple[tuple[int, ...], list[int]]:

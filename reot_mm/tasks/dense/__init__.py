@@ -1,0 +1,76 @@
+"""Detectors whose head scores each class with a sigmoid: RetinaNet, FCOS, RTMDet, YOLOX."""
+
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from typing import Any, ClassVar
+
+from mmengine.config import Config, ConfigDict
+from mmengine.registry import MODELS
+
+from reot_mm.data.survey import Survey
+from reot_mm.losses import SIGMOID_LOSSES
+from reot_mm.losses.method import Method, methods_of
+from reot_mm.runtime.configs import type_name
+from reot_mm.tasks.base import Site
+from reot_mm.tasks.detector import Detector, class_head
+
+CANDIDATES_A_LEVEL = 100_000  # of one image, for fixed AP; it bounds the memory
+# What did best on TACO's tuning split, for the heads that have been measured.
+MEASURED_BEST = {"LightFCOSHead": "stock"}
+
+
+def _own_loss(loss: dict[str, Any]) -> dict[str, Any]:
+    wrapper = next((each for each in SIGMOID_LOSSES if each.__name__ == type_name(loss)), None)
+    return wrapper.unwrapped(loss) if wrapper else loss
+
+
+def _wrapping(loss: dict[str, Any]) -> dict[str, Any]:
+    own = _own_loss(loss)
+    return own | {"wraps": own["type"]}
+
+
+class Dense(Detector):
+    title = "a detector with a sigmoid head"
+    family = "dense"
+    parts: ClassVar = {"light": (MODELS, "LightFCOSHead")}
+    methods: ClassVar = {"stock": Method({}, needs_counts=False, built_on=_own_loss)} | {
+        name: replace(method, built_on=_wrapping)
+        for name, method in methods_of(*SIGMOID_LOSSES).items()
+    }
+
+    def recognises(self, cfg: Config) -> bool:
+        return bool((class_head(cfg).get("loss_cls") or {}).get("use_sigmoid"))
+
+    def loss_sites(self, cfg: Config) -> list[Site]:
+        return [(class_head(cfg), "loss_cls")]
+
+    def fixed_ap_fault(self, cfg: Config) -> str | None:
+        if self.predicts_masks(cfg):
+            return "of masks is available only for R-CNNs"
+        return None
+
+    def collecting(self, model: Any, present: dict[Any, list[int]]) -> AbstractContextManager:
+        from reot_mm.tasks.detector.fixed_ap import Survivors, collecting_boxes
+
+        head = model.bbox_head
+        predict, survivors = head.predict_by_feat, Survivors(head.num_classes, head.test_cfg["nms"])
+
+        def unlimited(*outputs: Any, **named: Any) -> list[Any]:
+            # Centerness and the like only lower a score, so the lowest floor is a safe threshold.
+            lowest = max(0, 0.999 * float(survivors.floors.min()))
+            lifted = {"score_thr": lowest, "conf_thr": -1, "nms_pre": CANDIDATES_A_LEVEL}
+            settings = {"cfg": ConfigDict({**head.test_cfg, **lifted}), "with_nms": False}
+            raw = predict(*outputs, **named | settings)
+            return [survivors.of_list(each.bboxes, each.scores, each.labels) for each in raw]
+
+        return collecting_boxes(model, unlimited)
+
+    def starter(self, survey: Survey) -> str:
+        return "light_fcos.py"
+
+    def default_method(self, cfg: Config) -> str:
+        return MEASURED_BEST.get(type_name(class_head(cfg)), "stock")
+
+    def pyramid_strides(self, cfg: Config) -> list[int]:
+        head = class_head(cfg)
+        return list((head.get("anchor_generator") or head).get("strides", ()))

@@ -1,0 +1,95 @@
+"""Detectors that decode a fixed set of queries: DETR, Mask2Former and DINO."""
+
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from typing import Any, ClassVar
+
+from mmengine.config import Config
+from torch import nn
+
+from reot_mm.errors import BadValue
+from reot_mm.losses import LOSSES
+from reot_mm.losses.method import Method, methods_of
+from reot_mm.runtime.configs import parts_of
+from reot_mm.tasks.base import Site
+from reot_mm.tasks.dense import Dense
+from reot_mm.tasks.detector import Detector, class_head
+from reot_mm.tasks.detector.additions import norcal
+
+# The heads read these from their loss's config: they make "no object" count for less.
+HEAD_KEYS = ("class_weight", "bg_cls_weight", "loss_weight")
+STOCK = Method({"type": "CrossEntropyLoss"}, shares=HEAD_KEYS, needs_counts=False)
+
+
+class _Query(Detector):
+    family = ""
+    parts: ClassVar = {}
+
+    def recognises(self, cfg: Config) -> bool:
+        head = class_head(cfg)
+        return "loss_cls" in head and ("decoder" in cfg.model or "transformer_decoder" in head)
+
+    def loss_sites(self, cfg: Config) -> list[Site]:
+        return [(class_head(cfg), "loss_cls")]
+
+    def fixed_ap_fault(self, cfg: Config) -> str | None:
+        return "of masks is available only for R-CNNs" if self.predicts_masks(cfg) else None
+
+    def collecting(self, model: Any, present: dict[Any, list[int]]) -> AbstractContextManager:
+        from mmdet.structures.bbox import bbox_cxcywh_to_xyxy
+
+        from reot_mm.tasks.detector.fixed_ap import Survivors, collecting_boxes
+
+        head = model.bbox_head
+        survivors = Survivors(head.num_classes, nms=None)
+
+        def unlimited(logits: Any, boxes: Any, batch_img_metas: list, rescale: bool) -> list[Any]:
+            """Every class of every query, from the decoder's last layer."""
+            found = []
+            for own, box, meta in zip(logits[-1], boxes[-1], batch_img_metas, strict=True):
+                scores = own.sigmoid() if head.loss_cls.use_sigmoid else own.softmax(-1)[:, :-1]
+                size = box.new_tensor(meta["img_shape"][1::-1])
+                size = size / box.new_tensor(meta["scale_factor"]) if rescale else size
+                corners = bbox_cxcywh_to_xyxy(box).clamp(0, 1) * size.repeat(2)
+                found.append(survivors.of_table(corners, scores))
+            return found
+
+        return collecting_boxes(model, unlimited)
+
+
+class SigmoidQuery(_Query, Dense):
+    title = Dense.title
+
+    def recognises(self, cfg: Config) -> bool:
+        return super().recognises(cfg) and Dense.recognises(self, cfg)
+
+
+class SoftmaxQuery(_Query):
+    title = "a query detector with a softmax"
+    methods: ClassVar = {"stock": STOCK, "softmax": STOCK} | {
+        name: replace(method, shares=(*method.shares, *HEAD_KEYS))
+        for name, method in methods_of(*(x for x in LOSSES if x.has_background)).items()
+    }
+    second_stages: ClassVar = {"norcal": norcal}
+
+    def recognises(self, cfg: Config) -> bool:
+        return super().recognises(cfg) and not class_head(cfg)["loss_cls"].get("use_sigmoid")
+
+    def classifying_layers(self, model: Any) -> list[nn.Linear]:
+        if hasattr(model, "panoptic_head"):
+            return [model.panoptic_head.cls_embed]
+        return list(getattr(model.bbox_head, "cls_branches", [model.bbox_head.fc_cls]))
+
+    def set_class_count(self, cfg: Config, count: int) -> None:
+        super().set_class_count(cfg, count)
+        for part in parts_of(cfg.model):
+            if part.get("num_stuff_classes"):
+                raise BadValue(
+                    "The base is panoptic, and the data has only objects. Use an instance config, "
+                    "such as mmdet::mask2former/mask2former_r50_8xb2-lsj-50e_coco.py."
+                )
+            if "num_things_classes" in part:
+                part["num_things_classes"] = count
+        loss = class_head(cfg)["loss_cls"]
+        if isinstance(weights := loss.get("class_weight"), list | tuple):
+            loss["class_weight"] = [1.0] * count + [weights[-1]]
