@@ -12,14 +12,13 @@ import pickle
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from timeit import timeit
 
 import numpy as np
 import torch
 from lvis import LVIS, LVISEval, LVISResults
 from pycocotools import mask as rle
 
-from benchmarks.timing import Usage, in_fresh_process
+from benchmarks.timing import Usage, in_fresh_process, median_seconds
 from reot_mm.environment import describe_machine
 from reot_mm.metrics.detections import Detections
 from reot_mm.metrics.lvis_metric import FastLVISMetric
@@ -72,8 +71,8 @@ def score_command(folder: Path) -> None:
         for kind in ("bbox", "segm"):
             LVISEval(expected, found, kind).run()
 
-    ours = timeit(lambda: score_files(truth, [results], None), "gc.enable()", number=1)
-    theirs = timeit(official, "gc.enable()", number=1)
+    calls = {"ours": lambda: score_files(truth, [results], None), "lvis": official}
+    ours, theirs = median_seconds(calls, rounds=1).values()  # type: ignore[arg-type]
     print(f"reot score: {ours:.1f} s, {theirs / ours:.1f} times as fast", flush=True)
 
 

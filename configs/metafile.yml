@@ -86,6 +86,9 @@ Models:
 - Name: cascade-mask-rcnn_r50_fpn_reot_sample1e-3_ms-2x_lvis-v1
   In Collection: RE-OT
   Config: configs/lvis/cascade-mask-rcnn_r50_fpn_reot_sample1e-3_ms-2x_lvis-v1.py
+- Name: fcos_r50_fpn_reot_sample1e-3_1x_lvis-v1
+  In Collection: RE-OT
+  Config: configs/lvis/fcos_r50_fpn_reot_sample1e-3_1x_lvis-v1.py
 - Name: mask-rcnn_r50_fpn_ce_random_ms-1x_lvis-v1
   In Collection: RE-OT
   Config: configs/lvis/mask-rcnn_r50_fpn_ce_random_ms-1x_lvis-v1.py
@@ -113,6 +116,9 @@ Models:
 - Name: mask-rcnn_r50_fpn_seesaw-normed_sample1e-3_ms-2x_lvis-v1
   In Collection: RE-OT
   Config: configs/lvis/mask-rcnn_r50_fpn_seesaw-normed_sample1e-3_ms-2x_lvis-v1.py
+- Name: mask2former_r50_reot_sample1e-3_lsj-50e_lvis-v1
+  In Collection: RE-OT
+  Config: configs/lvis/mask2former_r50_reot_sample1e-3_lsj-50e_lvis-v1.py
 - Name: gcn_reot_bbbp-csv
   In Collection: RE-OT
   Config: configs/molecule/gcn_reot_bbbp-csv.py

@@ -10,6 +10,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from .errors import BadValue
+
 
 @contextmanager
 def written_whole(path: Path, durable: bool = True) -> Iterator[Path]:
@@ -41,6 +43,24 @@ def write_text(path: Path, text: str, encoding: str = "utf-8") -> None:
 def write_json(path: Path, contents: Any, indent: int | None = 1) -> None:
     """With null for NaN, which JSON lacks."""
     write_text(path, json.dumps(_without_nan(contents), indent=indent) + "\n")
+
+
+def read_stored(path: Path, section: str, version: int, fix: str) -> dict[str, Any] | None:
+    """A JSON file of ours, which must have ``section``; None if it does not exist."""
+    if not path.exists():
+        return None
+    try:
+        stored = json.loads(path.read_bytes())
+    except ValueError:
+        stored = None
+    if isinstance(stored, dict) and stored.get("format", version) != version:
+        raise BadValue(
+            f"{path} has format {stored['format']}, and this release reads {version}. "
+            "Upgrade reot-mm."
+        )
+    if not (isinstance(stored, dict) and isinstance(stored.get(section), dict)):
+        raise BadValue(f"{path} is damaged. {fix}")
+    return stored
 
 
 def _without_nan(node: Any) -> Any:

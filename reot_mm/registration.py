@@ -33,11 +33,18 @@ LAZY_MODULES: dict[str, tuple[Registry, Sequence[str], str]] = {
 }
 
 
-def __getattr__(name: str) -> Any:
-    """The class of any registered part: serves ``from reot_mm import FastLVISMetric``."""
+def our_part(name: str) -> Any:
+    """The class of a part that we register, or None."""
     for registry in REGISTRIES:
         if getattr(registry.module_dict.get(name), "__module__", "").startswith("reot_mm."):
             return registry.module_dict[name]
+    return None
+
+
+def __getattr__(name: str) -> Any:
+    """Serves ``from reot_mm import FastLVISMetric``."""
+    if part := our_part(name):
+        return part
     raise AttributeError(f"module 'reot_mm' has no attribute {name!r}")
 
 

@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+import timm
 import torch
 from hypothesis import settings
 from mmengine.config import Config
@@ -98,3 +99,13 @@ def coco(scenes, tmp_path):
         contents["annotations"][0]["iscrowd"] = 1
         (root / f"{split}.json").write_text(json.dumps(contents), encoding="utf-8-sig")
     return root
+
+
+@pytest.fixture
+def local_weights(monkeypatch, tmp_path):
+    """timm loads a file of ours, not the hub's."""
+    torch.save(weights := timm.create_model("resnet10t").state_dict(), tmp_path / "weights.pth")
+    listed = timm.models._registry._model_pretrained_cfgs["resnet10t"]
+    monkeypatch.setattr(listed, "file", str(tmp_path / "weights.pth"))
+    monkeypatch.chdir(tmp_path)
+    return weights

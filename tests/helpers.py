@@ -15,6 +15,7 @@ import torch
 from mmengine.config import Config
 from PIL import Image
 
+from reot_mm.cli import main
 from reot_mm.runtime.configs import load_config
 from reot_mm.workflows.demo.config import digits_config
 
@@ -123,3 +124,31 @@ def served(folder):
             yield f"http://127.0.0.1:{running.server_port}"
         finally:
             running.shutdown()
+
+
+def drafted(*arguments):
+    assert main(["init", "--out", "mine.py", *map(str, arguments)]) == 0
+    cfg = load_config("mine.py", dict(work_dir="work"))
+    for loader in filter(
+        None, map(cfg.get, ("train_dataloader", "val_dataloader", "test_dataloader"))
+    ):
+        loader.num_workers = 0
+    return cfg
+
+
+def inspected(capsys, *arguments):
+    capsys.readouterr()
+    main(["inspect", "--json", *map(str, arguments)])
+    return json.loads(capsys.readouterr().out)["counts"]
+
+
+def quick(cfg):
+    cfg.train_dataloader.update(batch_size=2, num_batch_per_epoch=1)
+    cfg.train_cfg.update(max_epochs=1, val_interval=1)
+    cfg.param_scheduler = None
+    if "roi_head" in cfg.model:
+        for stage in rcnn if isinstance(rcnn := cfg.model.train_cfg.rcnn, list) else [rcnn]:
+            stage.sampler.num = 4
+        cfg.model.test_cfg.rpn.max_per_img = cfg.model.test_cfg.rcnn.max_per_img = 2
+    cfg.default_hooks.checkpoint = None
+    return cfg

@@ -32,4 +32,6 @@ model = dict(
 objects = dict(type="LoadAnnotations")
 train_dataloader = dict(dataset=dict(pipeline=[_base_.load, objects, _base_.resize, _base_.pack]))
 train_cfg = dict(max_epochs=4, val_interval=4)
-optim_wrapper = dict(optimizer=dict(lr=2e-3))
+optim_wrapper = dict(
+    optimizer=dict(lr=4e-3), paramwise_cfg=dict(custom_keys=dict(conv_looks=dict(lr_mult=0.25)))
+)

@@ -99,6 +99,8 @@ class AnnotationFile:
         """By id, without unused namesakes, such as the parent category of Roboflow's exports."""
         self.check_fields("categories", self.categories, ("name",))
         names = {_key(each["id"]): str(each["name"]) for each in self.categories}
+        if blank := [key for key, name in names.items() if not name.strip()]:
+            raise BadValue(f"{self.path}: the category {blank[0]} has an empty name. Name it.")
         if len(set(names.values())) < len(names):
             used = {_key(a.get("category_id")) for a in self.annotations if isinstance(a, dict)}
             taken = {name for key, name in names.items() if key in used}

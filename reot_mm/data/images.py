@@ -65,17 +65,21 @@ def image_faults(survey: Survey, decode: bool, console: Console) -> Iterator[str
             yield f"{len(shared)} {name} images are training images too, such as {shared[0]}"
 
 
-def _fault_of(path: str, declared: tuple[int, int] | None) -> str | None:
+def decoded(path: str) -> np.ndarray | None:
+    """As training sees it; None if it is missing or corrupt."""
     try:
         encoded = Path(path).read_bytes()
         # Training decodes with OpenCV, which can take half a JPEG for a whole one.
         with Image.open(io.BytesIO(encoded)) as image:
             image.draft("L", (1, 1))
             image.load()
-        pixels = cv2.imdecode(np.frombuffer(encoded, np.uint8), cv2.IMREAD_COLOR)
+        return cv2.imdecode(np.frombuffer(encoded, np.uint8), cv2.IMREAD_COLOR)
     except (OSError, SyntaxError, ValueError, Image.DecompressionBombError, cv2.error):
-        pixels = None
-    if pixels is None:
+        return None
+
+
+def _fault_of(path: str, declared: tuple[int, int] | None) -> str | None:
+    if (pixels := decoded(path)) is None:
         return f"{path} is corrupt, or in a format that training cannot read"
     fault = declared and size_fault(orientation(path), declared, pixels.shape[1::-1])
     return f"{path} {fault}" if fault else None

@@ -10,6 +10,8 @@ from mmengine.registry import METRICS
 from reot_mm.checks import check_flag, check_integer, check_range, warn
 from reot_mm.errors import BadValue
 
+from .mistakes import Outcome, describe
+
 
 def scores_and_label(sample: dict) -> tuple[np.ndarray, int]:
     scores, label = sample["pred_score"].float().cpu().numpy(), int(sample["gt_label"])
@@ -23,11 +25,11 @@ def scores_and_label(sample: dict) -> tuple[np.ndarray, int]:
     return scores, label
 
 
-def outcome(scores: np.ndarray, label: int) -> tuple[int, int, float, int]:
-    """The label, its rank among the scores, the top score and the number of classes."""
+def outcome(scores: np.ndarray, label: int, path: str | None = None) -> tuple[Outcome, int, int]:
+    """With the label's rank among the scores, and the number of classes."""
     # Of equal scores the first wins, as with argmax.
     rank = (scores > scores[label]).sum() + (scores[:label] == scores[label]).sum()
-    return label, int(rank), float(scores.max()), len(scores)
+    return Outcome(label, int(scores.argmax()), float(scores.max()), path), int(rank), len(scores)
 
 
 @METRICS.register_module()
@@ -47,6 +49,8 @@ class LongTailAccuracy(BaseMetric):
     """
 
     default_prefix = "accuracy"
+    describes = False  # `reot compare` sets it for the last evaluation, and then reads `mistakes`
+    mistakes: dict[str, Any] | None = None
 
     def __init__(
         self,
@@ -74,16 +78,26 @@ class LongTailAccuracy(BaseMetric):
             self._groups(classes)
 
     def process(self, data_batch: Any, data_samples: Sequence[dict]) -> None:
-        self.results += [outcome(*scores_and_label(sample)) for sample in data_samples]
+        self.results += [
+            outcome(*scores_and_label(sample), sample.get("img_path")) for sample in data_samples
+        ]
 
     def compute_metrics(self, results: list) -> dict[str, float]:
-        labels, ranks, confidences, widths = map(np.array, zip(*results, strict=True))
-        right, num_classes = ranks == 0, widths[0]
+        outcomes, places, widths = zip(*results, strict=True)
+        labels, confidences = (
+            np.array([x.label for x in outcomes]),
+            np.array([x.score for x in outcomes]),
+        )
+        ranks, num_classes = np.array(places), widths[0]
+        right, groups = ranks == 0, self._groups(num_classes)
+        if self.describes:
+            rare = groups.get("few", np.zeros(num_classes, bool))
+            self.mistakes = describe(outcomes, self.class_names(num_classes), rare)
         sizes = np.bincount(labels, minlength=num_classes)
         recalls = np.bincount(labels, right, num_classes) / np.where(sizes, sizes, np.nan)
         figures = {f"top{k}": (ranks < k).mean() for k in (1, *self.topk)}
         figures["balanced"] = np.nanmean(recalls)
-        for group, members in self._groups(num_classes).items():
+        for group, members in groups.items():
             scored = recalls[members & (sizes > 0)]
             figures[group] = scored.mean() if len(scored) else np.nan
         bins = np.clip(np.ceil(confidences * self.bins).astype(int), 1, self.bins)

@@ -17,6 +17,7 @@ class Detections:
     mask_size: tuple[int, ...] = ()
     masks: list[Any] | None = None  # the `counts` of run-length encodings; None where unneeded
     mask_scores: np.ndarray | None = None
+    path: str | None = None  # of the image
 
     @classmethod
     def from_sample(cls, sample: dict[str, Any], field: str = "pred_instances") -> "Detections":
@@ -36,6 +37,7 @@ class Detections:
             mask_size=size,
             masks=masks,
             mask_scores=_floats(predicted["mask_scores"]) if "mask_scores" in predicted else None,
+            path=sample.get("img_path"),
         )
 
     def take(self, rows: np.ndarray) -> "Detections":

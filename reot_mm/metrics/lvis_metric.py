@@ -22,6 +22,7 @@ from .benchmark_ap import AP_ITEMS, AR_ITEMS, score_with_hotcoco, score_with_lvi
 from .detections import Detections
 from .four_metrics import MORE_ITEMS, four_metrics
 from .matching import best_rows
+from .mistakes import describe_detector
 from .truth import LVISFile
 
 IMAGES_BETWEEN_PRUNING = 500
@@ -49,7 +50,9 @@ class FastLVISMetric(BaseMetric):
     default_prefix = "lvis"
     file_type: Any = LVISFile
     results: list[tuple[Detections, Any]]
-    resamples = 0  # `reot compare` sets it, and reads `resampled` after the last evaluation
+    # `reot compare` sets these for the last evaluation, and then reads `resampled` and `mistakes`.
+    resamples, describes = 0, False
+    mistakes: dict[str, Any] | None = None
 
     def __init__(
         self,
@@ -171,6 +174,9 @@ class FastLVISMetric(BaseMetric):
                 figures |= {f"{name}_precision": ap for name, ap in curves.class_ap().items()}
             more = four_metrics(self.truth, results, unlimited, kind, self.iou_thrs, self.resamples)
             summary |= more.values
+            if self.describes and metric == self.metrics[-1]:
+                threshold = more.values["macro_F1_threshold"]
+                self.mistakes = describe_detector(self.truth, results, kind, threshold)
             if absent := [item for item in self.metric_items or () if item not in summary]:
                 warn(f"{absent[0]} is left out: FixedAPHook did not run in this evaluation.")
             items = [item for item in self.metric_items or AP_ITEMS + MORE_ITEMS if item in summary]

@@ -74,12 +74,11 @@ def match(
             rows = np.flatnonzero(truth.judged(found, present) & (limited | among_best))
             labels, scores = found.labels[rows], found.scores_of(kind)[rows]
             # One of a class that the image lacks is wrong, whatever its box or mask.
-            may_match = np.flatnonzero(truth.among(labels, present))
+            may_match = np.flatnonzero(np.isin(labels, present))
             records += replace(found, image_id=image["id"]).records(kind, numbers, rows[may_match])
             candidates.append(start + may_match)
             start += len(rows)
-            labelled_in_part = truth.labels_in(found.image_id, "not_exhaustive_category_ids")
-            partial = truth.among(labels, labelled_in_part)
+            partial = np.isin(labels + 1, image["not_exhaustive_category_ids"])
             place = np.full(len(rows), image["id"] - 1)
             parts.append((place, labels, scores, limited[rows], among_best[rows], partial))
         images, labels, scores, limited, among_best, partial = map(
@@ -117,9 +116,7 @@ def _outcomes(
     params.area_rng, params.area_rng_lbl = [[0, 1e10]], ["all"]
     evaluation.params = params
     evaluation.evaluate()
-    groups = [group for group in evaluation.eval_imgs if group]
-    rows = np.array([number - 1 for group in groups for number in group["dtIds"]], int)
-    for outcome, key in zip(outcomes, ("dtMatched", "dtIgnore"), strict=True):
-        for column, flags in enumerate(zip(*(group[key] for group in groups), strict=True)):
-            outcome[rows, column] = np.frombuffer(b"".join(map(bytes, flags)), bool)
+    for group in filter(None, evaluation.eval_imgs):
+        rows = np.array(group["dtIds"], int) - 1
+        outcomes[:, rows] = np.swapaxes([group["dtMatched"], group["dtIgnore"]], 1, 2)
     return outcomes

@@ -5,6 +5,17 @@ from collections.abc import Iterable, Sequence
 
 FRACTION = re.compile(r"^(coco|lvis|molecule)/|(/|_|^)(m?A[PR]|macro_F1)")
 
+PERCENT = re.compile(r"^(accuracy|knn)/")
+LOWER_IS_BETTER = re.compile(r"(/|_|^)(ece|alignment|reasonability|loss)$")
+
+
+def is_percent(name: str) -> bool:
+    return bool(PERCENT.search(name))
+
+
+def lower_is_better(name: str) -> bool:
+    return bool(LOWER_IS_BETTER.search(name)) and "/recall/" not in name
+
 
 def is_fraction(name: str) -> bool:
     """Whether a metric runs from 0 to 1, and a table should show it in percent."""

@@ -8,7 +8,15 @@ from typing import Any
 import hotcoco
 import numpy as np
 
-from reot_mm.data.annotation_file import as_rle, read_json
+from reot_mm.checks import warn
+from reot_mm.data.annotation_file import (
+    OUTSIDE,
+    TOO_SMALL,
+    AnnotationFile,
+    as_rle,
+    image_name,
+    read_json,
+)
 from reot_mm.data.memory import collector_paused
 from reot_mm.errors import BadValue
 
@@ -26,7 +34,8 @@ class ResultsFile:
     def __init__(self, path: Path, truth: Truth) -> None:
         self.path, self.truth = path, truth
         records = read_json(str(path))
-        records = records.get("annotations") if isinstance(records, dict) else records
+        if isinstance(records, dict):
+            records = self._in_truths_ids(records)
         if not isinstance(records, list):
             raise BadValue(f"{path} is not a results file, which is a list of scored detections.")
         first = records[0] if records and isinstance(records[0], dict) else {}
@@ -36,6 +45,35 @@ class ResultsFile:
             key, row = self._row(index, record)
             by_image[key].append(row)
         self.detections = [self._of_image(key, rows) for key, rows in by_image.items()]
+
+    def _in_truths_ids(self, contents: dict[str, Any]) -> Any:
+        """A whole COCO file has ids of its own, so its images and classes are matched by name."""
+        records = contents.get("annotations")
+        if not (
+            isinstance(records, list) and contents.get("images") and contents.get("categories")
+        ):
+            return records
+        own = AnnotationFile(str(self.path), contents=contents)
+        if not all(map(image_name, [*own.images.values(), *self.truth.images.values()])):
+            return records
+        images = _same_images(own, self.truth)
+        by_name = {name: key for key, name in self.truth.category_names().items()}
+        classes = {key: by_name.get(name) for key, name in own.category_names().items()}
+        if set(classes.values()) == {None}:
+            raise BadValue(f"{self.path} has no class of {self.truth.path}. Spell them alike.")
+        self.truth.check_spelling(list(own.category_names().values()))
+        if absent := len(self.truth.images) - len(images):
+            warn(
+                f"{absent} images of {self.truth.path} are not in {self.path}, and count as missed."
+            )
+        moved = []
+        for index, record in enumerate(records):
+            if (fault := own.fault_of(record)) not in (None, TOO_SMALL, OUTSIDE):
+                raise BadValue(f"{self.path}: annotations[{index}] {fault}.")
+            ids = images.get(record["image_id"]), classes.get(record["category_id"])
+            if None not in ids:
+                moved.append(record | {"image_id": ids[0], "category_id": ids[1]})
+        return moved
 
     def _row(self, index: int, record: Any) -> tuple[Any, tuple]:
         field = "image_id"
@@ -93,3 +131,27 @@ class ResultsFile:
         if full >= max(2, len(sizes) / 10):
             return f"{full} images have exactly {sizes.max()} detections, and none has more"
         return f"no score is below {scores.min():.2g}" if scores.min() >= UNLIMITED_BELOW else None
+
+
+def _same_images(own: AnnotationFile, truth: Truth) -> dict[Any, Any]:
+    """The truth's id for each id of ours that has one. One path may be the end of the other."""
+    by_last_part = defaultdict(list)
+    for key, image in own.images.items():
+        parts = image_name(image).split("/")[::-1]
+        by_last_part[parts[0]].append((key, parts))
+    found: dict[Any, Any] = {}
+    for key, image in truth.images.items():
+        parts = image_name(image).split("/")[::-1]
+        near = [(k, p) for k, p in by_last_part[parts[0]] if all(map(str.__eq__, p, parts))]
+        fitting = [k for k, p in near if p == parts] or [k for k, _ in near]
+        if len(fitting) > 1 or (fitting and fitting[0] in found):
+            raise BadValue(
+                f"Several images are named {parts[0]}, so {own.path} cannot be matched with "
+                f"{truth.path}. Run `reot predict` on the latter."
+            )
+        found |= dict.fromkeys(fitting, key)
+    if not found:
+        raise BadValue(
+            f"{own.path} has no image of {truth.path}. Run `reot predict` on the latter."
+        )
+    return found

@@ -54,12 +54,13 @@ class SinkhornAccuracy(LongTailAccuracy):
         self.epsilon = check_positive("epsilon", epsilon)
 
     def process(self, data_batch: Any, data_samples: Sequence[dict]) -> None:
-        for scores, label in map(scores_and_label, data_samples):
+        for sample in data_samples:
+            scores, label = scores_and_label(sample)
             if scores.min() < 0 or abs(scores.sum() - 1) > 0.02:  # bfloat16 sums are this loose
                 raise BadValue("SinkhornAccuracy needs a head whose pred_score is a softmax.")
             # numpy, since a pickled tensor is slow and large on its way between ranks
             logits = np.log(scores.clip(min=SMALLEST_SCORE))
-            self.results.append((outcome(scores, label), logits, label))
+            self.results.append((outcome(scores, label, sample.get("img_path")), logits, label))
 
     def compute_metrics(self, results: list) -> dict[str, float]:
         plain, rows, labels = zip(*results, strict=True)

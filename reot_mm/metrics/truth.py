@@ -67,12 +67,6 @@ class Truth(AnnotationFile):
         for category, count in zip(self.categories, counts, strict=True):
             category["frequency"] = FREQUENCIES[int(count > rare) + int(count > common)]
 
-    def among(self, labels: np.ndarray, listed: Sequence[int]) -> np.ndarray:
-        """``np.isin`` by a table, which is several times as fast for one image's detections."""
-        table = np.zeros(len(self.categories), bool)
-        table[list(listed)] = True
-        return table[labels]
-
     def labels_in(self, image_id: Any, field: str) -> list[int]:
         """Of one of LVIS's lists of categories."""
         listed = self.images[image_id][field] if self.lvis_style else ()
@@ -142,7 +136,7 @@ class LVISFile(Truth):
 
     def judged(self, found: Detections, present: Sequence[int]) -> np.ndarray:
         verified = [*present, *self.labels_in(found.image_id, "neg_category_ids")]
-        return self.among(found.labels, verified) & (found.boxes[:, 2:].prod(axis=1) > 0)
+        return np.isin(found.labels, verified) & (found.boxes[:, 2:].prod(axis=1) > 0)
 
 
 def best_of_each_class(labels: np.ndarray, scores: np.ndarray, limit: int) -> np.ndarray:

@@ -14,12 +14,14 @@ from rich.text import Text
 from reot_mm.data.spreadsheet import write_csv
 from reot_mm.errors import BadValue
 from reot_mm.files import write_json, write_text
-from reot_mm.metrics.names import headline_metrics, is_fraction, matching
+from reot_mm.metrics.names import headline_metrics, matching
 from reot_mm.tasks import FAMILIES
 from reot_mm.workflows.compare.comparison import Comparison
 from reot_mm.workflows.compare.summary import CONFIDENCE, Row
 
+from .numbers import change_text, images_only, number_format
 from .page import write_page
+from .verdict import verdict
 
 
 def choose_metrics(rows: Sequence[Row], wanted: Sequence[str] | None) -> list[str]:
@@ -61,33 +63,19 @@ def table_cells(summary: Sequence[Row], wanted: Sequence[str] | None) -> list[li
         cells.append([arm, str(max(row.runs for row in every)), *map(_mean, shown, formats)])
         if index > 0:
             cells.append(
-                ["↳ gain", str(max(row.pairs for row in every)), *map(_gain, shown, formats)]
+                [
+                    "↳ change",
+                    str(max(row.pairs for row in every)),
+                    *map(change_text, shown, formats),
+                ]
             )
     return cells
-
-
-def number_format(metric: str, values: Sequence[float | None]) -> Callable[..., str]:
-    """Fractions are shown in percent."""
-    scale = 100 if is_fraction(metric) else 1
-    digits = 1 if scale == 100 else 2 if any(abs(value or 0) > 1 for value in values) else 3
-    return lambda value, sign="": f"{scale * value:{sign}.{digits}f}"
 
 
 def _mean(row: Row, shown: Callable[..., str]) -> str:
     if row.mean is None:
         return "n/a"
     return shown(row.mean) + ("" if row.sd is None else f" ± {shown(row.sd)}")
-
-
-def _gain(row: Row, shown: Callable[..., str]) -> str:
-    if row.difference is None:
-        return "n/a"
-    interval = "" if row.low is None else f" [{shown(row.low, '+')}, {shown(row.high, '+')}]"
-    return shown(row.difference, "+") + interval + ("†" if _images_only(row) else "")
-
-
-def _images_only(row: Row) -> bool:
-    return row.covers_images and row.pairs == 1
 
 
 def _legend(comparison: Comparison) -> str:
@@ -97,11 +85,11 @@ def _legend(comparison: Comparison) -> str:
     covered = "seeds and the choice of images" if comparison.covers_images else "seeds"
     sentences = [
         f"Mean ± standard deviation over seeds, on {scored}. AP, F1, ROC-AUC and accuracy are in "
-        "percent. Gain: the difference from the first row, paired by seed, with a "
+        "percent. Change: the difference from the first row, paired by seed, with a "
         f"{CONFIDENCE:.0%} interval that covers {covered}. If an interval includes 0, the runs "
         "show no winner."
     ]
-    if any(map(_images_only, comparison.rows)):
+    if any(map(images_only, comparison.rows)):
         sentences.append("†: one seed, so the interval covers only the images and is too narrow.")
     elif any(row.pairs == 1 for row in comparison.rows):
         sentences.append("One seed gives no interval.")
@@ -129,6 +117,7 @@ def print_comparison(
     for cells in body:
         table.add_row(*map(Text, cells))
     console.print(table, Text(_legend(comparison)))
+    console.print(Text(verdict(comparison.rows, choose_metrics(comparison.rows, metrics))))
 
 
 def write_comparison(

@@ -44,7 +44,7 @@ def show_demo(demo: Demo, work_dir: Path) -> None:
 
 def _table(summary: dict[str, dict[str, Any]], categories: list[dict[str, Any]]) -> Table:
     table = Table("masks, %", box=SIMPLE_HEAD)
-    for title in ("classes", *ARMS, "gain"):
+    for title in ("classes", *ARMS, "change"):
         table.add_column(title, justify="right")
     for prefix, title in (("", "15 detections per image"), ("fixed_", "fixed AP: no limit")):
         if not all(f"{prefix}AP" in figures for figures in summary.values()):

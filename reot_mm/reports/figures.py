@@ -2,13 +2,17 @@
 
 import base64
 import io
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 import matplotlib
 from matplotlib import font_manager
 from matplotlib.figure import Figure
+from PIL import Image, ImageDraw, ImageOps
 
+from reot_mm.data.image_guard import labelled_as_stored, orientation
+
+THUMBNAIL_SIDE = 160
 STYLE = {
     "text.parse_math": False,  # a class may have $ in its name
     "svg.fonttype": "none",  # the browser has fonts for every script
@@ -34,3 +38,34 @@ def can_draw(text: str) -> bool:
     """Whether the font has every character. A picture has no browser to find another."""
     font = font_manager.get_font(font_manager.findfont(font_manager.FontProperties()))
     return all(font.get_char_index(ord(each)) for each in text)
+
+
+def thumbnail(path: str, box: Sequence[float] = (), size: Sequence[int] = ()) -> Image.Image | None:
+    """Of the whole image, or of a box with its surroundings; None if the image is not here.
+
+    ``size`` is the width and height that the annotations give the image.
+    """
+    try:
+        with Image.open(path) as stored:
+            image = ImageOps.exif_transpose(stored)
+            if labelled_as_stored(orientation(path), tuple(size), image.size):  # type: ignore[arg-type]
+                image = stored
+            image = image.convert("RGB")
+    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError):
+        return None
+    if not box:
+        return ImageOps.contain(image, (THUMBNAIL_SIDE, THUMBNAIL_SIDE))
+    left, top, width, height = box
+    side = 1.5 * max(width, height, 24)
+    x, y = left + (width - side) / 2, top + (height - side) / 2
+    image = image.crop((x, y, x + side, y + side)).resize((THUMBNAIL_SIDE, THUMBNAIL_SIDE))
+    corners = (left - x, top - y, left + width - x, top + height - y)
+    ImageDraw.Draw(image).rectangle(
+        [each * THUMBNAIL_SIDE / side for each in corners], None, "red", 2
+    )
+    return image
+
+
+def as_jpeg_url(image: Image.Image) -> str:
+    image.save(buffer := io.BytesIO(), "jpeg", quality=80)
+    return f"data:image/jpeg;base64,{base64.b64encode(buffer.getvalue()).decode()}"

@@ -1,6 +1,7 @@
 """A comparison as one self-contained HTML page."""
 
 import json
+import os
 import statistics
 from collections import defaultdict
 from collections.abc import Sequence
@@ -10,12 +11,18 @@ from typing import Any
 
 import jinja2
 import numpy as np
+from mmengine.config import Config
 
+from reot_mm.data.wrappers import source_datasets
 from reot_mm.files import write_text
+from reot_mm.metrics.names import is_fraction
+from reot_mm.runtime.configs import type_name, with_test_set
 from reot_mm.workflows.compare.comparison import Comparison
 from reot_mm.workflows.compare.runs import Run
 
 from .figures import as_data_url, plain_figure
+from .mistakes import ByArm, confused_pairs, gallery, threshold_plot
+from .verdict import title_of, verdict
 
 MOVERS = 8  # classes listed as having gained most, and lost most
 BINS = 8  # of class count, for the mean line
@@ -31,11 +38,25 @@ def write_page(
     arms = list(comparison.scores)
     logs = {arm: [_log(run) for run in comparison.runs if run.arm == arm] for arm in arms}
     curves = {"Training loss": "loss", "Lambda": "lam"} | {
-        f"Validation {m}": m for m in metrics[:1]
+        f"Validation {title_of(m)}": m for m in metrics[:1]
     }
+    mistakes: ByArm = defaultdict(list)
+    for run in comparison.runs:
+        if run.result() and (found := run.mistakes(comparison.split)):
+            mistakes[run.arm].append((run.seed, found))
+    examples = next((runs[0][1]["examples"] for runs in mistakes.values()), None)
     template = resources.files("reot_mm.reports").joinpath("page.html").read_text(encoding="utf-8")
     page = jinja2.Environment(autoescape=True, trim_blocks=True).from_string(template)
     text = page.render(
+        verdict=verdict(comparison.rows, metrics),
+        data=_data(comparison),
+        checkpoints=[(run, _shown_checkpoint(run)) for run in comparison.runs],
+        examples=examples,
+        threshold_plot=threshold_plot(mistakes, arms),
+        errors={
+            arm: (confused_pairs(runs), *runs[0], gallery(runs[0][1]))
+            for arm, runs in mistakes.items()
+        },
         cells=cells,
         legend=legend,
         baseline=arms[0],
@@ -50,6 +71,35 @@ def write_page(
         ),
     )
     write_text(path, text)
+
+
+def _data(comparison: Comparison) -> dict[str, str]:
+    """Where the samples that were trained on, and those that were scored, come from."""
+    places = defaultdict(list)
+    for run in comparison.runs:
+        cfg = with_test_set(Config(run.cfg.get("then") or run.cfg.to_dict()))
+        for title, split in (("Trained on", "train"), ("Scored on", comparison.split)):
+            loader = cfg.get(f"{split}_dataloader")
+            for dataset in source_datasets(loader["dataset"]) if loader else ():
+                inner = dataset.get("ann_file") or dataset.get("data_prefix")
+                place = os.path.join(
+                    dataset.get("data_root") or "", inner if isinstance(inner, str) else ""
+                )
+                part = f" ({dataset['split']})" if "split" in dataset else ""
+                whole = dataset is loader["dataset"] or title == "Trained on"
+                places[title].append(
+                    ("" if whole else "a part of ")
+                    + (place.rstrip("/") or type_name(dataset))
+                    + part
+                )
+    return {title: ", ".join(dict.fromkeys(names)) for title, names in places.items()}
+
+
+def _shown_checkpoint(run: Run) -> str:
+    if not run.result():
+        return "failed"
+    path = run.checkpoint()
+    return f"runs/{run.folder.name}/{path.name if path else ' (no checkpoint is kept)'}"
 
 
 def _class_scores(
@@ -123,11 +173,12 @@ def _curve(logs: dict[str, list[list[dict[str, Any]]]], key: str) -> str | None:
                 for step, value in {line["step"]: line[key] for line in log if key in line}.items():
                     by_step[step].append(value)
             if steps := sorted(by_step):
-                means = [statistics.fmean(by_step[step]) for step in steps]
+                scale = 100 if is_fraction(key) else 1
+                means = [scale * statistics.fmean(by_step[step]) for step in steps]
                 (lines[arm],) = axes.plot(
                     steps, means, ".-" if len(steps) < 30 else "-", color=f"C{index}"
                 )
-        if not lines:
+        if not any(len(line.get_xydata()) > 1 for line in lines.values()):  # type: ignore[arg-type]
             return None
         axes.set_xlabel("iteration" if key in ("loss", "lam") else "epoch, or iteration")
         axes.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]

@@ -7,7 +7,9 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from reot_mm.checks import some_of
 from reot_mm.metrics.four_metrics import GROUPS
+from reot_mm.metrics.thresholds import ENOUGH_OBJECTS, NEVER, Thresholds
 from reot_mm.workflows.compare.summary import CONFIDENCE
 from reot_mm.workflows.score import FileScores, differences
 
@@ -72,3 +74,14 @@ def _difference(numbers: tuple[float, float, float] | None) -> Text:
     return Text(
         "{:+.1f} [{:+.1f}, {:+.1f}]".format(*(100 * x for x in numbers)) if numbers else "n/a"
     )
+
+
+def describe_thresholds(thresholds: Thresholds) -> str:
+    never = [name for name, each in thresholds.classes.items() if each == NEVER]
+    shared = (
+        "are never reported" if thresholds.shared == NEVER else f"share {thresholds.shared:.3f}"
+    )
+    return (
+        f"{len(thresholds.classes)} classes have a threshold of their own. Those with under "
+        f"{ENOUGH_OBJECTS} objects {shared}."
+    ) + (f" Too imprecise at any score, so never reported: {some_of(never)}." if never else "")

@@ -17,6 +17,7 @@ from .distributed import prepare_ranks
 from .loaders import take_over_loaders
 from .preflight import PreflightHook
 from .recovery import latest_checkpoint
+from .threshold_hook import ThresholdHook
 
 STOCK_HOOKS = ("runtime_info", "timer", "sampler_seed", "logger", "param_scheduler", "checkpoint")
 
@@ -44,6 +45,7 @@ def build_runner(cfg: Config) -> Runner:
     runner = RUNNERS.build(cfg) if "runner_type" in cfg else Runner.from_cfg(cfg)
     take_over_loaders(runner, meta if cfg.get("resume") and "iter" in (meta or {}) else None)
     runner.register_hook(PreflightHook())
+    runner.register_hook(ThresholdHook())
     keep_metrics_unsmoothed(runner)
     saved = Path(runner.work_dir, Path(cfg.filename or "").name)
     if runner.rank == 0 and saved.is_file() and b"{{" in saved.read_bytes():

@@ -37,10 +37,11 @@ def take_over_loaders(runner: Runner, resumed: dict[str, Any] | None) -> None:
         except KeyError as error:
             if (field := str(error).strip("'")) not in ANNOTATION_FIELDS:
                 raise
-            source = source_datasets(settings["dataset"])[0]
+            sources = source_datasets(settings["dataset"])
+            files = " or ".join(str(each.get("ann_file")) for each in sources)
             raise BadValue(
-                f"An entry of {source.get('ann_file')} has no `{field}`, which {type_name(source)} "
-                "needs. Add it, or use AnnotatedImages, as `reot init` does."
+                f"An entry of {files} has no `{field}`, which {type_name(sources[0])} needs. Add "
+                "it, or use AnnotatedImages, as `reot init` does."
             ) from None
         guard_loading(loader.dataset)
         if not (resumed and settings == cfg.train_dataloader):

@@ -1,6 +1,6 @@
 """What a command may ask of a model family. A family overrides what it can do."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, NoReturn
@@ -12,6 +12,8 @@ from torch import nn
 from reot_mm.data.survey import Split, Survey
 from reot_mm.errors import BadValue
 from reot_mm.losses.method import Method
+
+from .image_model import ImageModel
 
 Site = tuple[dict[str, Any], str]  # a head's config, and the key of its loss
 
@@ -29,6 +31,18 @@ class Choices:
     weights: str | None = None
 
 
+@dataclass(frozen=True)
+class Wanted:
+    """The flags of ``reot predict``."""
+
+    show_dir: Path | None = None
+    threshold: float | None = None
+    thresholds: Path | None = None
+    find_rare: int | None = None
+    image_column: str | None = None
+    smiles_column: str = "smiles"
+
+
 class Task:
     title = "this kind of model"
     family = ""  # its name for `reot init --family`; empty if it has no recipe of its own
@@ -43,6 +57,9 @@ class Task:
     headlines: Sequence[Sequence[str]] = ()
     has_background = False
     takes_weights = False  # whether `reot init --weights` works
+    has_onnx = False
+    predict_flags: Sequence[str] = ()  # the fields of `Wanted` that it reads
+    predictions_suffix = ".csv"
     dump_metric = "DumpResults"
 
     def recognises(self, cfg: Config) -> bool:
@@ -85,9 +102,31 @@ class Task:
             "end in a bias, as in an image classifier, an R-CNN, DETR or Mask2Former."
         )
 
-    def predict(self, cfg: Config, checkpoint: str, source: Path, out: Path, **flags: Any) -> str:
+    # Predicting and exporting
+
+    def predict(self, cfg: Config, checkpoint: str, source: Path, out: Path, wanted: Wanted) -> str:
         """Write predictions for new data, and return a summary."""
         self.refuse("`reot predict`")
+
+    def for_new_images(self, cfg: Config) -> Config:
+        """A copy whose ``model`` is whole, and whose ``pipeline`` starts by loading a file."""
+        self.refuse("Working on new images")
+
+    def class_scores(self, model: ImageModel, paths: list[str]) -> Iterator[tuple[str, Any]]:
+        """Each image, with a ``[K]`` array of how likely it is to hold each class."""
+        raise NotImplementedError
+
+    def make_stock(self, model: ImageModel, checkpoint: str) -> dict[str, Any]:
+        """The settings of an exported config. It may edit the model's weights to fit them."""
+        raise NotImplementedError
+
+    def export_fault(self, model: ImageModel, folder: Path, paths: list[str]) -> str | None:
+        """How the toolkit's inferencer, without this package, differs from the model."""
+        raise NotImplementedError
+
+    def write_onnx(self, model: ImageModel, folder: Path, paths: list[str]) -> float:
+        """Returns the largest difference between its probabilities and the model's."""
+        raise NotImplementedError
 
     # Writing a config
 

@@ -11,7 +11,9 @@ from reot_mm.data.memory import collector_paused
 from reot_mm.errors import BadValue
 from reot_mm.metrics.benchmark_ap import AP_ITEMS, score_with_hotcoco
 from reot_mm.metrics.four_metrics import RESAMPLES, four_metrics, image_interval
+from reot_mm.metrics.matching import match
 from reot_mm.metrics.results_file import ResultsFile
+from reot_mm.metrics.thresholds import Thresholds, thresholds_for
 from reot_mm.metrics.truth import Truth, read_truth
 
 from .compare.summary import CONFIDENCE
@@ -24,10 +26,13 @@ class FileScores(NamedTuple):
     values: dict[str, float | None]  # None for a group without objects
     resampled: dict[str, list[float]]
     sign_of_limit: str | None
+    thresholds: Thresholds | None
 
 
 @collector_paused()
-def score_files(truth_path: Path, paths: Sequence[Path], train: Path | None) -> list[FileScores]:
+def score_files(
+    truth_path: Path, paths: Sequence[Path], train: Path | None, precision: float | None = None
+) -> list[FileScores]:
     """Two files are also resampled, and scored only on what they both have."""
     truth = read_truth(str(truth_path))
     files = [ResultsFile(path, truth) for path in paths]
@@ -50,10 +55,14 @@ def score_files(truth_path: Path, paths: Sequence[Path], train: Path | None) -> 
             )
         truth.group_by_counts([counts[each["name"]] for each in truth.categories])
     resamples = RESAMPLES if len(files) > 1 else 0
-    return [_score(truth, each, ["bbox", "segm"][: 1 + masks], resamples) for each in files]
+    return [
+        _score(truth, each, ["bbox", "segm"][: 1 + masks], resamples, precision) for each in files
+    ]
 
 
-def _score(truth: Truth, file: ResultsFile, kinds: list[str], resamples: int) -> FileScores:
+def _score(
+    truth: Truth, file: ResultsFile, kinds: list[str], resamples: int, precision: float | None
+) -> FileScores:
     truth.sized_by_box = file.has_boxes  # as both official APIs read a file
     values: dict[str, float | None] = {}
     resampled: dict[str, list[float]] = {}
@@ -65,7 +74,14 @@ def _score(truth: Truth, file: ResultsFile, kinds: list[str], resamples: int) ->
         for item, value in ({item: summary[item] for item in AP_ITEMS} | more.values).items():
             values[f"{kind}_{item}"] = None if value == -1 else value
         resampled |= {f"{kind}_{item}": each for item, each in more.resampled.items()}
-    return FileScores(file.path, values, resampled, file.sign_of_limit())
+    thresholds = None
+    if precision is not None:
+        truth.category_names()  # refuses two of one name, which would share a threshold
+        names = [each["name"] for each in truth.categories]
+        thresholds = thresholds_for(
+            precision, match(truth, file.detections, kinds[-1], [0.5]), names
+        )
+    return FileScores(file.path, values, resampled, file.sign_of_limit(), thresholds)
 
 
 def differences(first: FileScores, second: FileScores) -> dict[str, tuple[float, float, float]]:

@@ -11,53 +11,26 @@ from hypothesis import strategies as st
 from reot_mm.cli import main
 from reot_mm.data.counts import class_labels
 from reot_mm.runtime.config_source import source
-from reot_mm.runtime.configs import load_config
 from reot_mm.runtime.launch import build_runner
 from reot_mm.tasks.image_recipes import resize
 from reot_mm.workflows.methods import with_method
-from tests.helpers import edit_json, logged, saved, served, write_class_folders
+from tests.helpers import (
+    drafted,
+    edit_json,
+    inspected,
+    logged,
+    quick,
+    saved,
+    served,
+    write_class_folders,
+)
 from tests.tasks.molecule.molecules import csv_text
 
 BACKBONE = ("--backbone", "resnet10t")
 VIT = "deit_tiny_patch16_224"
 
 
-@pytest.fixture(autouse=True)
-def local_weights(monkeypatch, tmp_path):
-    """timm loads a file of ours, not the hub's."""
-    torch.save(weights := timm.create_model("resnet10t").state_dict(), tmp_path / "weights.pth")
-    listed = timm.models._registry._model_pretrained_cfgs["resnet10t"]
-    monkeypatch.setattr(listed, "file", str(tmp_path / "weights.pth"))
-    monkeypatch.chdir(tmp_path)
-    return weights
-
-
-def drafted(*arguments):
-    assert main(["init", "--out", "mine.py", *map(str, arguments)]) == 0
-    cfg = load_config("mine.py", dict(work_dir="work"))
-    for loader in filter(
-        None, map(cfg.get, ("train_dataloader", "val_dataloader", "test_dataloader"))
-    ):
-        loader.num_workers = 0
-    return cfg
-
-
-def inspected(capsys, *arguments):
-    capsys.readouterr()
-    main(["inspect", "--json", *map(str, arguments)])
-    return json.loads(capsys.readouterr().out)["counts"]
-
-
-def quick(cfg):
-    cfg.train_dataloader.update(batch_size=2, num_batch_per_epoch=1)
-    cfg.train_cfg.update(max_epochs=1, val_interval=1)
-    cfg.param_scheduler = None
-    if "roi_head" in cfg.model:
-        for stage in rcnn if isinstance(rcnn := cfg.model.train_cfg.rcnn, list) else [rcnn]:
-            stage.sampler.num = 4
-        cfg.model.test_cfg.rpn.max_per_img = cfg.model.test_cfg.rcnn.max_per_img = 2
-    cfg.default_hooks.checkpoint = None
-    return cfg
+pytestmark = pytest.mark.usefixtures("local_weights")
 
 
 @pytest.mark.parametrize("masks", [True, False])

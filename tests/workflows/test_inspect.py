@@ -133,7 +133,7 @@ def test_a_test_folder_of_unlabelled_images_is_no_class(squares, tmp_path, inspe
 
 def test_a_table_beside_one_folder_of_images(squares, tmp_path, inspect, capsys):
     shutil.copytree(squares / "test/a", tmp_path / "images")
-    assert main(["inspect", str(tmp_path)]) == 1 and "one folder" in capsys.readouterr().err
+    assert main(["inspect", str(tmp_path)]) == 1 and "folders 'images'" in capsys.readouterr().err
     (tmp_path / "train.csv").write_text("Photos (*.png)\nfile,label\n0.gif,1\n1.png,0\n2.png,1\n")
     found = inspect(tmp_path)
     assert found["counts"] == {"0": 1, "1": 2} and found["faults"][0].endswith("0.gif is missing")

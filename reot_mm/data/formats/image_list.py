@@ -29,7 +29,7 @@ def recognises(path: Path, source: Source) -> bool:
     if path.suffix.lower() in (".csv", ".tsv") and lists_images(path):
         # With class names, or with more columns, it is a table.
         lines = start_of(path).decode(errors="replace").splitlines()[:1000]
-        pairs = [_path_and_label(line.strip()) for line in lines if NAMES_IMAGE.search(line)]
+        pairs = [path_and_label(line.strip()) for line in lines if NAMES_IMAGE.search(line)]
         plain = [pair for pair in pairs if pair and not re.search("[,;\t]", pair[0])]
         return 2 * len(plain) > len(pairs)
     return path.suffix.lower() in (".txt", ".lst")
@@ -51,7 +51,7 @@ def read_image_list(
 ) -> tuple[list[tuple[str, int]], list[str]]:
     """The images with their labels, and what is wrong with the other lines."""
     lines = [(number, line) for number, line in numbered_lines(path) if line.strip(",;")]
-    parsed = [_path_and_label(line) for _, line in lines]
+    parsed = [path_and_label(line) for _, line in lines]
     names_image = (NAMES_IMAGE.search(line[:LONGEST_LINE]) for _, line in lines)
     first = next((index for index, found in enumerate(names_image) if found), 0)
     largest = max((sample[1] for sample in parsed[first:] if sample), default=0)
@@ -74,7 +74,7 @@ def read_image_list(
     return samples, faults
 
 
-def _path_and_label(line: str) -> tuple[str, int] | None:
+def path_and_label(line: str) -> tuple[str, int] | None:
     fields = PATH_AND_LABEL.fullmatch(line) if len(line) < LONGEST_LINE else None
     # In "1.jpg 3 7" the path would end in " 3", and after pandas's index it would start with "0,".
     if not fields or re.search(r"\.\w+[\s,;]+\d+$|^\d+[,;\t]", fields[1]):

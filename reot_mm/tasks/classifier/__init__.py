@@ -1,5 +1,7 @@
 """Image classification, on MMPreTrain."""
 
+from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, ClassVar
 
 from mmengine.config import Config
@@ -9,16 +11,29 @@ from torch import nn
 from reot_mm.data.holdout import held_out_images
 from reot_mm.data.images import typical_side
 from reot_mm.data.survey import Split, Survey, labelled_images
+from reot_mm.data.unlabelled import images_named_by
+from reot_mm.environment import require
 from reot_mm.errors import BadValue
 from reot_mm.losses import LOSSES
 from reot_mm.losses.method import methods_of
 from reot_mm.runtime.configs import type_name
-from reot_mm.tasks.base import Choices, Site, Task
+from reot_mm.tasks.base import Choices, Site, Task, Wanted
+from reot_mm.tasks.image_model import ImageModel, scored_dataset
 from reot_mm.tasks.image_recipes import normalisation, resize, swap_dataset, swap_metric, timm_probe
 
 DEFAULT_BACKBONE = "resnet18.a1_in1k"
 # The classifier heads whose logits are exactly one linear layer's output, with its place.
 LAST_LAYERS = {"LinearClsHead": "fc", "VisionTransformerClsHead": "layers.head"}
+
+
+def gives_rgb(dataset: dict[str, Any]) -> bool:
+    """Of a dataset's config whose pipeline reads no files. Files are loaded as BGR."""
+    if "CIFAR" not in type_name(dataset) and not dataset.get("in_memory"):
+        raise BadValue(
+            f"The test pipeline of {type_name(dataset)} reads no files, so the channel order that "
+            "the model expects is unknown. Use a config with LoadImageFromFile."
+        )
+    return "CIFAR" in type_name(dataset)
 
 
 class Classifier(Task):
@@ -33,6 +48,8 @@ class Classifier(Task):
         "heads": (MODELS, "CosineClsHead LogitAdjustedClsHead"),
     }
     methods: ClassVar = methods_of(*LOSSES)
+    has_onnx = True
+    predict_flags = ("show_dir", "find_rare", "image_column")
     headlines = (
         ("balanced", "top1", "sinkhorn_whole_set_top1", "many", "medium", "few", "ece"),
         ("top1",),
@@ -66,6 +83,45 @@ class Classifier(Task):
         if getattr(model.head.loss_module, "use_sigmoid", False):
             raise BadValue(f"{kind} was trained with sigmoids, and the correction is a softmax's.")
         return [model.head.get_submodule(LAST_LAYERS[kind])]
+
+    def predict(self, cfg: Config, checkpoint: str, source: Path, out: Path, wanted: Wanted) -> str:
+        from .predict import write_labels
+
+        paths = images_named_by(source, wanted.image_column)
+        model = ImageModel(self.for_new_images(cfg), checkpoint)
+        write_labels(model, paths, out, wanted.show_dir)
+        return f"{len(paths) - model.unread:,} of {len(paths):,} images have a label."
+
+    def for_new_images(self, cfg: Config) -> Config:
+        require(*self.packages, purpose="Classifying images")
+        cfg, dataset = Config(cfg.to_dict()), scored_dataset(cfg)
+        preprocessor = cfg.model.get("data_preprocessor") or cfg.get("data_preprocessor") or {}
+        cfg.model.data_preprocessor, cfg.pipeline = preprocessor, list(dataset.get("pipeline", []))
+        if "LoadImageFromFile" not in map(type_name, cfg.pipeline):
+            cfg.pipeline.insert(0, {"type": "LoadImageFromFile"})
+            if gives_rgb(dataset):
+                cfg.model.data_preprocessor.to_rgb = not preprocessor.get("to_rgb")
+        return cfg
+
+    def class_scores(self, model: ImageModel, paths: list[str]) -> Iterator[tuple[str, Any]]:
+        from .predict import class_scores
+
+        return class_scores(model, paths)
+
+    def make_stock(self, model: ImageModel, checkpoint: str) -> dict[str, Any]:
+        from .export import make_stock
+
+        return make_stock(model)
+
+    def export_fault(self, model: ImageModel, folder: Path, paths: list[str]) -> str | None:
+        from .export import export_fault
+
+        return export_fault(model, folder, paths)
+
+    def write_onnx(self, model: ImageModel, folder: Path, paths: list[str]) -> float:
+        from .export import write_onnx
+
+        return write_onnx(model, folder, paths)
 
     def starter(self, survey: Survey) -> str:
         return "starter_classifier.py"

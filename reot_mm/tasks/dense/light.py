@@ -30,13 +30,13 @@ class LightFCOSHead(FCOSHead):
         found, boxes, centerness = super().forward(x[:-1])
         looks = self.conv_looks(self.dropout(x[-1]))
         logits = [
-            here + _at_stride(looks, stride)
+            here + _on_level(looks, stride)
             for here, stride in zip(found, self.strides, strict=True)
         ]
         return logits, boxes, centerness
 
 
-def _at_stride(logits: Tensor, stride: int) -> Tensor:
+def _on_level(logits: Tensor, stride: int) -> Tensor:
     if stride < STRIDE:
         return F.interpolate(logits, scale_factor=STRIDE // stride)
     # A coarser level has larger objects, so it looks at more than its own cell.

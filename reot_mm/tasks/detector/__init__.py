@@ -1,6 +1,8 @@
 """What all of MMDetection's detectors share."""
 
+from collections.abc import Iterator
 from contextlib import AbstractContextManager
+from pathlib import Path
 from typing import Any, ClassVar
 
 from mmengine.config import Config
@@ -8,9 +10,12 @@ from mmengine.registry import DATASETS, HOOKS, MODELS
 
 from reot_mm.data.holdout import split_objects
 from reot_mm.data.survey import Split, Survey
+from reot_mm.data.unlabelled import images_named_by
+from reot_mm.environment import require
 from reot_mm.errors import BadValue
 from reot_mm.runtime.configs import as_list, parts_of, type_name
-from reot_mm.tasks.base import Choices, Task
+from reot_mm.tasks.base import Choices, Task, Wanted
+from reot_mm.tasks.image_model import ImageModel, scored_dataset
 from reot_mm.tasks.image_recipes import resize, swap_dataset, swap_metric
 
 from .additions import paste, repeat_factors
@@ -50,6 +55,8 @@ class Detector(Task):
         ("bbox_mAP",),
     )
     has_background = takes_weights = True
+    predict_flags = ("show_dir", "threshold", "thresholds", "find_rare", "image_column")
+    predictions_suffix = ".json"
     dump_metric = "DumpDetResults"
 
     def recognises(self, cfg: Config) -> bool:
@@ -98,6 +105,34 @@ class Detector(Task):
         flips = [{"type": "RandomFlip", "prob": chance} for chance in (1.0, 0.0)]
         pack = [{"type": "PackDetInputs", "meta_keys": (*FLIP_META_KEYS, "flip_direction")}]
         return FLIP_MODEL, [*pipeline[:-1], {"type": "TestTimeAug", "transforms": [flips, pack]}]
+
+    def predict(self, cfg: Config, checkpoint: str, source: Path, out: Path, wanted: Wanted) -> str:
+        paths, cfg = images_named_by(source, wanted.image_column), self.for_new_images(cfg)
+        from .predict import write_objects
+
+        return write_objects(ImageModel(cfg, checkpoint), checkpoint, paths, out, wanted)
+
+    def for_new_images(self, cfg: Config) -> Config:
+        require(*self.packages, purpose="Detecting objects")
+        cfg, steps = Config(cfg.to_dict()), scored_dataset(cfg)["pipeline"]
+        cfg.pipeline = [step for step in steps if "Annotations" not in type_name(step)]
+        cfg.default_scope = "mmdet"
+        return cfg
+
+    def class_scores(self, model: ImageModel, paths: list[str]) -> Iterator[tuple[str, Any]]:
+        from .predict import class_scores
+
+        return class_scores(model, paths)
+
+    def make_stock(self, model: ImageModel, checkpoint: str) -> dict[str, Any]:
+        from .export import make_stock
+
+        return make_stock(self, model, checkpoint)
+
+    def export_fault(self, model: ImageModel, folder: Path, paths: list[str]) -> str | None:
+        from .export import export_fault
+
+        return export_fault(model, folder, paths)
 
     def set_class_count(self, cfg: Config, count: int) -> None:
         for part in parts_of(cfg.model):

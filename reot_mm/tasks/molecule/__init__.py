@@ -15,7 +15,7 @@ from reot_mm.errors import BadValue
 from reot_mm.losses import LOSSES
 from reot_mm.losses.method import methods_of
 from reot_mm.runtime.configs import type_name
-from reot_mm.tasks.base import Choices, Site, Task
+from reot_mm.tasks.base import Choices, Site, Task, Wanted
 
 
 class Molecule(Task):
@@ -31,6 +31,7 @@ class Molecule(Task):
     }
     # Its head adapts to each loss by itself.
     methods: ClassVar = {name: replace(x, head=None) for name, x in methods_of(*LOSSES).items()}
+    predict_flags = ("smiles_column",)
     headlines = (
         (
             "roc_auc",
@@ -46,11 +47,11 @@ class Molecule(Task):
     def loss_sites(self, cfg: Config) -> list[Site]:
         return [(cfg.model.head, "loss")]
 
-    def predict(self, cfg: Config, checkpoint: str, source: Path, out: Path, **flags: Any) -> str:
+    def predict(self, cfg: Config, checkpoint: str, source: Path, out: Path, wanted: Wanted) -> str:
         require(*self.packages, purpose="Scoring molecules")
         from .predict import predict_file
 
-        header, rows, faults = predict_file(cfg, checkpoint, source, flags["smiles_column"])
+        header, rows, faults = predict_file(cfg, checkpoint, source, wanted.smiles_column)
         write_csv(out, [header, *rows])
         for fault in faults:
             print(f"{source}: {fault}", file=sys.stderr)

@@ -90,6 +90,12 @@ class RCNN(Detector):
                 )
         return layers  # type: ignore[return-value]
 
+    def for_new_images(self, cfg: Config) -> Config:
+        cfg = super().for_new_images(cfg)
+        if (kind := type_name(cfg.model.roi_head)) in ("StandardRoIHead", "CascadeRoIHead"):
+            cfg.model.roi_head.type = f"Fast{kind}"
+        return cfg
+
     def starter(self, survey: Survey) -> str:
         return "light_mask-rcnn.py"
 

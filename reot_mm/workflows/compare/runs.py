@@ -16,9 +16,9 @@ from typing import Any
 
 from mmengine.config import Config
 
-from reot_mm.errors import BadValue
+from reot_mm import files
 
-FORMAT = 1  # of result.json, resamples.json and comparison.json
+FORMAT = 1  # of result.json, resamples.json, mistakes.json and comparison.json
 STOPPED = "Stopped: "  # starts the line of output.log that says why a run failed
 # The contents of the files that these keys name are part of a run's identity.
 FILE_KEYS = ("ann_file", "load_from", "checkpoint")
@@ -37,25 +37,29 @@ class Run:
 
     def resampled(self, split: str) -> dict[str, list[float | None]]:
         """A detector's metrics on resamples of the images."""
-        stored = read_stored(self.folder / "resamples.json", "splits")
+        return self._of_split("resamples.json", split)
+
+    def mistakes(self, split: str) -> dict[str, Any]:
+        """As ``metrics.mistakes`` describes them; empty for other metrics, and for older runs."""
+        return self._of_split("mistakes.json", split)
+
+    def _of_split(self, name: str, split: str) -> dict[str, Any]:
+        stored = read_stored(self.folder / name, "splits")
         return stored["splits"].get(split, {}) if stored else {}
+
+    def checkpoint(self) -> Path | None:
+        """The scored weights, if they are still there."""
+        weights = (self.result() or {}).get("weights", "last")
+        patterns = (
+            ["epoch_*.pth", "iter_*.pth", "rebalanced.pth"] if weights == "last" else [weights]
+        )
+        found = (path for pattern in patterns for path in self.folder.glob(pattern))
+        return max(found, key=lambda path: (len(path.name), path.name), default=None)
 
 
 def read_stored(path: Path, section: str) -> dict[str, Any] | None:
-    if not path.exists():
-        return None
-    try:
-        stored = json.loads(path.read_bytes())
-    except ValueError:
-        stored = None
-    if isinstance(stored, dict) and stored.get("format", FORMAT) != FORMAT:
-        raise BadValue(
-            f"{path} has format {stored['format']}, and this release reads {FORMAT}. "
-            "Upgrade reot-mm, or use another --work-dir."
-        )
-    if not (isinstance(stored, dict) and isinstance(stored.get(section), dict)):
-        raise BadValue(f"{path} is damaged. Delete the run's result.json, and it is scored again.")
-    return stored
+    fix = "Delete the run's result.json, and it is scored again."
+    return files.read_stored(path, section, FORMAT, fix)
 
 
 def is_finished(result: dict[str, Any] | None, fixed_ap: bool) -> bool:

@@ -25,7 +25,7 @@ from reot_mm.files import write_json, written_whole
 from reot_mm.metrics.four_metrics import RESAMPLES
 from reot_mm.runtime.checkpoints import read_checkpoint
 from reot_mm.runtime.config_source import write_config
-from reot_mm.runtime.configs import has_own_test_set
+from reot_mm.runtime.configs import has_own_test_set, parts_of
 from reot_mm.runtime.launch import build_runner, resume_from
 from reot_mm.runtime.preflight import check_scoring
 from reot_mm.tasks import task_of
@@ -61,15 +61,17 @@ class Observer(Hook):
 
     def before_val_epoch(self, runner: Runner) -> None:
         if runner.cfg.get("rebalance") or runner.iter >= runner.max_iters:
-            self._resample(runner.val_evaluator)
+            self._ask_for_details(runner.val_evaluator)
 
     def before_test_epoch(self, runner: Runner) -> None:
-        self._resample(runner.test_evaluator)
+        self._ask_for_details(runner.test_evaluator)
 
-    def _resample(self, evaluator: Any) -> None:
+    def _ask_for_details(self, evaluator: Any) -> None:
         for metric in evaluator.metrics:
             if hasattr(metric, "resamples"):
                 metric.resamples = RESAMPLES
+            if hasattr(metric, "describes"):
+                metric.describes = True
 
     def after_train_iter(
         self, runner: Runner, batch_idx: int, data_batch: Any = None, outputs: Any = None
@@ -101,6 +103,9 @@ def train_and_score(cfg: Config, folder: Path, observer: Observer) -> dict[str, 
     cfg.work_dir = str(folder)
     write_config(folder / "config.py", cfg)  # for `reot test`; of the last stage, if there are two
     cfg = Config(cfg.to_dict(), filename=str(folder / "config.py"))
+    for step in parts_of([cfg.get("val_dataloader"), cfg.get("test_dataloader")]):
+        if "img_path" not in step.get("meta_keys", ["img_path"]):  # the report shows the images
+            step["meta_keys"] = (*step["meta_keys"], "img_path")
     resume_from(cfg)
     resumed = cfg.resume
     same_data = all(
@@ -123,18 +128,20 @@ def train_and_score(cfg: Config, folder: Path, observer: Observer) -> dict[str, 
         read_checkpoint(best, advice=f"Delete {folder}, and the run starts anew.")
         runner.load_checkpoint(best)
         observer.final_scores = None
-    scores, resampled = {}, {}
+    scores, resampled, mistakes = {}, {}, {}
     # The loops themselves: Runner.val and Runner.test would make EMAHook forget its average.
     if runner.val_loop is not None:
         scores["val"] = observer.final_scores or runner.val_loop.run()
-        resampled["val"] = _resampled(runner.val_evaluator)
+        resampled["val"], mistakes["val"] = _details(runner.val_evaluator)
     if runner.test_loop is None or (same_data and scores):
-        scores["test"], resampled["test"] = scores["val"], resampled["val"]
+        for by_split in (scores, resampled, mistakes):
+            by_split["test"] = by_split["val"]
     else:
         scores["test"] = runner.test_loop.run()
-        resampled["test"] = _resampled(runner.test_evaluator)
-    if runner.rank == 0 and any(resampled.values()):
-        write_json(folder / "resamples.json", {"format": FORMAT, "splits": resampled}, indent=None)
+        resampled["test"], mistakes["test"] = _details(runner.test_evaluator)
+    for name, splits in (("resamples", resampled), ("mistakes", mistakes)):
+        if runner.rank == 0 and any(splits.values()):
+            write_json(folder / f"{name}.json", {"format": FORMAT, "splits": splits}, indent=None)
     return {
         "format": FORMAT,
         "scores": {split: _numbers(figures) for split, figures in scores.items()},
@@ -147,8 +154,12 @@ def train_and_score(cfg: Config, folder: Path, observer: Observer) -> dict[str, 
     }
 
 
-def _resampled(evaluator: Any) -> dict[str, list[float]]:
-    return dict(ChainMap(*(getattr(metric, "resampled", {}) for metric in evaluator.metrics)))
+def _details(evaluator: Any) -> tuple[Any, ...]:
+    """What the metrics have resampled, and their mistakes."""
+    return tuple(
+        dict(ChainMap(*(getattr(metric, name, None) or {} for metric in evaluator.metrics)))
+        for name in ("resampled", "mistakes")
+    )
 
 
 def _class_counts(runner: Runner) -> dict[str, int]:

@@ -17,6 +17,7 @@ from reot_mm.data.wrappers import source_datasets
 from reot_mm.errors import BadValue, MissingFile
 from reot_mm.runtime.checkpoints import our_entry
 from reot_mm.runtime.configs import as_list, type_name
+from reot_mm.tasks.classifier import gives_rgb
 
 from .model import TrainedModel
 
@@ -72,14 +73,9 @@ def unlabelled_loader(trained: TrainedModel, source: str) -> DataLoader:
 def _folder_dataset(test_set: dict[str, Any], folder: Path) -> Any:
     from reot_mm.tasks.classifier.datasets import UnlabelledImages
 
-    pipeline, kind = list(test_set.get("pipeline", [])), str(test_set["type"])
+    pipeline = list(test_set.get("pipeline", []))
     if "LoadImageFromFile" not in map(type_name, pipeline):
-        if "CIFAR" not in kind and not test_set.get("in_memory"):
-            raise BadValue(
-                f"The test pipeline of {kind} reads no files, so the channel order that the model "
-                "expects is unknown. Use --fit-on val, or a config with LoadImageFromFile."
-            )
-        to_rgb = [_bgr_to_rgb] if "CIFAR" in kind else []
+        to_rgb = [_bgr_to_rgb] if gives_rgb(test_set) else []
         pipeline = [{"type": "LoadImageFromFile"}, *to_rgb, *pipeline]
     return UnlabelledImages(ann_file="", data_root=str(folder), pipeline=pipeline)
 

@@ -14,7 +14,8 @@ from reot_mm.checks import check_range
 from reot_mm.core import class_shares, estimate_class_mix, sinkhorn_offsets
 from reot_mm.core.inference import as_shares
 from reot_mm.errors import BadValue, ExistingFile
-from reot_mm.runtime.configs import as_list, with_test_set
+from reot_mm.runtime.configs import as_list, has_own_test_set, with_test_set
+from reot_mm.runtime.threshold_hook import note_threshold
 
 from .data import read_weights, training_counts, unlabelled_loader, validate_on
 from .model import TrainedModel
@@ -77,7 +78,10 @@ def rebalance(
             tell("The correction was made on the test images, so their scores are optimistic.")
         before = trained.score("test")
         with trained.shifted(offsets):
-            return Outcome(record, before, trained.score("test"))
+            after = trained.score("test")
+            if cfg.get("val_dataloader") and not has_own_test_set(cfg):
+                note_threshold(out.parent, trained.model, after)
+        return Outcome(record, before, after)
 
 
 def _fitted(

@@ -6,7 +6,7 @@ from reot_mm.runtime.configs import SHIPPED, load_config
 from reot_mm.runtime.launch import build_runner
 from reot_mm.workflows.methods import with_method
 
-CONFIGS = sorted(path.stem for path in SHIPPED.glob("lvis/*.py"))
+CONFIGS = sorted(path.stem for path in SHIPPED.glob("lvis/*rcnn*.py"))
 
 
 def on_scenes(name, scenes, work_dir):

@@ -1,0 +1,62 @@
+"""Score thresholds that reach a wanted precision, and the file that holds them."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from reot_mm.checks import is_number, some_of
+from reot_mm.data.text import class_name
+from reot_mm.errors import BadValue
+from reot_mm.files import read_stored, write_json
+
+from .matching import Matches
+
+FORMAT = 1
+ENOUGH_OBJECTS = 10  # with fewer, a class's own threshold would follow chance
+NEVER = 1.01  # above every score
+
+
+@dataclass(frozen=True)
+class Thresholds:
+    shared: float
+    classes: dict[str, float]  # those with one of their own
+
+    def of(self, names: list[str]) -> np.ndarray:
+        if unknown := sorted(self.classes.keys() - set(map(class_name, names))):
+            raise BadValue(f"The model has no class {some_of(unknown)}. Use its own thresholds.")
+        return np.array([self.classes.get(class_name(name), self.shared) for name in names])
+
+    def write(self, path: Path, precision: float) -> None:
+        contents = {"precision": precision, "shared": self.shared, "classes": self.classes}
+        write_json(path, {"format": FORMAT} | contents)
+
+    @classmethod
+    def read(cls, path: Path) -> "Thresholds":
+        fix = "Write it with `reot score --thresholds-out`."
+        path.stat()
+        stored = read_stored(path, "classes", FORMAT, fix) or {}
+        values = (stored.get("shared"), *stored["classes"].values())
+        if not all(is_number(each) and 0 <= each <= NEVER for each in values):
+            raise BadValue(f"{path} has a threshold that is not a number from 0 to 1. {fix}")
+        return cls(stored["shared"], {class_name(k): v for k, v in stored["classes"].items()})
+
+
+def thresholds_for(precision: float, matches: Matches, names: list[str]) -> Thresholds:
+    """The shared one reaches ``precision`` over all detections together, at the first IoU."""
+    matches = matches.take(np.flatnonzero(~matches.ignored[:, 0]))
+    objects, right = np.asarray(matches.objects.sum(axis=0))[0], matches.right[:, 0]
+    own = {}
+    for label in np.flatnonzero(objects >= ENOUGH_OBJECTS):
+        rows = matches.labels == label
+        own[names[label]] = _lowest(precision, matches.scores[rows], right[rows])
+    return Thresholds(_lowest(precision, matches.scores, right), own)
+
+
+def _lowest(precision: float, scores: np.ndarray, right: np.ndarray) -> float:
+    """The score of the last right detection down to which the precision holds."""
+    order = np.argsort(-scores, kind="stable")
+    scores, found = scores[order].astype(float), right[order].cumsum()
+    ends = np.flatnonzero(np.diff(scores, append=-np.inf))  # a threshold cannot part equal scores
+    reached = ends[found[ends] >= precision * (ends + 1) - 1e-9]
+    return float(scores[reached[found[reached].argmax()]]) if len(reached) else NEVER

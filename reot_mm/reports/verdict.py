@@ -1,0 +1,55 @@
+"""What a comparison shows, in a sentence."""
+
+from collections.abc import Sequence
+
+from reot_mm.metrics.names import lower_is_better
+from reot_mm.workflows.compare.summary import Row
+
+from .numbers import images_only, number_format
+
+TITLES = {"balanced": "balanced accuracy", "top1": "top-1 accuracy", "roc_auc": "ROC-AUC"}
+WORDS = {"segm": "mask", "bbox": "box", "ece": "calibration error"}
+
+
+def title_of(metric: str) -> str:
+    short = metric.rpartition("/")[2]
+    if short in ("many", "medium", "few"):
+        return f"{short}-shot accuracy"
+    return TITLES.get(short) or " ".join(WORDS.get(word, word) for word in short.split("_"))
+
+
+def _side(row: Row) -> int:
+    """1 for clearly better than the baseline, -1 for clearly worse, and else 0."""
+    if row.low is None or row.high is None or row.low <= 0 <= row.high:
+        return 0
+    return -1 if (row.low > 0) == lower_is_better(row.metric) else 1
+
+
+def verdict(summary: Sequence[Row], metrics: Sequence[str]) -> str:
+    """By the first of ``metrics``; and in which others a winner loses."""
+    rows = [row for row in summary if row.metric in metrics[:1]]
+    if not any(row.mean is not None for row in rows):
+        return "No run has a score."
+    baseline, title = rows[0].arm, title_of(metrics[0])
+    shown = number_format(metrics[0], [row.mean for row in rows])
+    if not (others := [row for row in rows if row.difference is not None]):
+        scored = next(row for row in rows if row.mean is not None)
+        return (
+            f"{scored.arm} has a {title} of {shown(scored.mean)}, and nothing to compare it with."
+        )
+    others.sort(key=lambda row: row.difference or 0, reverse=not lower_is_better(metrics[0]))
+    best = next((row for row in others if _side(row) > 0), others[0])
+    scores = f"{shown(best.mean)} against {shown(rows[0].mean)}"
+    if best.low is None:
+        return f"One seed cannot tell whether {best.arm} beats {baseline}: its {title} is {scores}."
+    state = ("neither clearly better nor clearly worse", "better", "worse")[_side(best)]
+    who = best.arm if len(others) == 1 else f"The best of the others, {best.arm},"
+    if len(others) > 1 and best is not others[0]:
+        who = best.arm
+    sentence = f"{who} is {state} than {baseline} in {title}: {scores}"
+    own = (row for row in summary if row.arm == best.arm and row.metric in metrics[1:])
+    if costs := [title_of(row.metric) for row in own if _side(row) < 0]:
+        sentence += f"; it is worse in {' and '.join(costs)}"
+    return sentence + (
+        " (one seed, so the luck of training is not covered)." if images_only(best) else "."
+    )

@@ -1,0 +1,104 @@
+"""Finds the objects in new images, and writes them as a COCO file."""
+
+import json
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import mmcv
+import numpy as np
+from mmdet.visualization import DetLocalVisualizer
+
+from reot_mm.checks import check_range
+from reot_mm.errors import BadValue
+from reot_mm.files import written_whole
+from reot_mm.metrics.detections import Detections
+from reot_mm.metrics.thresholds import Thresholds
+from reot_mm.runtime.configs import parts_of
+from reot_mm.runtime.threshold_hook import noted_threshold
+from reot_mm.tasks.base import Wanted
+from reot_mm.tasks.image_model import ImageModel, as_drawn, common_folder, picture_path
+
+DEFAULT_THRESHOLD = 0.3
+
+
+def class_count(model: ImageModel) -> int:
+    heads = (each for name, each in model.model.named_modules() if "rpn_head" not in name)
+    return next(each.num_classes for each in heads if getattr(each, "num_classes", None))
+
+
+def score_limits(model: ImageModel) -> list[Any]:
+    """The settings in the built model that drop low scores before its last NMS."""
+    settings = (getattr(each, "test_cfg", None) for each in model.model.modules())
+    return [part for part in parts_of(list(settings)) if "score_thr" in part and "nms" in part]
+
+
+def choose_thresholds(model: ImageModel, checkpoint: str, wanted: Wanted) -> tuple[Thresholds, str]:
+    """With where they come from."""
+    if wanted.thresholds:
+        return Thresholds.read(wanted.thresholds), f"the thresholds of {wanted.thresholds}"
+    if (shared := wanted.threshold) is not None:
+        return Thresholds(check_range("--threshold", shared, 0, 1), {}), f"threshold {shared:g}"
+    if (shared := noted_threshold(checkpoint, model.model)) is not None:
+        return Thresholds(shared, {}), f"threshold {shared:.3f}, the best in validation"
+    return Thresholds(DEFAULT_THRESHOLD, {}), (
+        f"threshold {DEFAULT_THRESHOLD}, since no validation of these weights is on record beside "
+        "the checkpoint. `reot test` on the validation set records one"
+    )
+
+
+def class_scores(model: ImageModel, paths: list[str]) -> Iterator[tuple[str, Any]]:
+    classes = class_count(model)
+    for path, sample in model.predictions(paths, 1):
+        found, best = sample.pred_instances, np.zeros(classes)
+        np.maximum.at(best, found.labels.cpu().numpy(), found.scores.float().cpu().numpy())
+        yield path, best
+
+
+def write_objects(
+    model: ImageModel, checkpoint: str, paths: list[str], out: Path, wanted: Wanted
+) -> str:
+    names, root = model.class_names(class_count(model)), common_folder(paths)
+    thresholds, origin = choose_thresholds(model, checkpoint, wanted)
+    lowest = thresholds.of(names)
+    for limit in score_limits(model):
+        # What would be dropped later then needs no mask. Only the user may go below the config.
+        floor = 0 if wanted.threshold is not None else limit["score_thr"]
+        limit["score_thr"] = max(floor, 0.999 * float(lowest.min()))
+    visualizer = DetLocalVisualizer() if wanted.show_dir else None
+    if visualizer:
+        visualizer.dataset_meta = {"classes": as_drawn(names), "palette": "random"}
+    images: list[str] = []
+    objects = 0
+    with written_whole(out) as partial, partial.open("w") as file:
+        file.write('{"annotations": [')  # one image at a time, so that memory stays flat
+        for path, sample in model.predictions(paths, 1):
+            found = sample.pred_instances.cpu()
+            if found.scores.isnan().any():
+                raise BadValue("The model predicts NaN. It has diverged: lower the learning rate.")
+            kept = found.scores.double().numpy() >= lowest[found.labels.numpy()]
+            sample.pred_instances = found = found[found.labels.new_tensor(np.flatnonzero(kept))]
+            height, width = sample.ori_shape
+            name = Path(os.path.abspath(path)).relative_to(root).as_posix()
+            entry = {"id": len(images) + 1, "file_name": name, "width": width, "height": height}
+            images.append(json.dumps(entry))
+            for record in _annotations(len(images), found, len(names)):
+                objects += 1
+                file.write(",\n"[objects == 1 :] + json.dumps({"id": objects} | record))
+            if visualizer and wanted.show_dir:
+                picture = str(picture_path(wanted.show_dir, path, root))
+                image = mmcv.imread(path, channel_order="rgb")
+                drawing = {"draw_gt": False, "pred_score_thr": 0, "out_file": picture}
+                visualizer.add_datasample(name, image, sample, **drawing)
+        categories = [{"id": key, "name": name} for key, name in enumerate(names, 1)]
+        file.write(f'],\n"images": [{",".join(images)}],\n"categories": {json.dumps(categories)},')
+        file.write('\n"info": {"description": "Predicted by a model"}, "licenses": []}\n')
+    return f"{objects:,} objects in {len(images):,} of {len(paths):,} images, at {origin}."
+
+
+def _annotations(image_id: int, found: Any, classes: int) -> Iterator[dict[str, Any]]:
+    detections = Detections.from_sample({"img_id": image_id, "pred_instances": found.to_dict()})
+    for index, record in enumerate(detections.records("segm", range(1, classes + 1))):
+        area = found.masks[index].sum() if "masks" in found else np.prod(record["bbox"][2:])
+        yield record | {"area": float(area), "iscrowd": 0}

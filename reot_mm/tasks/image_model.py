@@ -1,0 +1,126 @@
+"""A trained classifier or detector, without a Runner and without its data."""
+
+import copy
+import os
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from mmengine import fileio
+from mmengine.config import Config
+from mmengine.dataset import Compose, pseudo_collate
+from mmengine.device import get_device
+from mmengine.model import revert_sync_batchnorm
+from mmengine.registry import DATASETS, MODELS, init_default_scope
+from rich.console import Console
+from rich.progress import track
+
+from reot_mm.data.counts import distinct_counts
+from reot_mm.data.images import decoded
+from reot_mm.data.wrappers import source_datasets
+from reot_mm.errors import BadValue, FileFault
+from reot_mm.runtime.checkpoints import load_weights, our_entry, read_checkpoint
+from reot_mm.runtime.configs import with_test_set
+
+REPORTS_IN_A_LOG = 10
+
+
+def scored_dataset(cfg: Config) -> Any:
+    """The config of the innermost test set."""
+    if not (loader := with_test_set(cfg).get("test_dataloader")):
+        raise BadValue("The config has no test pipeline. Add a test_dataloader.")
+    return source_datasets(loader.dataset)[0]
+
+
+class ImageModel:
+    """``cfg`` is from the family's ``for_new_images``."""
+
+    def __init__(self, cfg: Config, checkpoint: str) -> None:
+        init_default_scope(cfg.default_scope)
+        self.cfg, self.unread = cfg, 0
+        stored = read_checkpoint(checkpoint)
+        self.meta = stored.get("meta", {})
+        self.model: Any = MODELS.build(copy.deepcopy(cfg.model))
+        load_weights(self.model, stored, checkpoint)
+        self.model = revert_sync_batchnorm(self.model).to(get_device()).eval()
+        self._pipeline = Compose(cfg.pipeline[1:])  # we load each image ourselves, to check it
+        self._colours = cfg.pipeline[0].get("color_type", "color")
+        self._as_float = cfg.pipeline[0].get("to_float32", False)
+
+    def class_names(self, count: int) -> list[str]:
+        """The checkpoint's, which are those of training; or else the config's; or else numbers."""
+        given = (scored_dataset(self.cfg).get("metainfo") or {}).get("classes")
+        trained = (self.meta.get("dataset_meta") or {}).get("classes")
+        if len(trained or ()) != count and isinstance(given, str):
+            given = fileio.list_from_file(given)
+        names = next((each for each in (trained, given) if len(each or ()) == count), range(count))
+        return list(map(str, names))
+
+    @cached_property
+    def train_counts(self) -> list[int]:
+        if counts := our_entry(self.meta).get("train_counts"):
+            return counts
+        if not self.cfg.get("train_dataloader"):
+            raise BadValue("Only the training set can tell the rare classes. Give its config.")
+        return distinct_counts(DATASETS.build(self.cfg.train_dataloader.dataset))
+
+    def prepared(self, path: str) -> dict[str, Any] | None:
+        """None if it is no whole image."""
+        import mmcv
+
+        if (image := decoded(path)) is None:
+            return None
+        if self._colours != "color":
+            image = mmcv.imread(path, self._colours)
+        image = image.astype(np.float32) if self._as_float else image
+        sides = {"img_shape": image.shape[:2], "ori_shape": image.shape[:2]}
+        return self._pipeline({"img": image, "img_path": path, "img_id": 0} | sides)
+
+    def predictions(self, paths: Sequence[str], batch_size: int) -> Iterator[tuple[str, Any]]:
+        """Each image with its data sample. One that cannot be read is reported and skipped."""
+        console = Console(stderr=True, highlight=False, markup=False, soft_wrap=True)
+        batches = [paths[start : start + batch_size] for start in range(0, len(paths), batch_size)]
+        with ThreadPoolExecutor(1) as pool:
+            ahead = pool.map(self.prepared, batches[0])  # the next batch loads during this one
+            bar = track(batches, "Predicting", console=console, disable=not console.is_terminal)
+            for index, batch in enumerate(bar, 1):
+                loaded = dict(zip(batch, ahead, strict=True))
+                ahead = pool.map(self.prepared, batches[index] if index < len(batches) else ())
+                for path in [path for path in batch if loaded[path] is None]:
+                    state = "is not a whole image" if Path(path).is_file() else "is missing"
+                    console.print(f"Skipped: {path} {state}.")
+                    self.unread += 1
+                    del loaded[path]
+                yield from zip(loaded, self._predict(list(loaded.values())), strict=True)
+                step = len(batches) // REPORTS_IN_A_LOG
+                if step and index % step == 0 and not console.is_terminal:
+                    console.print(f"{index / len(batches):.0%} of {len(paths):,} images")
+        if self.unread == len(paths):
+            raise FileFault(f"No image could be read, such as {paths[0]}. Check the paths.")
+
+    @torch.no_grad()
+    def _predict(self, inputs: list[Any]) -> list[Any]:
+        if len({each["inputs"].shape for each in inputs}) > 1:  # padding would change the scores
+            return [sample for each in inputs for sample in self._predict([each])]
+        return self.model.test_step(pseudo_collate(inputs)) if inputs else []
+
+
+def picture_path(folder: Path, image: str, root: Path) -> Path:
+    """Below ``folder`` as the image is below ``root``, so that no two pictures share a name."""
+    inner = Path(os.path.abspath(image)).relative_to(root)
+    path = folder / (inner if inner.suffix == ".jpg" else f"{inner}.jpg")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path
+
+
+def common_folder(paths: Sequence[str]) -> Path:
+    return Path(os.path.commonpath([os.path.dirname(os.path.abspath(path)) for path in paths]))
+
+
+def as_drawn(names: Sequence[str]) -> list[str]:
+    """The toolkits draw with matplotlib, which takes text between dollar signs for maths."""
+    return [name.replace("$", r"\$") for name in names]

@@ -1,0 +1,107 @@
+"""Writes a model that the stock toolkit runs without this package, and checks it."""
+
+import copy
+import hashlib
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from mmengine.config import Config
+from mmengine.registry import DATASETS, MODELS
+from PIL import Image
+
+from reot_mm.data.images import decoded
+from reot_mm.environment import require
+from reot_mm.errors import BadState, ExistingFile
+from reot_mm.files import write_text
+from reot_mm.registration import our_part
+from reot_mm.runtime.config_source import config_source
+from reot_mm.runtime.configs import as_list, parts_of, type_name
+from reot_mm.runtime.standalone import standalone_source
+from reot_mm.tasks import task_of
+from reot_mm.tasks.image_model import ImageModel, scored_dataset
+from reot_mm.tasks.stock_run import TOLERANCE
+
+CHECKED_IMAGES = 3
+# mmengine fills in the folder. Quoted so, it may hold any character that a folder is likely to.
+FIND_PARTS = '''import sys
+
+sys.path.append(r"""{{ fileDirname }}""")
+del sys
+'''
+
+
+def export(cfg: Config, checkpoint: str, out: Path, onnx: bool) -> Iterator[str]:
+    """Tells each check as it passes. ``out`` appears only once all have."""
+    task = task_of(cfg)
+    if out.exists() and (not out.is_dir() or any(out.iterdir())):
+        raise ExistingFile(f"{out} exists, and is never overwritten. Give another --out.")
+    if onnx and not task.has_onnx:
+        task.refuse("--onnx")
+    if onnx:
+        require("onnx", "onnxruntime", purpose="--onnx")
+    model = ImageModel(task.for_new_images(cfg), checkpoint)
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=out.parent, suffix=".partial") as scratch:
+        (folder := Path(scratch, "model").absolute()).mkdir()
+        paths, what = _images_to_check(cfg, Path(scratch))
+        stock = copy.copy(model)
+        stock.model = copy.deepcopy(model.model)
+        _write(stock, task.make_stock(stock, checkpoint), folder)
+        if fault := task.export_fault(model, folder, paths):
+            raise BadState(
+                f"Nothing is exported, since without this plugin {fault}. A loss with an epsilon "
+                "other than 1 does that."
+            )
+        yield f"Without this plugin, the toolkit's inferencer predicts the same on {what}."
+        if onnx:
+            model.model = stock.model
+            if not (gap := task.write_onnx(model, folder, paths)) <= TOLERANCE:
+                raise BadState(f"ONNX Runtime's probabilities differ by {gap:.2g}. Drop --onnx.")
+            yield f"ONNX Runtime's probabilities are within {gap:.1g} of PyTorch's."
+        shutil.rmtree(folder / "__pycache__", ignore_errors=True)
+        folder.replace(out)
+
+
+def _images_to_check(cfg: Config, scratch: Path) -> tuple[list[str], str]:
+    with suppress(FileNotFoundError, KeyError):  # the data need not be at hand
+        dataset = DATASETS.build(scored_dataset(cfg))
+        indices = range(0, len(dataset), 1 + len(dataset) // CHECKED_IMAGES)
+        listed = (dataset.get_data_info(index)["img_path"] for index in indices)
+        if paths := [path for path in listed if decoded(path) is not None]:
+            return paths, f"{len(paths)} test images"
+    noise = np.random.default_rng(0).integers(256, size=(CHECKED_IMAGES, 96, 96, 3), dtype=np.uint8)
+    paths = [str(scratch / f"{index}.png") for index in range(CHECKED_IMAGES)]
+    for path, pixels in zip(paths, noise, strict=True):
+        Image.fromarray(pixels).save(path)
+    return paths, "random pixels, since the test images are not here"
+
+
+def _write(model: ImageModel, settings: dict[str, Any], folder: Path) -> None:
+    dataset = settings["test_dataloader"]["dataset"]
+    dataset["pipeline"] = model.cfg.to_dict()["pipeline"]
+    # Only what the stock model has a place for: a loss may have kept state of its own.
+    wanted = MODELS.build(copy.deepcopy(Config(settings).model)).state_dict()
+    weights = {key: each.cpu() for key, each in model.model.state_dict().items() if key in wanted}
+    meta = {"dataset_meta": dict(dataset["metainfo"])}
+    torch.save({"meta": meta, "state_dict": weights}, folder / "weights.pth")
+
+    own = [part for part in parts_of(settings) if our_part(type_name(part))]
+    imported = model.cfg.get("custom_imports", {}).get("imports", [])
+    imports, opening = [name for name in as_list(imported) if name != "reot_mm"], ""
+    if own:
+        source = standalone_source(our_part(type_name(part)) for part in own)
+        # Named by its contents, so that one program can load several exports.
+        module = f"parts_{hashlib.sha256(source.encode()).hexdigest()[:8]}"
+        write_text(folder / f"{module}.py", source)
+        for part in own:
+            part["type"] = f"{module}.{type_name(part)}"
+        imports, opening = [*imports, module], FIND_PARTS
+    first = {"default_scope": model.cfg.default_scope}
+    first |= {"custom_imports": {"imports": imports}} if imports else {}
+    write_text(folder / "config.py", opening + config_source(first | settings))

@@ -1,0 +1,287 @@
+import json
+import shutil
+import tarfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from mmengine.registry import DATASETS, init_default_scope
+from PIL import Image
+
+from reot_mm.cli import main
+from reot_mm.data.formats import survey_data
+from reot_mm.data.holdout import held_out_images
+from reot_mm.data.survey import Source
+from tests.helpers import drafted
+
+NAMES = ["no", "猫 & <b>"]  # YAML would take the first for False
+# Each photo is 200 by 100 pixels. An object is its class, left, top, right and bottom.
+OBJECTS = {
+    "a": [(0, 10, 20, 50, 60), (1, 100, 10, 180, 90)],
+    "b.1": [(1, 0, 0, 20, 30)],
+    "c": [],
+}
+EXPECTED = sorted((stem, NAMES[k], *box) for stem, listed in OBJECTS.items() for k, *box in listed)
+
+
+def put(path, text):
+    """As Windows saves it."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(text.replace("\n", "\r\n").encode("utf-8-sig"))
+
+
+def photos(folder):
+    folder.mkdir(parents=True, exist_ok=True)
+    for stem in OBJECTS:
+        pixels = np.random.randint(256, size=(100, 200, 3), dtype=np.uint8)
+        Image.fromarray(pixels).save(folder / f"{stem}.JPG")
+
+
+def corners(left, top, right, bottom):
+    return [(left, top), (right, top), (right, bottom), (left, bottom)]
+
+
+def yolo_labels(folder, polygons=False):
+    for stem, listed in OBJECTS.items():
+        lines = []
+        for k, x0, y0, x1, y1 in listed:
+            points = (
+                corners(x0, y0, x1, y1)
+                if polygons
+                else [((x0 + x1) / 2, (y0 + y1) / 2), (x1 - x0, y1 - y0)]
+            )
+            lines.append(" ".join([str(k), *(f"{x / 200} {y / 100}" for x, y in points)]))
+        if lines:
+            put(folder / f"{stem}.txt", "\n".join(lines) + "\n\n")
+
+
+def ultralytics(root, polygons=False):
+    photos(root / "images/train")
+    yolo_labels(root / "labels/train", polygons)
+    names = f"names:\n  1: {NAMES[1]}\n  0: no\n"
+    put(
+        root / "d.yaml",
+        f"path: C:\\Users\\x\\set\ntrain: images/train\nval: images/val\ntest:\n{names}",
+    )
+    return root
+
+
+def roboflow(root):
+    photos(root / "train/images")
+    yolo_labels(root / "train/labels", polygons=True)
+    put(root / "data.yaml", f"train: ../train/images\nval: ../valid/images\nnames: {NAMES}\n")
+    return root / "data.yaml"
+
+
+def darknet(root):
+    photos(root / "obj")
+    yolo_labels(root / "obj")
+    put(root / "obj.names", "\n".join(NAMES))
+    put(root / "train.txt", "".join(f"/home/x/darknet/data/obj/{stem}.JPG\n" for stem in OBJECTS))
+    put(root / "obj.data", "classes = 2\ntrain = data/train.txt\nnames = data/obj.names\n")
+    return root
+
+
+def bare_yolo(root):
+    photos(root / "images")
+    yolo_labels(root / "labels")
+    put(root / "classes.txt", "\n".join(NAMES))
+    return root
+
+
+def escaped(k):
+    return NAMES[k].replace("&", "&amp;").replace("<", "&lt;")
+
+
+def voc(root):
+    photos(root / "JPEGImages")
+    for stem, listed in OBJECTS.items():
+        box = "<xmin>{}</xmin><ymin>{}</ymin><xmax>{}</xmax><ymax>{}</ymax>"
+        objects = "".join(
+            f"<object><name>{escaped(k)}</name><difficult>{k}</difficult>"
+            f"<bndbox>{box.format(*sides)}</bndbox></object>"
+            for k, *sides in listed
+        )
+        stale = "<filename>a.JPG</filename><size><width>0</width><height>0</height></size>"
+        put(root / f"Annotations/{stem}.xml", f"<annotation>{stale}{objects}</annotation>")
+    return root
+
+
+def cvat(root):
+    photos(root / "images")
+    images = "".join(
+        f'<image name="{stem}.JPG" width="200" height="100"><tag label="day"/>'
+        + "".join(
+            '<polygon label="{}" points="{},{};{},{};{},{};{},{}"/>'.format(
+                escaped(k), *np.ravel(corners(*box))
+            )
+            for k, *box in listed
+        )
+        + "</image>"
+        for stem, listed in OBJECTS.items()
+    )
+    put(root / "annotations.xml", f"<annotations>{images}</annotations>")
+    return root
+
+
+def labelme(root):
+    photos(root)
+    for stem, listed in OBJECTS.items():
+        shapes = [  # drawn from the bottom right
+            dict(label=NAMES[k], shape_type="rectangle", points=[box[2:], box[:2]])
+            for k, *box in listed
+        ]
+        put(root / f"{stem}.json", json.dumps(dict(shapes=shapes, imagePath=f"..\\x\\{stem}.JPG")))
+    return root
+
+
+def objects_in(path):
+    split = survey_data(Source(path)).splits["train"]
+    listed = split.dataset["ann_file"]
+    contents = listed if isinstance(listed, dict) else json.loads(Path(listed).read_bytes())
+    assert all(Path(image).is_file() for image in split.images)
+    stems = {each["id"]: Path(each["file_name"]).stem for each in contents["images"]}
+    names = {each["id"]: each["name"] for each in contents["categories"]}
+    found = [
+        (stems[a["image_id"]], names[a["category_id"]], *a["bbox"]) for a in contents["annotations"]
+    ]
+    return sorted(
+        (*o[:2], *(round(v) for v in (o[2], o[3], o[2] + o[4], o[3] + o[5]))) for o in found
+    )
+
+
+@pytest.mark.parametrize("write", [ultralytics, roboflow, darknet, bare_yolo, voc, cvat, labelme])
+def test_every_format_gives_the_same_boxes(tmp_path, write):
+    found = survey_data(Source(path := write(tmp_path / "my dätä")))
+    assert objects_in(path) == EXPECTED and found.counts() == dict(zip(NAMES, [1, 2], strict=True))
+    assert list(found.splits) == ["train"] and len(found.splits["train"].images) == 3
+    assert found.has_masks == (write in (roboflow, cvat))
+
+
+def test_six_real_exports_agree(real_data, tmp_path):
+    with tarfile.open(real_data / "formats.tar.xz") as archive:
+        archive.extractall(tmp_path)
+    names = ("coco.json", "coco_from_cvat.json", "voc", "cvat.xml", "labelme", "darknet")
+    first, *others = (objects_in(tmp_path / "formats/voc100" / name) for name in names)
+    assert len(first) == 273
+    for other in others:
+        assert [each[:2] for each in other] == [each[:2] for each in first]
+        assert np.abs(np.subtract([x[2:] for x in other], [x[2:] for x in first])).max() <= 1
+
+
+def test_yolos_faults_are_named_and_cost_only_themselves(tmp_path):
+    root = ultralytics(tmp_path)
+    bad = ["7 .5 .5 .1 .1", "0 50 50 10 10", "0 .5 .5 .1 .1 .9", "cat .5 .5 .1 .1", "0 .5 .5 0 .1"]
+    put(root / "labels/train/b.1.txt", "\n".join([*bad, "1 0.05 0.15 0.1 0.3"]))
+    put(root / "labels/train/gone.txt", "0 .5 .5 .1 .1")
+    faults = "\n".join(survey_data(Source(root)).faults)
+    assert objects_in(root) == EXPECTED and all(f"line {n} " in faults for n in range(1, 6))
+    for part in ("val split's images/val is not", "gone.txt is left out", "1 photos have no label"):
+        assert part in faults
+
+
+def test_a_sideways_photo_is_measured_as_it_is_shown(tmp_path):
+    (exif := Image.Exif())[274] = 6
+    Image.new("RGB", (100, 200)).save(bare_yolo(tmp_path) / "images/a.JPG", exif=exif)
+    assert objects_in(tmp_path) == EXPECTED
+
+
+def test_splits_of_each_layout(tmp_path):
+    roboflow(tmp_path / "yolo")
+    shutil.copytree(tmp_path / "yolo/train", tmp_path / "yolo/valid")
+    put(voc(tmp_path / "voc") / "ImageSets/Main/train.txt", "a\nc\n")
+    put(tmp_path / "voc/ImageSets/Main/val.txt", "b.1\n")
+    for split in ("train", "valid"):
+        labelme(tmp_path / "labelme" / split)
+    file = cvat(tmp_path / "cvat") / "annotations.xml"
+    text = file.read_text("utf-8-sig").replace("<image ", '<image subset="Train" ')
+    put(file, text.replace('"Train" name="b', '"Validation" name="b'))
+    for name, objects in dict(yolo=[3, 3], voc=[2, 1], labelme=[3, 3], cvat=[2, 1]).items():
+        splits = survey_data(Source(tmp_path / name)).splits
+        assert [splits[each].counts.total() for each in ("train", "val")] == objects
+
+
+def test_data_of_no_known_kind_is_refused(tmp_path, capsys):
+    photos(tmp_path / "images")
+    put(tmp_path / "labels/a.csv", "x,y\n1,2\n")
+    assert main(["inspect", str(tmp_path)]) == 1
+    said = capsys.readouterr().err
+    assert "3 .jpg files, 1 .csv files, the folders 'images', 'labels'" in said and "YOLO" in said
+
+
+@pytest.mark.parametrize(
+    ("text", "flags"),
+    [
+        ("label,path\nno,a.JPG\nyes,b.1.JPG\nyes,c.JPG\n", {}),
+        ("a.JPG,no\nb.1.JPG,yes\nc.JPG,yes", {}),
+        ('Survey;;\n\nNote;File;Class\n"x; y";a.JPG;no\n;b.1.JPG; yes\n3;c.JPG;yes\n;;\n', {}),
+        (",file,kind\n0,a.JPG,no\n1,b.1.JPG,yes\n2,c.JPG,yes\n", {}),
+        ("kind,file,depth\nno,a.JPG,0\nyes,b.1.JPG,1\nyes,c.JPG,1\n", dict(label=("Kind",))),
+        ("s,l,class\n1.png,a.JPG,no\n2.png,b.1.JPG,yes\n3.png,c.JPG,yes", dict(image_column="l")),
+    ],
+)
+def test_a_csv_of_images_as_people_save_it(tmp_path, text, flags):
+    photos(tmp_path / "images")
+    put(tmp_path / "labels.csv", text)
+    found = survey_data(Source(tmp_path, **flags))
+    labels = {
+        Path(k).relative_to(tmp_path).as_posix(): v for k, v in found.splits["train"].labels.items()
+    }
+    assert labels == {"images/a.JPG": "no", "images/b.1.JPG": "yes", "images/c.JPG": "yes"}
+    assert found.faults == []
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("kind,file,depth\nno,a.JPG,0\n", "with --label: it has kind, file, depth"),
+        ("small,large,label\n1.png,a.JPG,no\n", "with --image-column"),
+        ("filename,class,xmin,ymin\na.JPG,no,1,2\n", "has boxes"),
+        ("file,label\na.JPG,Cat\nc.JPG,cat\n", "Spell them alike"),
+    ],
+)
+def test_an_ambiguous_csv_is_refused(tmp_path, text, message):
+    put(tmp_path / "labels.csv", text)
+    with pytest.raises(ValueError, match=message):
+        survey_data(Source(tmp_path / "labels.csv"))
+
+
+def test_a_csv_with_splits_and_faulty_rows(tmp_path):
+    rows = ["a.jpg,x,train", "b.jpg,x,Valid", "c.jpg,,train", "d.jpg,x,train", "d.jpg,y,train"]
+    put(tmp_path / "all.csv", "\n".join(["file,kind,split", *rows, "e.jpg,y,?"]))
+    found = survey_data(Source(tmp_path / "all.csv"))
+    assert [dict(each.counts) for each in found.splits.values()] == [dict(x=1), dict(x=1)]
+    assert len(found.faults) == 3
+
+
+@given(st.lists(st.integers(1, 30), min_size=1, max_size=8))
+def test_a_class_of_two_images_is_on_both_sides(sizes):
+    labels = {f"{k}/{i}": [k] for k, size in enumerate(sizes) for i in range(size)}
+    held = held_out_images(labels)
+    for k, size in enumerate(sizes):
+        assert sum(labels[path] == [k] for path in held) == max(size > 1, round(size / 5))
+    assert held == held_out_images(dict(reversed(labels.items())))
+
+
+@pytest.mark.usefixtures("local_weights")
+def test_one_coco_file_is_split_with_twins_on_one_side(coco):
+    (coco / "val.json").unlink()
+    (coco / "train.json").rename(coco / "result.json")
+    for twin in range(2, 7):
+        shutil.copy(coco / "train/1.png", coco / f"train/{twin}.png")
+    before = {path: path.stat().st_mtime_ns for path in coco.rglob("*")}
+    cfg = drafted(coco, "--backbone", "resnet10t")
+    assert before == {path: path.stat().st_mtime_ns for path in coco.rglob("*")}
+    init_default_scope("mmdet")
+    sides = [DATASETS.build(each.dataset) for each in (cfg.train_dataloader, cfg.val_dataloader)]
+    train, val = ([x.get_data_info(i) for i in range(len(x))] for x in sides)
+    pixels = [{Path(each["img_path"]).read_bytes() for each in side} for side in (train, val)]
+    assert len(train) + len(val) == 16 and val and pixels[0].isdisjoint(pixels[1])
+    classes = [
+        {o["bbox_label"] for each in side for o in each["instances"]} for side in (train, val)
+    ]
+    assert (
+        classes[1] and classes[1] <= classes[0] and sides[0][1]["data_samples"].gt_instances.masks
+    )
