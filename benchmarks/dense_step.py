@@ -1,6 +1,6 @@
 """What the prior adds to a dense detector's training step. Run: python -m benchmarks.dense_step
 
-The image is noise. The light FCOS without its backbone is the hardest case, since its step is short.
+The image is noise. The light FCOS without its backbone is the hardest case: its step is short.
 """
 
 import contextlib
@@ -21,7 +21,7 @@ CLASSES, ROUNDS = 60, 100
 
 def step(neck: Any, head: Any, loss: Any, maps: list[torch.Tensor], samples: list[Any]) -> None:
     head.loss_cls = loss
-    sum(head.loss(neck(maps), samples).values()).backward()
+    torch.autograd.backward(list(head.loss(neck(maps), samples).values()))
 
 
 def main() -> None:
@@ -45,9 +45,7 @@ def main() -> None:
     }
     stock, ours = median_seconds(calls, ROUNDS).values()
     print(describe_machine())
-    print(
-        f"Neck and head, forward and backward: {1e3 * stock:.1f} ms; {ours / stock:.3f} with the prior"
-    )
+    print(f"Forward and backward: {1e3 * stock:.1f} ms; {ours / stock:.3f} with the prior")
 
 
 if __name__ == "__main__":

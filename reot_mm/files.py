@@ -55,7 +55,7 @@ def read_stored(path: Path, section: str, version: int, fix: str) -> dict[str, A
         stored = None
     if isinstance(stored, dict) and stored.get("format", version) != version:
         raise BadValue(
-            f"{path} has format {stored['format']}, and this release reads {version}. "
+            f"{path} has format {stored['format']!r}, and this release reads {version}. "
             "Upgrade reot-mm."
         )
     if not (isinstance(stored, dict) and isinstance(stored.get(section), dict)):

@@ -60,6 +60,13 @@ def sorted_classes(names: Iterable[str]) -> list[str]:
     return sorted(classes, key=int) if all(map(str.isdecimal, classes)) else classes
 
 
+def spelt_twice(classes: Iterable[str]) -> list[str]:
+    """A fault for each name that differs from an earlier one only in letter case or spaces."""
+    first: dict[str, str] = {}
+    pairs = ((first.setdefault(loosely(name), name), name) for name in classes)
+    return [f"{a!r} and {b!r} count as two classes. Spell them alike" for a, b in pairs if a != b]
+
+
 def split_named(word: str) -> str | None:
     """``'val'`` for ``'Validation'`` or ``'val2017'``."""
     found = SPLIT_NAME.search(word)

@@ -180,8 +180,6 @@ class EqualizedFocalLoss(WrappingLoss):
         avg_factor: float | Tensor | None = None,
         reduction_override: str | None = None,
     ) -> Tensor:
-        from mmdet.models.losses import weight_reduce_loss
-
         logits = at_least_float32(logits).view_as(logits)  # a node of its own, for the hook
         positive = target[:, None] == torch.arange(logits.shape[1], device=logits.device)
         if logits.requires_grad:
@@ -192,9 +190,11 @@ class EqualizedFocalLoss(WrappingLoss):
         error = torch.where(positive, -logits, logits)
         losses = F.softplus(error) * (gamma * F.logsigmoid(error)).exp()
         losses = losses * torch.where(positive, self.own.alpha, 1 - self.own.alpha)
-        weights = _by_row(weight, logits) * gamma / self.own.gamma
-        reduction = reduction_override or self.own.reduction
-        return self.loss_weight * weight_reduce_loss(losses, weights, reduction, avg_factor)
+        losses = losses * (_by_row(weight, logits) * self.loss_weight * gamma / self.own.gamma)
+        if (reduction := reduction_override or self.own.reduction) != "mean":
+            return losses if reduction == "none" else losses.sum()
+        divisor = losses.numel() if avg_factor is None else avg_factor
+        return losses.sum() / (divisor + (divisor == 0))
 
     def _count(self, gradient: Tensor, positive: Tensor) -> None:
         sizes = gradient.abs()

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -36,7 +37,7 @@ class Thresholds:
         fix = "Write it with `reot score --thresholds-out`."
         path.stat()
         stored = read_stored(path, "classes", FORMAT, fix) or {}
-        values = (stored.get("shared"), *stored["classes"].values())
+        values: list[Any] = [stored.get("shared"), *stored["classes"].values()]
         if not all(is_number(each) and 0 <= each <= NEVER for each in values):
             raise BadValue(f"{path} has a threshold that is not a number from 0 to 1. {fix}")
         return cls(stored["shared"], {class_name(k): v for k, v in stored["classes"].items()})

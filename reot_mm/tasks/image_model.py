@@ -57,7 +57,9 @@ class ImageModel:
         trained = (self.meta.get("dataset_meta") or {}).get("classes")
         if len(trained or ()) != count and isinstance(given, str):
             given = fileio.list_from_file(given)
-        names = next((each for each in (trained, given) if len(each or ()) == count), range(count))
+        names: Any = next(
+            (each for each in (trained, given) if len(each or ()) == count), range(count)
+        )
         return list(map(str, names))
 
     @cached_property

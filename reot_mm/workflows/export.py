@@ -20,7 +20,7 @@ from reot_mm.environment import require
 from reot_mm.errors import BadState, ExistingFile
 from reot_mm.files import write_text
 from reot_mm.registration import our_part
-from reot_mm.runtime.config_source import config_source
+from reot_mm.runtime.config_source import Code, config_source
 from reot_mm.runtime.configs import as_list, parts_of, type_name
 from reot_mm.runtime.standalone import standalone_source
 from reot_mm.tasks import task_of
@@ -84,7 +84,9 @@ def _images_to_check(cfg: Config, scratch: Path) -> tuple[list[str], str]:
 
 def _write(model: ImageModel, settings: dict[str, Any], folder: Path) -> None:
     dataset = settings["test_dataloader"]["dataset"]
-    dataset["pipeline"] = model.cfg.to_dict()["pipeline"]
+    settings["test_pipeline"] = model.cfg.to_dict()["pipeline"]  # MMDeploy reads it by this name
+    settings["test_dataloader"] = settings.pop("test_dataloader")
+    dataset["pipeline"] = Code("test_pipeline")
     # Only what the stock model has a place for: a loss may have kept state of its own.
     wanted = MODELS.build(copy.deepcopy(Config(settings).model)).state_dict()
     weights = {key: each.cpu() for key, each in model.model.state_dict().items() if key in wanted}

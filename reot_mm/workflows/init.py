@@ -92,6 +92,8 @@ class Draft:
         for name, dataset in found.items():
             if isinstance(contents := dataset.get("ann_file"), dict):
                 path = self.out.resolve().with_suffix(f".{name}.json")
+                if any(path == split.path.resolve() for split in self.survey.splits.values()):
+                    raise BadValue(f"{self.out} would be written over {path}. Give another --out.")
                 self.files[path], dataset["ann_file"] = json.dumps(contents), str(path)
         if self.files:
             self.notes.append(

@@ -14,7 +14,7 @@ from reot_mm.cli import main
 from reot_mm.data.formats import survey_data
 from reot_mm.data.holdout import held_out_images
 from reot_mm.data.survey import Source
-from tests.helpers import drafted
+from tests.helpers import drafted, edit_json
 
 NAMES = ["no", "猫 & <b>"]  # YAML would take the first for False
 # Each photo is 200 by 100 pixels. An object is its class, left, top, right and bottom.
@@ -182,6 +182,14 @@ def test_yolos_faults_are_named_and_cost_only_themselves(tmp_path):
         assert part in faults
 
 
+def test_a_missing_or_misspelt_class_name_is_reported(tmp_path):
+    edit_json(labelme(tmp_path) / "a.json", lambda c: c["shapes"][1].update(label=None))
+    edit_json(tmp_path / "b.1.json", lambda c: c["shapes"][0].update(label="No"))
+    found = survey_data(Source(tmp_path))
+    assert found.counts() == dict(No=1, no=1)
+    assert "count as two" in found.faults[0] and "no class name" in found.faults[1]
+
+
 def test_a_sideways_photo_is_measured_as_it_is_shown(tmp_path):
     (exif := Image.Exif())[274] = 6
     Image.new("RGB", (100, 200)).save(bare_yolo(tmp_path) / "images/a.JPG", exif=exif)
@@ -238,6 +246,7 @@ def test_a_csv_of_images_as_people_save_it(tmp_path, text, flags):
     [
         ("kind,file,depth\nno,a.JPG,0\n", "with --label: it has kind, file, depth"),
         ("small,large,label\n1.png,a.JPG,no\n", "with --image-column"),
+        ("file,depth\na.JPG,1.5\n", "with --label"),
         ("filename,class,xmin,ymin\na.JPG,no,1,2\n", "has boxes"),
         ("file,label\na.JPG,Cat\nc.JPG,cat\n", "Spell them alike"),
     ],

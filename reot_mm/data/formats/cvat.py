@@ -27,7 +27,7 @@ def files_in(folder: Path) -> list[Path]:
 
 
 def survey(path: Path, source: Source) -> Survey:
-    splits, declared = {}, []
+    splits, declared = dict[str, LabelledObjects](), list[str]()
     files = split_paths(path, source.val)
     for name, file in files.items():
         root = read_xml(file)

@@ -13,6 +13,7 @@ from reot_mm.data.survey import (
     Survey,
     labelled_images,
     sorted_classes,
+    spelt_twice,
     split_named,
     split_paths,
 )
@@ -26,6 +27,7 @@ from .objects import as_path, label_files
 TITLE = "a CSV of images and classes"
 FLAGS = ("val", "images", "val_images", "label", "image_column", "split_column")
 LABEL_HEADERS = re.compile(r"(label|class)( ?name)?s?")
+MEASUREMENT = re.compile(r"-?\d*[.,]\d+")
 SPLIT_HEADERS = ("split", "set", "subset")
 BOX_HEADERS = ("xmin", "x min", "x1", "bbox", "bbox x")
 
@@ -55,10 +57,8 @@ def survey(path: Path, source: Source) -> Survey:
     if not labels["train"]:
         raise BadValue(f"{path} has no training image with a class. {' '.join(faults[:1])}")
     classes = sorted_classes(name for found in labels.values() for name in found.values())
-    spellings: dict[str, str] = {}
-    for name in classes:
-        if (other := spellings.setdefault(loosely(name), name)) != name:
-            raise BadValue(f"{path} has both {other!r} and {name!r}. Spell them alike.")
+    if twice := spelt_twice(classes):
+        raise BadValue(f"{path}: {twice[0]}.")
     splits = {
         name: labelled_images(files.get(name, path), labels[name], classes)
         for name in SPLITS
@@ -130,6 +130,10 @@ def _read(path: Path, name: str, source: Source, faults: list[str]) -> dict[str,
         label = table.column(source.label[0])
     else:
         label = _only(table, named or others, "the classes", "--label")
+        if not named and any(
+            MEASUREMENT.fullmatch(r.cells[label]) for r in table.rows if not r.fault
+        ):
+            _only(table, [], "the classes", "--label")
 
     rows = [row for row in table.rows if _usable(row, (image, label), split, path, faults)]
     found: dict[str, dict[str, str]] = {}

@@ -66,7 +66,11 @@ def _add_shapes(split: LabelledObjects, file: Path, shapes: list[dict[str, Any]]
     objects: dict[Any, list[tuple[str, list[float]]]] = defaultdict(list)
     for number, shape in enumerate(shapes, 1):
         with split.reading(place := f"{file}: shape {number}"):
-            kind, group = shape.get("shape_type") or "polygon", shape.get("group_id")
+            kind = (shape.get("shape_type") or "polygon").strip().lower()
+            group, shape["label"] = (
+                shape.get("group_id"),
+                "" if shape["label"] is None else shape["label"],
+            )
             if kind == "rectangle":
                 split.add(place, BoundingBox.from_labelme(shape))
             elif kind == "polygon":

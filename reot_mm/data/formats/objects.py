@@ -21,6 +21,7 @@ from reot_mm.data.survey import (
     Survey,
     existing,
     sorted_classes,
+    spelt_twice,
     split_paths,
     union,
 )
@@ -101,7 +102,7 @@ def survey_of(
     )
     classes = union([(class_name(name).strip() for name in declared), used])
     ids = {name: number for number, name in enumerate(classes, 1)}
-    found = Survey(kind, "objects", classes, {})
+    found = Survey(kind, "objects", classes, {}, spelt_twice(classes))
     for name, split in splits.items():
         found.faults += split.faults
         if not split.objects:

@@ -19,6 +19,7 @@ from reot_mm.errors import BadValue
 from reot_mm.metrics import matching
 from reot_mm.metrics.truth import best_of_each_class
 from reot_mm.runtime.checkpoints import unwrapped
+from reot_mm.runtime.recovery import random_state_kept
 from reot_mm.tasks import task_of
 
 
@@ -28,6 +29,8 @@ class FixedAPHook(Hook):
     Args:
         every_validation: Not only in tests, and in the validation after the last training step.
     """
+
+    priority = "LOW"  # after the checks that the model can validate at all
 
     def __init__(self, every_validation: bool = False) -> None:
         self.every_validation = check_flag("every_validation", every_validation)
@@ -40,6 +43,24 @@ class FixedAPHook(Hook):
 
     def before_train(self, runner: Runner) -> None:
         self._training = True
+        if runner.val_loop is None:
+            return
+        # Heads differ too much to tell by their class, and a failure at the end would cost the run.
+        model, loader = unwrapped(runner.model), runner.val_dataloader
+        try:
+            with (
+                random_state_kept(),
+                torch.no_grad(),
+                self._task.collecting(model.eval(), defaultdict(list)),
+            ):
+                model.val_step(loader.collate_fn([loader.dataset[0]]))
+        except (AssertionError, TypeError) as error:
+            raise BadValue(
+                f"Fixed AP is not available for {type(model).__name__} ({error}). Give "
+                "--no-fixed-ap, or take out FixedAPHook."
+            ) from None
+        finally:
+            model.train()
 
     def before_val_epoch(self, runner: Runner) -> None:
         if self.every_validation or not self._training or runner.iter >= runner.max_iters:

@@ -78,7 +78,9 @@ class SoftmaxQuery(_Query):
     def classifying_layers(self, model: Any) -> list[nn.Linear]:
         if hasattr(model, "panoptic_head"):
             return [model.panoptic_head.cls_embed]
-        return list(getattr(model.bbox_head, "cls_branches", [model.bbox_head.fc_cls]))
+        if not hasattr(model.bbox_head, "fc_cls"):
+            return super().classifying_layers(model)
+        return [model.bbox_head.fc_cls]
 
     def set_class_count(self, cfg: Config, count: int) -> None:
         super().set_class_count(cfg, count)
