@@ -151,6 +151,7 @@ def _movers(
     return {
         "Gained most": [row for row in rows if row[3] > row[2]][:MOVERS],
         "Lost most": [row for row in reversed(rows) if row[3] < row[2]][:MOVERS],
+        "Every class": sorted(rows, key=lambda row: row[1]),
     }
 
 

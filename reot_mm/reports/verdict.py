@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from reot_mm.metrics.names import lower_is_better
 from reot_mm.workflows.compare.summary import Row
 
-from .numbers import images_only, number_format
+from .numbers import number_format
 
 TITLES = {"balanced": "balanced accuracy", "top1": "top-1 accuracy", "roc_auc": "ROC-AUC"}
 WORDS = {"segm": "mask", "bbox": "box", "ece": "calibration error"}
@@ -40,16 +40,13 @@ def verdict(summary: Sequence[Row], metrics: Sequence[str]) -> str:
     others.sort(key=lambda row: row.difference or 0, reverse=not lower_is_better(metrics[0]))
     best = next((row for row in others if _side(row) > 0), others[0])
     scores = f"{shown(best.mean)} against {shown(rows[0].mean)}"
-    if best.low is None:
+    if best.pairs < 2:
         return f"One seed cannot tell whether {best.arm} beats {baseline}: its {title} is {scores}."
     state = ("neither clearly better nor clearly worse", "better", "worse")[_side(best)]
-    who = best.arm if len(others) == 1 else f"The best of the others, {best.arm},"
-    if len(others) > 1 and best is not others[0]:
-        who = best.arm
+    leads = len(others) > 1 and best is others[0]
+    who = f"The best of the others, {best.arm}," if leads else best.arm
     sentence = f"{who} is {state} than {baseline} in {title}: {scores}"
     own = (row for row in summary if row.arm == best.arm and row.metric in metrics[1:])
     if costs := [title_of(row.metric) for row in own if _side(row) < 0]:
         sentence += f"; it is worse in {' and '.join(costs)}"
-    return sentence + (
-        " (one seed, so the luck of training is not covered)." if images_only(best) else "."
-    )
+    return f"{sentence}."

@@ -15,8 +15,8 @@ from reot_mm.tasks.base import Site
 from reot_mm.tasks.detector import Detector, class_head
 
 CANDIDATES_A_LEVEL = 100_000  # of one image, for fixed AP; it bounds the memory
-# What did best on TACO's tuning split, for the heads that have been measured.
-MEASURED_BEST = {"LightFCOSHead": "stock"}
+# What had the best macro F1 on TACO's tuning split, for the heads that have been measured.
+MEASURED_BEST = {"LightFCOSHead": "reot"}
 
 
 def _own_loss(loss: dict[str, Any]) -> dict[str, Any]:

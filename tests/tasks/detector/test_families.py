@@ -115,7 +115,7 @@ def test_the_light_fcos_trains_with_a_baseline_and_exports(coco, loss):
     cfg = with_method(quick(drafted(coco, *flags)), loss)
     torch.save(build_runner(cfg).train().state_dict(), "a.pth")
     assert len(logged("work", "coco/bbox_macro_F1")) == 1
-    assert with_method(cfg, "stock").model == load_config("mine.py").model
+    assert with_method(cfg, "reot").model == load_config("mine.py").model
     if loss == "efl":  # it has state of its own
         assert main(["export", "mine.py", "a.pth", "--loss", loss, "--out", "out"]) == 0
 
