@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from textwrap import fill
 
 from reot_mm.files import write_figure
 from reot_mm.workflows.find_rare import Pick
@@ -23,6 +24,10 @@ def write_contact_sheet(picks: Sequence[Pick], path: Path) -> None:
         for number, (axes, pick) in enumerate(zip(cells, picks, strict=False), 1):
             if image := thumbnail(pick.path):
                 axes.imshow(image)
-            name = pick.label[:CAPTION_LETTERS] if can_draw(pick.label) else "(see the list)"
+            name = (
+                fill(pick.label, CAPTION_LETTERS, max_lines=2)
+                if can_draw(pick.label)
+                else "(see the list)"
+            )
             axes.set_title(f"{number}: {pick.score:.2f}\n{name}", size=8)
         write_figure(path, figure, dpi=100)

@@ -1,6 +1,7 @@
 """A trained classifier or detector, without a Runner and without its data."""
 
 import copy
+import math
 import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -26,7 +27,7 @@ from reot_mm.errors import BadValue, FileFault
 from reot_mm.runtime.checkpoints import load_weights, our_entry, read_checkpoint
 from reot_mm.runtime.configs import with_test_set
 
-REPORTS_IN_A_LOG = 10
+REPORTS_IN_A_LOG = 5
 
 
 def scored_dataset(cfg: Config) -> Any:
@@ -98,8 +99,8 @@ class ImageModel:
                     self.unread += 1
                     del loaded[path]
                 yield from zip(loaded, self._predict(list(loaded.values())), strict=True)
-                step = len(batches) // REPORTS_IN_A_LOG
-                if step and index % step == 0 and not console.is_terminal:
+                due = index % math.ceil(len(batches) / REPORTS_IN_A_LOG) == 0
+                if due and len(batches) > 1 and not console.is_terminal:
                     console.print(f"{index / len(batches):.0%} of {len(paths):,} images")
         if self.unread == len(paths):
             raise FileFault(f"No image could be read, such as {paths[0]}. Check the paths.")
