@@ -23,7 +23,7 @@ class Collector:
         self.roi_head, self.present = roi_head, present
         self.predict, self.predict_bbox = roi_head.predict, roi_head.predict_bbox
         head = roi_head.bbox_head
-        last = head[-1] if isinstance(head, torch.nn.ModuleList) else head
+        last: Any = head[-1] if isinstance(head, torch.nn.ModuleList) else head
         self.survivors = Survivors(last.num_classes, roi_head.test_cfg.nms)
 
     def __call__(self, x: Any, proposals: Any, samples: list[Any], rescale: bool = False) -> Any:
