@@ -31,7 +31,7 @@ def test_compares_keeps_finished_runs_and_survives_a_failure(classifier, tmp_pat
     with (work / "comparison.csv").open(encoding="utf-8-sig") as file:
         rows = {(row["arm"], row["metric"]): row for row in csv.DictReader(file)}
     assert float(rows["reot", "accuracy/top1"]["difference"]) == pytest.approx(gain)
-    assert f"| ↳ gain | 2 | {gain:+.2f} [" in (work / "comparison.md").read_text(encoding="utf-8")
+    assert f"| ↳ change | 2 | {gain:+.1f} [" in (work / "comparison.md").read_text(encoding="utf-8")
 
     last = report["runs"][-1]
     alone = score_checkpoint(classifier, str(work / last["folder"] / "epoch_1.pth"))

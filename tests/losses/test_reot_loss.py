@@ -104,7 +104,9 @@ def test_never_reads_a_value_from_the_device(background):
     """A meta tensor has no values, so anything that would wait for a GPU raises here."""
     logits = torch.empty(8, 4 + (background is not None), device="meta", requires_grad=True)
     labels = torch.empty(8, dtype=torch.long, device="meta")
-    loss = make_loss(background, sample_wise=True, class_weight=[1] * logits.shape[1])
+    # Where nothing says which logit is background, the first call looks at the labels.
+    place = {} if background is None else dict(background_index=-1)
+    loss = make_loss(background, sample_wise=True, class_weight=[1] * logits.shape[1], **place)
     factor = torch.empty((), device="meta")
     assert loss(logits, labels, torch.empty(8, device="meta"), factor).is_meta
     assert loss.get_accuracy(logits, labels)["acc"].is_meta

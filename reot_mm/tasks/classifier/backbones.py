@@ -23,8 +23,10 @@ class SmallImageResNet(ResNet_CIFAR):
         super().__init__(depth, **start | shape | stock)
 
     def forward(self, images: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        # Narrow convolutions are much faster in this layout on a CPU.
-        return super().forward(images.contiguous(memory_format=torch.channels_last))
+        # Much faster on a CPU. With fewer channels, torch 2.1's backward pass corrupts memory.
+        if min(self.stem_channels, self.base_channels) >= 16:
+            images = images.contiguous(memory_format=torch.channels_last)
+        return super().forward(images)
 
 
 class ResNet10(ResNet):

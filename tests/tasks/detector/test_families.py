@@ -78,7 +78,7 @@ def test_lam_0_is_the_stock_loss_and_lam_1_is_not(coco, family):
 def test_two_ranks(coco, family):
     write_config(Path("tiny.py"), cfg := tiny(coco, family))
     run(sys.executable, *torchrun(2), "-m", "reot_mm", "train", "tiny.py", "--launcher", "pytorch")
-    assert len(logged("work", "coco/bbox_AP")) == 1 and logged("work", "lam") == [1] * 4
+    assert len(logged("work", "coco/bbox_AP")) == 1 and logged("work", "lam") == [1, 1]
     stock = MODELS.build(with_method(cfg, "stock").model | dict(_scope_="mmdet"))
     stock.load_state_dict(read_checkpoint("work/epoch_2.pth")["state_dict"], strict=True)
 
