@@ -10,7 +10,14 @@ from reot_mm.checks import some_of
 from reot_mm.data.survey import Survey
 from reot_mm.errors import BadValue
 from reot_mm.runtime.config_source import changes, config_source
-from reot_mm.runtime.configs import SHIPPED, as_list, find_config, is_pure_python, load_base
+from reot_mm.runtime.configs import (
+    SHIPPED,
+    as_list,
+    find_config,
+    is_pure_python,
+    load_base,
+    with_test_set,
+)
 from reot_mm.tasks import FAMILIES, task_of
 from reot_mm.tasks.base import Choices
 
@@ -36,7 +43,8 @@ class Draft:
             raise BadValue(f"{out} would inherit from itself. Give another --out.")
         base = load_base(name)
         self._check(base, choices)
-        cfg = with_method(Config(base.to_dict()), task_of(base).default_method(base))
+        # The toolkits' inferencers read the test set's pipeline.
+        cfg = with_method(with_test_set(Config(base.to_dict())), task_of(base).default_method(base))
         self.task = task_of(cfg)
         for head, key in self.task.loss_sites(cfg):
             head[key].pop("class_counts", None)  # those of the base's own data
