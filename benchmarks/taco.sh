@@ -1,12 +1,12 @@
 #!/usr/bin/env bash
-# The TACO tables of docs/results.md: about five hours on one core. Run it again to resume.
+# The TACO tables of docs/results.md: about six hours on one core. Run it again to resume.
 # Usage: bash benchmarks/taco.sh [FOLDER], where the folder holds train.json, val.json and images/.
 set -euo pipefail
 
 reot init "${1:-data/taco}/train.json" --freeze --out work_dirs/taco.py --force
 compare() { reot compare work_dirs/taco.py --work-dir work_dirs/taco "$@"; }
 
-compare --seeds 0 1 2 --losses stock reot
+compare --seeds 0 1 2 --losses stock reot stock+retrain+paste
 compare --seeds ${SEEDS:-0} --losses stock reot seesaw eqlv2 stock+repeat_factors stock+norcal \
     stock+retrain stock+retrain+reot stock+retrain+reot:background=joint \
     stock+repeat_factors+retrain+reot:lam=0.1,gamma=0.5,background=joint \
