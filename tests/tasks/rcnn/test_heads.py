@@ -165,6 +165,8 @@ def test_class_aware_sampler_is_refused(detector):
 
 
 def test_a_detector_trains_in_bfloat16(detector):
+    # Runs that start in the same second share mmengine's history, and so its running means.
+    detector.log_processor.window_size = 1
     build_runner(detector).train()
     expected, kinds = logged(detector.work_dir, "loss"), []
     detector.optim_wrapper.type = "BFloat16OptimWrapper"
