@@ -68,14 +68,16 @@ def table_from(
     return Table(path, header, rows)
 
 
+def cells_of(line: str, delimiter: str) -> list[str]:
+    cells = next(csv.reader([line[:100_000]], delimiter=delimiter, skipinitialspace=True), [])
+    return [cell.strip() for cell in cells]
+
+
 def _find_header(path: Path, lines: list[str], wanted: list[str]) -> tuple[int, str]:
     found = {}
     for start, line in enumerate(lines[:TITLE_LINES]):
         for delimiter in DELIMITERS:
-            cells = next(
-                csv.reader([line[:100_000]], delimiter=delimiter, skipinitialspace=True), []
-            )
-            names = [cell.strip().casefold() for cell in cells]
+            names = [cell.casefold() for cell in cells_of(line, delimiter)]
             if wanted[0] in names:
                 found[start, delimiter] = (len(set(wanted) & set(names)), sum(map(bool, names)))
     if not found:

@@ -117,6 +117,11 @@ def has_own_test_set(cfg: Config) -> bool:
     return bool(val and test) and not _same_samples(val.dataset, test.dataset)
 
 
+def scores_val_as_test(cfg: Config) -> bool:
+    """Whether testing scores the validation samples."""
+    return bool(cfg.get("val_dataloader")) and not has_own_test_set(cfg)
+
+
 def _same_samples(first: Any, second: Any) -> bool:
     """Whether two datasets' configs differ at most in their pipelines."""
     if not (isinstance(first, dict) and isinstance(second, dict)):

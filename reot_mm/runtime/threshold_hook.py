@@ -17,7 +17,7 @@ from reot_mm.checks import warn
 from reot_mm.files import read_stored, write_json
 
 from .checkpoints import unwrapped
-from .configs import has_own_test_set
+from .configs import scores_val_as_test
 
 FORMAT = 1
 
@@ -56,7 +56,7 @@ class ThresholdHook(Hook):
 
     def after_test_epoch(self, runner: Runner, metrics: dict[str, Any] | None = None) -> None:
         cfg = runner.cfg
-        validates = cfg.get("val_dataloader") and not has_own_test_set(cfg)
+        validates = scores_val_as_test(cfg)
         if validates and cfg.get("load_from") and "module" not in cfg.model:  # not with --tta
             self._note(runner, os.path.dirname(cfg.load_from), metrics)
 

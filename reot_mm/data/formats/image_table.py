@@ -1,6 +1,5 @@
 """A CSV file with a column of images and one of class names, among any others."""
 
-import csv
 import re
 from collections import defaultdict
 from pathlib import Path
@@ -17,7 +16,7 @@ from reot_mm.data.survey import (
     split_named,
     split_paths,
 )
-from reot_mm.data.table import DELIMITERS, TITLE_LINES, Row, Table, read_table, table_from
+from reot_mm.data.table import DELIMITERS, TITLE_LINES, Row, Table, cells_of, read_table, table_from
 from reot_mm.data.text import class_name, loosely, read_lines
 from reot_mm.errors import BadValue
 
@@ -76,15 +75,17 @@ def read_image_table(path: Path, image_column: str | None = None) -> tuple[Table
         (index, delimiter, cells)
         for index, line in enumerate(lines[:TITLE_LINES])
         for delimiter in DELIMITERS
-        if any(map(is_image, cells := _cells(line, delimiter)))
+        if any(map(is_image, cells := cells_of(line, delimiter)))
     )
     if not (found := list(cuts)):
         raise BadValue(f"{path} names no image file. Give its column with --image-column.")
     first, delimiter, cells = min(found, key=lambda cut: (cut[0], -len(cut[2])))
     # The header is the highest line above it that is as wide; those higher still are titles.
     width = sum(map(bool, cells))
-    wide = [i for i in range(first) if sum(map(bool, _cells(lines[i], delimiter))) >= min(width, 2)]
-    widths = [sum(map(bool, _cells(lines[i], delimiter))) for i in wide]
+    wide = [
+        i for i in range(first) if sum(map(bool, cells_of(lines[i], delimiter))) >= min(width, 2)
+    ]
+    widths = [sum(map(bool, cells_of(lines[i], delimiter))) for i in wide]
     if wide:
         table = table_from(path, lines, wide[widths.index(max(widths))], delimiter)
     else:
@@ -96,11 +97,6 @@ def read_image_table(path: Path, image_column: str | None = None) -> tuple[Table
         >= len(table.rows)
     ]
     return table, _only(table, columns, "the images", "--image-column")
-
-
-def _cells(line: str, delimiter: str) -> list[str]:
-    cells = next(csv.reader([line[:100_000]], delimiter=delimiter, skipinitialspace=True), [])
-    return [cell.strip() for cell in cells]
 
 
 def _only(table: Table, columns: list[int], what: str, flag: str) -> int:

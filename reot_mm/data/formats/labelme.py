@@ -17,6 +17,7 @@ from .objects import (
     Photos,
     as_path,
     box_around,
+    inner_folder,
     label_files,
     read_each_split,
     survey_of,
@@ -28,12 +29,12 @@ FLAGS = ("val", "images", "val_images")
 
 
 def _label_folder(path: Path) -> Path:
-    inner = (path / name for name in ("annotations", "labels"))
-    return training_folder(next((each for each in inner if each.is_dir()), path))
+    return training_folder(inner_folder(path, ("annotations", "labels")))
 
 
 def _is_labelme(file: Path) -> bool:
-    return any(key in start_of(file) for key in (b'"shapes"', b'"imagePath"'))
+    start = start_of(file)
+    return b'"shapes"' in start or b'"imagePath"' in start
 
 
 def recognises(path: Path, source: Source) -> bool:

@@ -168,6 +168,11 @@ def training_folder(path: Path) -> Path:
     return named[0] if named else path
 
 
+def inner_folder(path: Path, names: Sequence[str]) -> Path:
+    """The first of these that it holds, or else itself."""
+    return next((path / name for name in names if (path / name).is_dir()), path)
+
+
 def read_each_split(
     folder: Path, source: Source, read: Callable[[Path, Path | None], LabelledObjects]
 ) -> dict[str, LabelledObjects]:

@@ -12,6 +12,7 @@ from .objects import (
     LabelledObjects,
     Photos,
     as_path,
+    inner_folder,
     label_files,
     read_each_split,
     read_xml,
@@ -24,8 +25,7 @@ FLAGS = ("val", "images", "val_images")
 
 
 def _label_folder(path: Path) -> Path:
-    inner = (path / name for name in ("Annotations", "annotations", "labels", "xmls"))
-    return next((each for each in inner if each.is_dir()), path)
+    return inner_folder(path, ("Annotations", "annotations", "labels", "xmls"))
 
 
 def recognises(path: Path, source: Source) -> bool:

@@ -10,7 +10,7 @@ from mmengine.config import Config
 from rich.console import Console
 
 from reot_mm.errors import BadValue
-from reot_mm.runtime.configs import find_config, has_own_test_set, load_config
+from reot_mm.runtime.configs import find_config, load_config, scores_val_as_test
 from reot_mm.runtime.launch import enable_amp, enable_auto_scale_lr
 from reot_mm.runtime.preflight import batch_size_fault
 from reot_mm.tasks import task_of
@@ -45,8 +45,7 @@ class Comparison:
     @property
     def test_is_val(self) -> bool:
         """Whether `--split val` and `--split test` would score the same samples."""
-        cfg = self.runs[0].cfg
-        return bool(cfg.get("val_dataloader")) and not has_own_test_set(cfg)
+        return scores_val_as_test(self.runs[0].cfg)
 
     @property
     def covers_images(self) -> bool:

@@ -14,7 +14,7 @@ from reot_mm.checks import check_range
 from reot_mm.core import class_shares, estimate_class_mix, sinkhorn_offsets
 from reot_mm.core.inference import as_shares
 from reot_mm.errors import BadValue, ExistingFile
-from reot_mm.runtime.configs import as_list, has_own_test_set, with_test_set
+from reot_mm.runtime.configs import as_list, scores_val_as_test, with_test_set
 from reot_mm.runtime.threshold_hook import note_threshold
 
 from .data import read_weights, training_counts, unlabelled_loader, validate_on
@@ -79,7 +79,7 @@ def rebalance(
         before = trained.score("test")
         with trained.shifted(offsets):
             after = trained.score("test")
-            if cfg.get("val_dataloader") and not has_own_test_set(cfg):
+            if scores_val_as_test(cfg):
                 note_threshold(out.parent, trained.model, after)
         return Outcome(record, before, after)
 
