@@ -1,8 +1,10 @@
 """Lets several ranks run on CPUs. mmengine's own launchers assume an accelerator."""
 
+import atexit
 import os
 import socket
 import subprocess
+import time
 from datetime import timedelta
 
 import torch.distributed
@@ -49,6 +51,7 @@ def prepare_ranks(cfg: Config) -> None:
     if not torch.distributed.is_initialized():
         timeout = timedelta(seconds=settings.get("timeout", 1800))
         torch.distributed.init_process_group("gloo", timeout=timeout)
+        atexit.register(let_gloo_finish)
     # A wrapper config of any kind drops the Runner's own settings, so they are repeated here.
     default_wrapper = {
         "broadcast_buffers": False,
@@ -58,6 +61,14 @@ def prepare_ranks(cfg: Config) -> None:
         **(cfg.get("model_wrapper_cfg") or default_wrapper),
         "device_ids": None,
     }
+
+
+def let_gloo_finish() -> None:
+    """A gloo thread that frees its last tensor while Python shuts down aborts the process.
+
+    Destroying the group does not wait for those threads, since torch keeps references to it.
+    """
+    time.sleep(0.5)
 
 
 def torchrun(ranks: int) -> list[str]:

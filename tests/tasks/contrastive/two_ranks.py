@@ -6,6 +6,7 @@ import torch
 import torch.distributed as dist
 
 from reot_mm import KCLLoss, REOTContrastiveLoss, SimCLRLoss, SupConLoss, TSCLoss
+from reot_mm.runtime.distributed import let_gloo_finish
 from reot_mm.tasks.contrastive.pairs import batch_pairs, queue_pairs
 
 torch.manual_seed(0)
@@ -35,4 +36,5 @@ if __name__ == "__main__":
         dist.all_reduce(gradient)  # DDP's mean
         torch.testing.assert_close((gradient / 2, state), expected, atol=1e-4, rtol=1e-4)
         print("agrees")
+    let_gloo_finish()
     dist.destroy_process_group()

@@ -48,9 +48,15 @@ def test_a_family_trains_predicts_and_runs_without_the_plugin(coco, capsys, fami
     stock.load_state_dict(read_checkpoint(trained[1])["state_dict"], strict=True)
 
 
+def initialised(cfg):
+    """Until then, some of DINO's weights are whatever the memory held."""
+    (runner := build_runner(cfg)).model.init_weights()
+    return runner
+
+
 def losses_of(cfg, weights=None):
     cfg.val_cfg = cfg.val_dataloader = cfg.val_evaluator = None
-    runner = build_runner(cfg)
+    runner = initialised(cfg)
     for place in find_losses(runner.model):
         place.loss.set_class_counts([50, 20, 9, 5, 3, 2, 1, 1, 1, 0])
         place.loss.fit_to(place)
@@ -86,7 +92,7 @@ def test_two_ranks(coco, family):
 @pytest.mark.parametrize("family", ["DETR", "Mask2Former"])
 def test_rebalance_lowers_each_bias_by_its_count(coco, capsys, family):
     write_config(Path("tiny.py"), cfg := tiny(coco, family, "stock"))
-    torch.save(dict(state_dict=(before := build_runner(cfg).model.state_dict())), "a.pth")
+    torch.save(dict(state_dict=(before := initialised(cfg).model.state_dict())), "a.pth")
     assert main(["rebalance", "tiny.py", "a.pth", "--strength", "0.5", "--no-score"]) == 0
     after = read_checkpoint("a-rebalanced.pth")["state_dict"]
     (key,) = (key for key in before if not torch.equal(before[key], after[key]))
@@ -96,7 +102,7 @@ def test_rebalance_lowers_each_bias_by_its_count(coco, capsys, family):
 
 @pytest.mark.parametrize("family", ["FCOS", "DETR", "DINO", "YOLOX"])
 def test_the_unlimited_detections_start_with_the_models_own(coco, family):
-    runner = build_runner(cfg := tiny(coco, family, "stock"))
+    runner = initialised(cfg := tiny(coco, family, "stock"))
     model, loader = runner.model.eval(), runner.val_dataloader
     for part in parts_of(model.bbox_head.test_cfg):
         part.update(dict(score_thr=0, nms_pre=10**6) if "score_thr" in part else {})
