@@ -9,6 +9,8 @@
 import importlib
 import os
 import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from importlib.abc import MetaPathFinder
 from importlib.machinery import PathFinder
 from typing import Any
@@ -81,3 +83,16 @@ def resolve_lazy_parts(registry: Any) -> None:
     """Make ``registry.get`` give a lazy part's real class, and not the function that builds it."""
     if not isinstance(registry.module_dict, _ResolvingDict):
         registry._module_dict = _ResolvingDict(registry.module_dict)
+
+
+@contextmanager
+def replaced(owner: Any, method: str, stand_in: Callable) -> Iterator[None]:
+    """Of one object, for a while."""
+    earlier = vars(owner).get(method)
+    setattr(owner, method, stand_in)
+    try:
+        yield
+    finally:
+        delattr(owner, method)
+        if earlier:
+            setattr(owner, method, earlier)

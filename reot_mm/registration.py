@@ -17,11 +17,11 @@ from mmengine.registry import (
 )
 
 from . import losses  # noqa: F401
-from .data import samplers, subsets  # noqa: F401
+from .data import folds, samplers, subsets  # noqa: F401
 from .environment import require
 from .metrics import accuracy, sinkhorn_accuracy  # noqa: F401
 from .patches import DEVICE_VARIABLE, force_cpu, patch_lvis, resolve_lazy_parts
-from .runtime import cache_hook, counts_hook, precision, recovery, schedule_hook  # noqa: F401
+from .runtime import cache_hook, counts_hook, merge_hook, precision, recovery, schedule_hook  # noqa: F401
 from .tasks import FAMILIES
 
 REGISTRIES = (MODELS, METRICS, DATASETS, DATA_SAMPLERS, TRANSFORMS, HOOKS, OPTIM_WRAPPERS)

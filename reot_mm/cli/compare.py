@@ -40,6 +40,12 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="the set to report; use val while you tune",
     )
     parser.add_argument(
+        "--folds",
+        type=positive,
+        metavar="K",
+        help="classifiers and molecules: pool the data, and test each sample once in K trainings",
+    )
+    parser.add_argument(
         "--metrics", nargs="+", help="the table's columns; the main ones by default"
     )
     parser.add_argument(
@@ -76,6 +82,7 @@ def run(arguments: Namespace) -> int:
         split=arguments.split,
         jobs=arguments.jobs,
         fixed_ap=arguments.fixed_ap,
+        folds=arguments.folds,
     )
     write_comparison(comparison, arguments.work_dir, arguments.metrics)
     print_comparison(comparison, arguments.metrics)

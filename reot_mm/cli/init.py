@@ -32,10 +32,16 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--backbone", help="a pretrained timm model, such as convnext_tiny.fb_in22k"
     )
-    parser.add_argument(
+    recipe = parser.add_mutually_exclusive_group()
+    recipe.add_argument(
         "--freeze",
         action="store_true",
         help="do not train the backbone: much faster, and best on a CPU",
+    )
+    recipe.add_argument(
+        "--adapt",
+        action="store_true",
+        help="classifiers: start as --freeze does, then train low-rank adapters in the backbone",
     )
     parser.add_argument(
         "--weights",
@@ -44,7 +50,10 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--epochs", type=positive, help="passes over the training data")
     parser.add_argument(
-        "--image-size", type=positive, metavar="PIXELS", help="resize images to this shorter side"
+        "--image-size",
+        type=positive,
+        metavar="PIXELS",
+        help="a classifier's square side, or a detector's shorter side",
     )
 
 

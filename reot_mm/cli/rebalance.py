@@ -20,7 +20,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     way.add_argument(
         "--strength",
         type=float,
-        help="lower each class's bias by this times log(its count); default for classifiers: 1",
+        help="of the prior: 0 is plain softmax, and 1 (a classifier's default) corrects in full",
     )
     way.add_argument(
         "--tune-on", metavar="val|ANNOTATIONS", help="choose the strength on this labelled set"

@@ -23,31 +23,32 @@ Maps = tuple[Tensor, ...]
 
 
 class FeatureCache:
-    def __init__(self, root: Path, backbone: nn.Module, settings: str) -> None:
+    def __init__(
+        self, root: Path, backbone: nn.Module, settings: str, weights: dict[str, Tensor]
+    ) -> None:
         digest = hashlib.sha256(f"{FORMAT} {settings}".encode())
-        for name, weight in backbone.state_dict().items():
-            digest.update(name.encode() + _as_bytes(weight))
+        for name in sorted(weights):
+            digest.update(name.encode() + as_bytes(weights[name]))
         self.folder = root / digest.hexdigest()[:16]
         # The class's own, since the instance's may already lead here.
         self._compute: Callable[[Tensor], Maps] = type(backbone).forward.__get__(backbone)
 
     def path_of(self, image: Tensor) -> Path:
         digest = hashlib.sha256(str(list(image.shape)).encode())
-        digest.update(_as_bytes(image))
+        digest.update(as_bytes(image))
         return self.folder / f"{digest.hexdigest()[:32]}.npz"
 
     def features(self, images: Sequence[Tensor]) -> list[Maps]:
         """The maps of each ``[3, H, W]`` image. Those that are missing are computed and stored."""
         paths = list(map(self.path_of, images))
-        found = {path: maps for path in paths if (maps := _read(path))}
+        found = {path: maps for path in paths if (maps := read_arrays(path))}
         missing: dict[torch.Size, dict[Path, Tensor]] = defaultdict(dict)
         for path, image in zip(paths, images, strict=True):
             if path not in found:
                 missing[image.shape][path] = image
         for alike in missing.values():
             for path, maps in zip(alike, self.computed(list(alike.values())), strict=True):
-                with written_whole(path, durable=False) as partial, partial.open("wb") as file:
-                    np.savez(file, *(each.numpy() for each in maps))
+                write_arrays(path, maps)
                 found[path] = maps
         device = images[0].device
         return [tuple(each.to(device).float() for each in found[path]) for path in paths]
@@ -71,7 +72,7 @@ def own_parts(batch: Tensor, shapes: Sequence[Sequence[int] | None]) -> list[Ten
     ]
 
 
-def _as_bytes(tensor: Tensor) -> bytes:
+def as_bytes(tensor: Tensor) -> bytes:
     return tensor.detach().float().cpu().numpy().tobytes()
 
 
@@ -80,7 +81,12 @@ def _compact(features: Tensor) -> Tensor:
     return (halved if halved.isfinite().all() else features).cpu().contiguous()
 
 
-def _read(path: Path) -> Maps | None:
+def write_arrays(path: Path, tensors: Maps) -> None:
+    with written_whole(path, durable=False) as partial, partial.open("wb") as file:
+        np.savez(file, *(each.numpy() for each in tensors))
+
+
+def read_arrays(path: Path) -> Maps | None:
     try:
         with np.load(path) as stored:
             return tuple(torch.from_numpy(stored[name]) for name in stored.files)

@@ -9,17 +9,14 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 from reot_mm.checks import warn
 from reot_mm.errors import FileFault
 
-from .wrappers import source_datasets
+from .wrappers import loading_steps
 
 SIDEWAYS = (5, 6, 7, 8)  # the EXIF orientations that swap width and height
 
 
 def guard_loading(dataset: Any) -> None:
     """Wrap the step that loads the image, in a built dataset of any kind."""
-    for source in source_datasets(dataset):
-        steps = getattr(
-            getattr(getattr(source, "source", source), "pipeline", None), "transforms", []
-        )
+    for _, steps in loading_steps(dataset):
         for index, step in enumerate(steps):
             if type(step).__name__ == "LoadImageFromFile" and not step.ignore_empty:
                 steps[index] = _CheckedLoad(step)

@@ -20,3 +20,12 @@ def _wrapped(dataset: Any) -> list[Any]:
     fields = dataset if isinstance(dataset, dict) else vars(dataset)
     single = [fields[key] for key in ("dataset", "_dataset") if key in fields]
     return list(fields.get("datasets") or single[:1])
+
+
+def loading_steps(dataset: Any) -> Iterator[tuple[Any, list[Any]]]:
+    """Each built dataset that has a pipeline, also inside subsets and folds, with its steps."""
+    for each in source_datasets(dataset):
+        for inner in [each.source] if hasattr(each, "source") else getattr(each, "sources", ()):
+            yield from loading_steps(inner)
+        if hasattr(getattr(each, "pipeline", None), "transforms"):
+            yield each, each.pipeline.transforms

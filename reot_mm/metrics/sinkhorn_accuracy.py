@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import torch
 from mmengine.registry import METRICS
 from scipy.special import softmax
@@ -13,8 +12,7 @@ from reot_mm.core import class_shares, estimate_class_mix, sinkhorn_offsets
 from reot_mm.errors import BadValue
 
 from .accuracy import LongTailAccuracy, outcome, scores_and_label
-
-SMALLEST_SCORE = np.finfo(np.float32).tiny  # a softmax can underflow to 0
+from .logits import as_logits
 
 
 @METRICS.register_module()
@@ -56,10 +54,9 @@ class SinkhornAccuracy(LongTailAccuracy):
     def process(self, data_batch: Any, data_samples: Sequence[dict]) -> None:
         for sample in data_samples:
             scores, label = scores_and_label(sample)
-            if scores.min() < 0 or abs(scores.sum() - 1) > 0.02:  # bfloat16 sums are this loose
-                raise BadValue("SinkhornAccuracy needs a head whose pred_score is a softmax.")
             # numpy, since a pickled tensor is slow and large on its way between ranks
-            logits = np.log(scores.clip(min=SMALLEST_SCORE))
+            if (logits := as_logits(scores)) is None:
+                raise BadValue("SinkhornAccuracy needs a head whose pred_score is a softmax.")
             self.results.append((outcome(scores, label, sample.get("img_path")), logits, label))
 
     def compute_metrics(self, results: list) -> dict[str, float]:

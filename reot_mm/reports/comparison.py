@@ -83,6 +83,12 @@ def _legend(comparison: Comparison) -> str:
     if comparison.test_is_val:
         scored = "the validation set, which is also the config's test set"
     covered = "seeds and the choice of images" if comparison.covers_images else "seeds"
+    if comparison.folds:
+        pooled = all((run.result() or {}).get("pooled", True) for run in comparison.runs)
+        scored = f"{comparison.folds} folds, which each seed draws anew; "
+        scored += (
+            "their predictions are scored as one set" if pooled else "their scores are averaged"
+        )
     sentences = [
         f"Mean ± standard deviation over seeds, on {scored}. AP, F1, ROC-AUC and accuracy are in "
         "percent. Change: the difference from the first row, paired by seed, with a "

@@ -18,10 +18,12 @@ from reot_mm.files import write_text
 from reot_mm.metrics.names import is_fraction
 from reot_mm.runtime.configs import type_name, with_test_set
 from reot_mm.workflows.compare.comparison import Comparison
+from reot_mm.workflows.compare.folds import pooled_datasets
 from reot_mm.workflows.compare.runs import Run
 
 from .figures import as_data_url, plain_figure
 from .mistakes import ByArm, confused_pairs, gallery, threshold_plot
+from .trade_off import STRENGTHS, trade_off_plot, trade_offs
 from .verdict import title_of, verdict
 
 MOVERS = 8  # classes listed as having gained most, and lost most
@@ -36,7 +38,9 @@ def write_page(
     counts: dict[str, int] = next((each["classes"] for each in results if each.get("classes")), {})
     measure, by_class = _class_scores(comparison, counts)
     arms = list(comparison.scores)
-    logs = {arm: [_log(run) for run in comparison.runs if run.arm == arm] for arm in arms}
+    trainings = [each for run in comparison.runs for each in run.trainings()]
+    logs = {arm: [_log(run) for run in trainings if run.arm == arm] for arm in arms}
+    by_strength = trade_offs(comparison)
     curves = {"Training loss": "loss", "Lambda": "lam"} | {
         f"Validation {title_of(m)}": m for m in metrics[:1]
     }
@@ -50,7 +54,10 @@ def write_page(
     text = page.render(
         verdict=verdict(comparison.rows, metrics),
         data=_data(comparison),
-        checkpoints=[(run, _shown_checkpoint(run)) for run in comparison.runs],
+        checkpoints=[(run, _shown_checkpoint(run)) for run in trainings],
+        strengths=STRENGTHS,
+        trade_offs=by_strength,
+        trade_off_plot=trade_off_plot(by_strength, arms) if by_strength else None,
         examples=examples,
         threshold_plot=threshold_plot(mistakes, arms),
         errors={
@@ -78,21 +85,24 @@ def _data(comparison: Comparison) -> dict[str, str]:
     places = defaultdict(list)
     for run in comparison.runs:
         cfg = with_test_set(Config(run.cfg.get("then") or run.cfg.to_dict()))
-        for title, split in (("Trained on", "train"), ("Scored on", comparison.split)):
-            loader = cfg.get(f"{split}_dataloader")
-            for dataset in source_datasets(loader["dataset"]) if loader else ():
-                inner = dataset.get("ann_file") or dataset.get("data_prefix")
-                place = os.path.join(
-                    dataset.get("data_root") or "", inner if isinstance(inner, str) else ""
-                )
-                part = f" ({dataset['split']})" if "split" in dataset else ""
-                whole = dataset is loader["dataset"] or title == "Trained on"
-                places[title].append(
-                    ("" if whole else "a part of ")
-                    + (place.rstrip("/") or type_name(dataset))
-                    + part
-                )
+        if comparison.folds:
+            sets = [("Folds of", each) for each in pooled_datasets(cfg)]
+        else:
+            splits = {"Trained on": "train", "Scored on": comparison.split}
+            loaders = {title: cfg.get(f"{split}_dataloader") for title, split in splits.items()}
+            sets = [(title, loader["dataset"]) for title, loader in loaders.items() if loader]
+        for title, outer in sets:
+            for dataset in source_datasets(outer):
+                whole = dataset is outer or title == "Trained on"
+                places[title].append(("" if whole else "a part of ") + _place(dataset))
     return {title: ", ".join(dict.fromkeys(names)) for title, names in places.items()}
+
+
+def _place(dataset: dict[str, Any]) -> str:
+    inner = dataset.get("ann_file") or dataset.get("data_prefix")
+    place = os.path.join(dataset.get("data_root") or "", inner if isinstance(inner, str) else "")
+    part = f" ({dataset['split']})" if "split" in dataset else ""
+    return (place.rstrip("/") or type_name(dataset)) + part
 
 
 def _shown_checkpoint(run: Run) -> str:

@@ -114,7 +114,7 @@ def with_test_set(cfg: Config) -> Config:
 def has_own_test_set(cfg: Config) -> bool:
     """Whether it tests on other samples than it validates on."""
     val, test = cfg.get("val_dataloader"), cfg.get("test_dataloader")
-    return bool(val and test) and not _same_samples(val.dataset, test.dataset)
+    return bool(val and test) and not same_samples(val.dataset, test.dataset)
 
 
 def scores_val_as_test(cfg: Config) -> bool:
@@ -122,9 +122,9 @@ def scores_val_as_test(cfg: Config) -> bool:
     return bool(cfg.get("val_dataloader")) and not has_own_test_set(cfg)
 
 
-def _same_samples(first: Any, second: Any) -> bool:
+def same_samples(first: Any, second: Any) -> bool:
     """Whether two datasets' configs differ at most in their pipelines."""
     if not (isinstance(first, dict) and isinstance(second, dict)):
         return first == second
     keys = (first.keys() | second.keys()) - {"pipeline", "test_mode"}
-    return all(_same_samples(first.get(key), second.get(key)) for key in keys)
+    return all(same_samples(first.get(key), second.get(key)) for key in keys)

@@ -15,7 +15,7 @@ from torch.utils.data import DataLoader
 
 from reot_mm.checks import warn
 from reot_mm.data.image_guard import guard_loading
-from reot_mm.data.wrappers import source_datasets
+from reot_mm.data.wrappers import loading_steps
 from reot_mm.errors import BadState, BadValue, MissingFile
 from reot_mm.losses.placement import find_losses
 
@@ -85,10 +85,7 @@ def check_scoring(runner: Runner, loader: DataLoader, evaluator: Any) -> None:
 
 
 def check_files(dataset: Any) -> None:
-    for source in source_datasets(dataset):
-        steps = getattr(
-            getattr(getattr(source, "source", source), "pipeline", None), "transforms", []
-        )
+    for source, steps in loading_steps(dataset):
         loads = [step.load for step in steps if hasattr(step, "as_stored")]
         if not loads or loads[0].backend_args or loads[0].file_client_args:
             continue

@@ -112,7 +112,7 @@ class RandomStateHook(Hook):
         self._by_rank: list[dict[str, Any]] = []
 
     def after_train_epoch(self, runner: Runner) -> None:
-        self._by_rank = dist.all_gather_object(_random_state())
+        self._by_rank = dist.all_gather_object(random_state())
 
     def before_train_epoch(self, runner: Runner) -> None:
         # Validation comes after the checkpoint and draws numbers too, so this undoes it.
@@ -134,14 +134,14 @@ class RandomStateHook(Hook):
 @contextmanager
 def random_state_kept() -> Iterator[None]:
     """For work that only some runs do, and that must not change what they draw afterwards."""
-    state = _random_state()
+    state = random_state()
     try:
         yield
     finally:
         _set_random_state(state)
 
 
-def _random_state() -> dict[str, Any]:
+def random_state() -> dict[str, Any]:
     """Only lists and numbers, which load on any device and in any version."""
     kind, keys, *rest = np.random.get_state()
     return {

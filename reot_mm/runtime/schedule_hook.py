@@ -49,6 +49,10 @@ class QSchedulerHook(ClassCountsHook):
         self.sharpen_at = sharpen_at
         self.sharpen = AUTHORS_EXPONENT if sharpen is None else check_positive("sharpen", sharpen)
 
+    def before_train(self, runner: Runner) -> None:
+        super().before_train(runner)
+        self.before_train_iter(runner, 0)  # HeadStartHook uses the loss before the first step
+
     def before_train_iter(self, runner: Runner, batch_idx: int, data_batch: Any = None) -> None:
         if not self._scheduled:
             return

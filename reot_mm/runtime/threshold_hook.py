@@ -14,6 +14,7 @@ from mmengine.runner import Runner
 from torch import nn
 
 from reot_mm.checks import warn
+from reot_mm.data.feature_cache import as_bytes
 from reot_mm.files import read_stored, write_json
 
 from .checkpoints import unwrapped
@@ -25,7 +26,7 @@ FORMAT = 1
 def _path(folder: Path, model: nn.Module) -> Path:
     digest = hashlib.sha256()
     for weight in model.parameters():
-        digest.update(weight.detach().float().cpu().numpy().tobytes())
+        digest.update(as_bytes(weight))
     return folder / "thresholds" / f"{digest.hexdigest()[:16]}.json"
 
 

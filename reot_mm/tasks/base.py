@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NoReturn
 
 from mmengine.config import Config
 from mmengine.registry import Registry
-from torch import nn
+from torch import Tensor
 
 from reot_mm.data.survey import Split, Survey
 from reot_mm.errors import BadValue
@@ -29,6 +29,7 @@ class Choices:
     epochs: int | None = None
     image_size: int | None = None
     weights: str | None = None
+    adapt: bool = False
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,9 @@ class Task:
     headlines: Sequence[Sequence[str]] = ()
     has_background = False
     takes_weights = False  # whether `reot init --weights` works
+    has_adapters = False  # whether `reot init --adapt` works
+    has_folds = False  # whether `reot compare --folds` works
+    keeps_logits = False  # whether `reot compare` stores them
     has_onnx = False
     predict_flags: Sequence[str] = ()  # the fields of `Wanted` that it reads
     predictions_suffix = ".csv"
@@ -95,8 +99,8 @@ class Task:
         """The ``tta_model`` and ``tta_pipeline`` for a config without its own."""
         return None, None
 
-    def classifying_layers(self, model: Any) -> list[nn.Linear]:
-        """The linear layers whose outputs are the softmax's logits."""
+    def class_biases(self, model: Any) -> list[Tensor]:
+        """What each stage adds to its softmax's logits, to be changed in place."""
         raise BadValue(
             f"Cannot fold a correction into {type(model).__name__}: that needs softmax logits that "
             "end in a bias, as in an image classifier, an R-CNN, DETR or Mask2Former."
@@ -130,7 +134,7 @@ class Task:
 
     # Writing a config
 
-    def starter(self, survey: Survey) -> str:
+    def starter(self, survey: Survey, choices: Choices) -> str:
         """The default recipe, in ``configs/_base_``."""
         raise NotImplementedError
 

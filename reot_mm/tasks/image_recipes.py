@@ -38,9 +38,14 @@ def swap_dataset(loader: Any, dataset: dict[str, Any], **settings: Any) -> None:
         pipeline.insert(0, {"type": "LoadImageFromFile"})
     dataset = copy.deepcopy(dataset)
     source_datasets(dataset)[0].update(settings, metainfo=Code("metainfo"), pipeline=pipeline)
+    inside_repeats(loader).dataset = dataset
+
+
+def inside_repeats(loader: Any) -> Any:
+    """The loader, or the innermost wrapper that only repeats, whose ``dataset`` is the data."""
     while type_name(loader.dataset) in KEPT_WRAPPERS:
         loader = loader.dataset
-    loader.dataset = dataset
+    return loader
 
 
 def swap_metric(cfg: Config, split: str, metric: dict[str, Any], best_key: str) -> None:

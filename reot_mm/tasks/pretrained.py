@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import timm
+import torch
 import torch.nn.functional as F
 from mmengine.model import BaseModule
 from timm.layers import BatchNormAct2d
@@ -11,6 +12,7 @@ from torch import Tensor, nn
 
 from reot_mm.checks import check_flag
 from reot_mm.errors import BadValue, FileFault
+from reot_mm.runtime.adapters import add_adapters
 
 PATCH_STRIDE = 16  # of a ViT's maps, whatever the size of its patches
 
@@ -25,6 +27,9 @@ class PretrainedBackbone(BaseModule):
             stride 16.
         frozen: Train none of it.
         norm_eval: Keep BatchNorm's statistics, as small batches need.
+        image_size: The side of its input, for a model that is built for one size, such as a ViT.
+        mean_patch: Put a ViT's mean patch token beside its class token, which doubles the width.
+        adapters: Train low-rank adapters on the frozen weights: ``dict(rank=16, layers='attn')``.
     """
 
     def __init__(
@@ -33,6 +38,9 @@ class PretrainedBackbone(BaseModule):
         out_indices: Sequence[int] | None = None,
         frozen: bool = False,
         norm_eval: bool = False,
+        image_size: int | None = None,
+        mean_patch: bool = False,
+        adapters: dict[str, Any] | None = None,
     ) -> None:
         super().__init__()
         self.frozen, self.norm_eval = (
@@ -40,6 +48,11 @@ class PretrainedBackbone(BaseModule):
             check_flag("norm_eval", norm_eval),
         )
         self.model_name, self.out_indices = model_name, out_indices
+        self.image_size, self.mean_patch = image_size, check_flag("mean_patch", mean_patch)
+        if mean_patch and not is_plain_vit(model_name):
+            raise BadValue(f"mean_patch is for a ViT, and {model_name} is not one. Leave it out.")
+        if adapters and not frozen:
+            raise BadValue("Adapters train in place of the backbone's weights. Set frozen=True.")
         self.gives_patches = out_indices is not None and is_plain_vit(model_name)
         self.timm_model = self._create(pretrained=False).requires_grad_(not frozen)
         if out_indices is not None and getattr(self.timm_model, "output_fmt", "NCHW") not in (
@@ -48,13 +61,16 @@ class PretrainedBackbone(BaseModule):
         ):
             raise BadValue(f"{model_name} gives channels-last maps. Use a ViT, ResNet or ConvNeXt.")
         self._fused_norms = self._count_fused_norms()
+        if adapters:
+            add_adapters(self.timm_model, **adapters)
 
     def _count_fused_norms(self) -> int:
         return sum(isinstance(module, BatchNormAct2d) for module in self.modules())
 
     def _create(self, pretrained: bool) -> nn.Module:
         if self.out_indices is None:
-            return timm.create_model(self.model_name, pretrained, num_classes=0)
+            size: dict[str, Any] = {"img_size": self.image_size} if self.image_size else {}
+            return timm.create_model(self.model_name, pretrained, num_classes=0, **size)
         if self.gives_patches:
             return timm.create_model(
                 self.model_name, pretrained, num_classes=0, dynamic_img_size=True
@@ -89,6 +105,10 @@ class PretrainedBackbone(BaseModule):
     def forward(self, images: Tensor) -> tuple[Tensor, ...]:
         if self.gives_patches:
             return self._patch_maps(images)
+        if self.mean_patch:
+            vit: Any = self.timm_model
+            tokens = vit.forward_features(images)
+            return (torch.cat([tokens[:, 0], tokens[:, vit.num_prefix_tokens :].mean(1)], 1),)
         features = self.timm_model(images)
         return (features,) if self.out_indices is None else tuple(features)
 

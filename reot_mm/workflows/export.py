@@ -88,8 +88,11 @@ def _write(model: ImageModel, settings: dict[str, Any], folder: Path) -> None:
     settings["test_dataloader"] = settings.pop("test_dataloader")
     dataset["pipeline"] = Code("test_pipeline")
     # Only what the stock model has a place for: a loss may have kept state of its own.
-    wanted = MODELS.build(copy.deepcopy(Config(settings).model)).state_dict()
-    weights = {key: each.cpu() for key, each in model.model.state_dict().items() if key in wanted}
+    stock = MODELS.build(copy.deepcopy(Config(settings).model))
+    spare = stock.load_state_dict(model.model.state_dict(), strict=False).unexpected_keys
+    weights = {
+        key: each.cpu() for key, each in model.model.state_dict().items() if key not in spare
+    }
     meta = {"dataset_meta": dict(dataset["metainfo"])}
     torch.save({"meta": meta, "state_dict": weights}, folder / "weights.pth")
 

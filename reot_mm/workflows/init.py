@@ -37,7 +37,7 @@ class Draft:
         if not chosen or (choices.family and choices.base):
             raise BadValue(f"--family {choices.family} is for objects, without --base. Drop it.")
         self.task = chosen[0]
-        name = choices.base or str(SHIPPED / "_base_" / self.task.starter(survey))
+        name = choices.base or str(SHIPPED / "_base_" / self.task.starter(survey, choices))
         name = name if "::" in name else str(find_config(name).resolve())  # found from any folder
         if name == str(out.resolve()):
             raise BadValue(f"{out} would inherit from itself. Give another --out.")
@@ -82,6 +82,10 @@ class Draft:
             )
         if choices.weights and not self.task.takes_weights:
             self.task.refuse("--weights")
+        if choices.adapt and not self.task.has_adapters:
+            self.task.refuse("--adapt")
+        if choices.adapt and choices.base:
+            raise BadValue("--adapt is a recipe of its own. Leave out --base.")
         if choices.base and choices.freeze and not choices.backbone:
             raise BadValue("--freeze is for a timm backbone. Add --backbone.")
         if namesakes := self.survey.namesakes():

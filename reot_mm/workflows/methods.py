@@ -15,6 +15,7 @@ from reot_mm.errors import BadValue
 from reot_mm.losses.method import Method
 from reot_mm.runtime.configs import as_list, type_name
 from reot_mm.tasks import task_of
+from reot_mm.tasks.classifier import UNADJUSTED_HEADS
 
 FOREIGN_CORRECTIONS = (
     "SeesawLoss",
@@ -142,9 +143,12 @@ def _same_value(node: Any, key: str, value: Any) -> bool:
 
 
 def _swap_head(head: dict[str, Any], wanted: str | None, method: str) -> None:
-    if type_name(head) == "LogitAdjustedClsHead":  # it works with its own loss only
-        head["type"] = "LinearClsHead"
+    if type_name(head) in UNADJUSTED_HEADS:  # it works with its own loss only
+        head["type"] = UNADJUSTED_HEADS[type_name(head)]
     if wanted in (None, type_name(head)):
+        return
+    if (wanted, type_name(head)) == ("LogitAdjustedClsHead", "CosineClsHead"):
+        head["type"] = "LogitAdjustedCosineClsHead"
         return
     if type_name(head) != "LinearClsHead":
         raise BadValue(

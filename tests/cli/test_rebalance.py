@@ -125,7 +125,8 @@ def test_without_any_data_it_takes_counts_from_a_file(biased, tmp_path, capsys):
 @pytest.mark.parametrize(
     ("options", "request_", "message"),
     [
-        ({"model.head.type": "CosineClsHead"}, Request(), "Cannot fold .* CosineClsHead"),
+        ({"model.head.type": "CosineClsHead"}, Request(), "the model has no head.fc.bias"),
+        ({"model.head.type": "MultiLabelLinearClsHead"}, Request(), "Cannot fold"),
         ({"model.head.loss.use_sigmoid": True}, Request(), "sigmoids"),
         ({"model.head.num_classes": 4}, Request(), "does not fit"),
         ({"model.head.loss.class_weight": [1, 2, 3]}, Request(), "class_weight.*twice"),

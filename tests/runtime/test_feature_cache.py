@@ -60,7 +60,7 @@ def test_no_change_and_no_damage_meets_a_stale_entry(tmp_path):
     backbone, image = OneLayer(), torch.rand(3, 4, 6)
 
     def check(image):
-        cache = FeatureCache(tmp_path, backbone, "")
+        cache = FeatureCache(tmp_path, backbone, "", backbone.state_dict())
         ((found,),) = cache.features([image])
         torch.testing.assert_close(found, backbone(image[None])[0][0], atol=2e-3, rtol=2e-3)
         return cache.path_of(image)

@@ -5,11 +5,10 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from mmengine.config import Config
-from mmengine.registry import DATASETS, MODELS, TRANSFORMS
-from torch import nn
+from mmengine.registry import DATASETS, HOOKS, MODELS, TRANSFORMS
+from torch import Tensor
 
 from reot_mm.data.holdout import held_out_images
-from reot_mm.data.images import typical_side
 from reot_mm.data.survey import Split, Survey, labelled_images
 from reot_mm.data.unlabelled import images_named_by
 from reot_mm.environment import require
@@ -19,11 +18,31 @@ from reot_mm.losses.method import methods_of
 from reot_mm.runtime.configs import type_name
 from reot_mm.tasks.base import Choices, Site, Task, Wanted
 from reot_mm.tasks.image_model import ImageModel, scored_dataset
-from reot_mm.tasks.image_recipes import normalisation, resize, swap_dataset, swap_metric, timm_probe
+from reot_mm.tasks.image_recipes import swap_dataset, swap_metric
 
-DEFAULT_BACKBONE = "resnet18.a1_in1k"
+from .recipe import fit_backbone
+
 # The classifier heads whose logits are exactly one linear layer's output, with its place.
 LAST_LAYERS = {"LinearClsHead": "fc", "VisionTransformerClsHead": "layers.head"}
+UNADJUSTED_HEADS = {
+    "LogitAdjustedClsHead": "LinearClsHead",
+    "LogitAdjustedCosineClsHead": "CosineClsHead",
+}
+
+
+def class_bias(head: Any) -> Tensor:
+    """The ``[K]`` numbers that a head adds to its logits, to be changed in place."""
+    kind = UNADJUSTED_HEADS.get(type(head).__name__, type(head).__name__)
+    if kind == "CosineClsHead":
+        return head.own_offset()
+    if kind not in LAST_LAYERS:
+        raise BadValue(
+            f"Cannot fold a correction into {kind}: that needs softmax logits that end in a "
+            f"bias, as in CosineClsHead, {' and '.join(LAST_LAYERS)}."
+        )
+    if getattr(head.loss_module, "use_sigmoid", False):
+        raise BadValue(f"{kind} was trained with sigmoids, and the correction is a softmax's.")
+    return head.get_submodule(LAST_LAYERS[kind]).bias.data
 
 
 def gives_rgb(dataset: dict[str, Any]) -> bool:
@@ -45,10 +64,11 @@ class Classifier(Task):
         "datasets": (DATASETS, "ClassFolders ImageList ImageNetLT INaturalist2018"),
         "transforms": (TRANSFORMS, "CIFARAutoAugment ShiftAndFlip"),
         "backbones": (MODELS, "ResNet10 SmallImageResNet"),
-        "heads": (MODELS, "CosineClsHead LogitAdjustedClsHead"),
+        "heads": (MODELS, "CosineClsHead LogitAdjustedClsHead LogitAdjustedCosineClsHead"),
+        "head_start": (HOOKS, "HeadStartHook"),
     }
     methods: ClassVar = methods_of(*LOSSES)
-    has_onnx = True
+    has_onnx = has_adapters = has_folds = keeps_logits = True
     predict_flags = ("show_dir", "find_rare", "image_column")
     headlines = (
         ("balanced", "top1", "sinkhorn_whole_set_top1", "many", "medium", "few", "ece"),
@@ -73,16 +93,8 @@ class Classifier(Task):
     def start_from(self, cfg: Config, checkpoint: str) -> None:
         cfg.model.checkpoint = checkpoint
 
-    def classifying_layers(self, model: Any) -> list[nn.Linear]:
-        kind = type(model.head).__name__
-        if kind not in LAST_LAYERS:
-            raise BadValue(
-                f"Cannot fold a correction into {kind}: that needs softmax logits that end in a "
-                f"bias, as in {' and '.join(LAST_LAYERS)}."
-            )
-        if getattr(model.head.loss_module, "use_sigmoid", False):
-            raise BadValue(f"{kind} was trained with sigmoids, and the correction is a softmax's.")
-        return [model.head.get_submodule(LAST_LAYERS[kind])]
+    def class_biases(self, model: Any) -> list[Tensor]:
+        return [class_bias(model.head)]
 
     def predict(self, cfg: Config, checkpoint: str, source: Path, out: Path, wanted: Wanted) -> str:
         from .predict import write_labels
@@ -123,36 +135,17 @@ class Classifier(Task):
 
         return write_onnx(model, folder, paths)
 
-    def starter(self, survey: Survey) -> str:
-        return "starter_classifier.py"
+    def starter(self, survey: Survey, choices: Choices) -> str:
+        kind = "adapted" if choices.adapt else "frozen" if choices.freeze else "starter"
+        return f"{kind}_classifier.py"
 
     def fit_model(self, cfg: Config, survey: Survey, choices: Choices) -> list[str]:
         if type_name(cfg.model) != "ImageClassifier":
             raise BadValue(f"This data needs an ImageClassifier as its base, got {cfg.model.type}.")
-        cfg.model.head.num_classes, side = len(survey.classes), choices.image_size
-        preprocessor = dict(cfg.get("data_preprocessor") or {})
-        if "num_classes" in preprocessor:
-            preprocessor["num_classes"] = len(survey.classes)
-        if choices.backbone or not choices.base:
-            name = choices.backbone or DEFAULT_BACKBONE
-            probe = timm_probe(name, num_classes=0)
-            if probe.pretrained_cfg.get("fixed_input_size"):
-                fixed = probe.pretrained_cfg["input_size"][-1]
-                if side not in (None, fixed):
-                    raise BadValue(f"{name} takes only {fixed} pixels. Leave out --image-size.")
-                side = fixed
-            backbone = {"type": "PretrainedBackbone", "model_name": name, "frozen": choices.freeze}
-            cfg.model.update(neck=None)
-            cfg.model.backbone = backbone
-            cfg.model.head.in_channels = getattr(probe, "head_hidden_size", probe.num_features)
-            preprocessor |= normalisation(probe) | {"to_rgb": True}
-        if preprocessor:
-            cfg.data_preprocessor = preprocessor
-        if not choices.base:
-            # Pretrained features need some enlargement, and more than twice adds little.
-            side = side or min(224, max(64, (typical_side(survey) or 224) // 16 * 32))
-            resize(cfg, (side, side))
-        return []
+        cfg.model.head.num_classes = len(survey.classes)
+        if "num_classes" in (cfg.get("data_preprocessor") or {}):
+            cfg.data_preprocessor.num_classes = len(survey.classes)
+        return fit_backbone(cfg, survey, choices) if choices.backbone or not choices.base else []
 
     def held_out(self, survey: Survey) -> tuple[Split, Split]:
         whole = survey.splits["train"]

@@ -9,14 +9,17 @@ import numpy as np
 import torch
 from mmengine.dataset import pseudo_collate
 from mmengine.device import get_device
+from mmengine.registry import MODELS
 from torch import Tensor, nn
 
 from reot_mm.errors import BadValue
 from reot_mm.files import write_json
+from reot_mm.runtime.adapters import merged
 from reot_mm.runtime.configs import type_name
 from reot_mm.tasks.image_model import ImageModel
 from reot_mm.tasks.stock_run import TOLERANCE, run_stock
 
+from . import UNADJUSTED_HEADS, class_bias
 from .predict import class_scores
 
 ONNX_FORMAT = 1  # of model.json
@@ -30,10 +33,14 @@ results = [each["pred_scores"].tolist() for each in inferencer(paths)]
 def make_stock(model: ImageModel) -> dict[str, Any]:
     settings, head = model.cfg.to_dict()["model"], model.model.head
     settings["head"]["loss"] = {"type": "CrossEntropyLoss"}
-    if type_name(settings["head"]) == "LogitAdjustedClsHead":
-        settings["head"]["type"] = "LinearClsHead"
-        head.fc.bias.data -= head.loss_module.tau * head.log_shares
+    if unadjusted := UNADJUSTED_HEADS.get(type_name(settings["head"])):
+        settings["head"]["type"] = unadjusted
+        class_bias(head).sub_(head.loss_module.tau * head.log_shares)
         head.log_shares.fill_(1)  # which corrects nothing more
+    if settings["backbone"].pop("adapters", None):
+        weights = merged(model.model.backbone.state_dict())
+        model.model.backbone = MODELS.build(settings["backbone"]).to(get_device()).eval()
+        model.model.backbone.load_state_dict(weights)
     settings["type"] = "ImageClassifier"
     settings.pop("checkpoint", None)  # a linear probe's first stage
     classes = model.class_names(head.num_classes)

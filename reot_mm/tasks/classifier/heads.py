@@ -1,4 +1,4 @@
-"""The heads that two of the baselines need."""
+"""A cosine head, and the heads that post-hoc logit adjustment needs."""
 
 from typing import Any
 
@@ -7,26 +7,60 @@ import torch.nn.functional as F
 from mmpretrain.models import LinearClsHead
 from torch import Tensor
 
-from reot_mm.checks import check_positive
+from reot_mm.checks import check_flag, check_positive
 from reot_mm.errors import BadState, BadValue
 from reot_mm.losses.baselines import LogitAdjustmentLoss
 
 
 class CosineClsHead(LinearClsHead):
-    """Logits are ``scale`` times the cosine between the feature and each class's weight."""
+    """Logits are ``scale`` times the cosine between the feature and each class's weight.
 
-    def __init__(self, num_classes: int, in_channels: int, scale: float = 30, **stock: Any) -> None:
+    It has an ``offset`` for each class only if its checkpoint has, as after ``reot rebalance``.
+
+    Args:
+        centred: First subtract the mean feature, which ``HeadStartHook`` measures.
+    """
+
+    centre: Tensor | None
+    offset: Tensor | None
+
+    def __init__(
+        self,
+        num_classes: int,
+        in_channels: int,
+        scale: float = 30,
+        centred: bool = False,
+        **stock: Any,
+    ) -> None:
         super().__init__(num_classes, in_channels, **stock)
         self.scale = check_positive("scale", scale)
-        self.fc.bias = None
+        self.fc.bias = None  # so that a linear head's weights are refused
+        centre = torch.zeros(in_channels) if check_flag("centred", centred) else None
+        self.register_buffer("centre", centre)
+        self.register_buffer("offset", None)
         if "init_cfg" not in stock:
             # Rows of length 1: a cosine's gradient grows as its weight shrinks.
             self.init_cfg = {"type": "Normal", "layer": "Linear", "std": in_channels**-0.5}
 
+    def own_offset(self) -> Tensor:
+        """Zeros at first."""
+        if self.offset is None:
+            self.offset = self.fc.weight.new_zeros(self.num_classes)
+        return self.offset
+
+    def _load_from_state_dict(self, weights: dict, prefix: str, *rest: Any) -> None:
+        self.offset = self.own_offset() if f"{prefix}offset" in weights else None
+        super()._load_from_state_dict(weights, prefix, *rest)
+
+    def directions(self, features: Tensor) -> Tensor:
+        features = features.float()
+        return F.normalize(features if self.centre is None else features - self.centre, dim=-1)
+
     def forward(self, feats: tuple[Tensor, ...]) -> Tensor:
-        features = F.normalize(self.pre_logits(feats).float(), dim=-1)
+        features = self.directions(self.pre_logits(feats))
         with torch.autocast(features.device.type, enabled=False):  # the scale magnifies rounding
-            return self.scale * F.linear(features, F.normalize(self.fc.weight.float(), dim=-1))
+            logits = self.scale * F.linear(features, F.normalize(self.fc.weight.float(), dim=-1))
+        return logits if self.offset is None else logits + self.offset
 
 
 class LogitAdjustedClsHead(LinearClsHead):
@@ -56,10 +90,16 @@ class LogitAdjustedClsHead(LinearClsHead):
         return self._get_loss(logits, data_samples, **options)
 
     def predict(self, feats: tuple[Tensor, ...], data_samples: list | None = None) -> list:
+        return self._get_predictions(self.adjusted(self(feats)), data_samples)
+
+    def adjusted(self, logits: Tensor) -> Tensor:
         if not self.log_shares.any():
             raise BadState(
                 "LogitAdjustedClsHead has no class shares, since the checkpoint was not trained "
                 "with it. Test it with the head that trained it."
             )
-        adjusted = self(feats) - self.loss_module.tau * self.log_shares
-        return self._get_predictions(adjusted, data_samples)
+        return logits - self.loss_module.tau * self.log_shares
+
+
+class LogitAdjustedCosineClsHead(LogitAdjustedClsHead, CosineClsHead):
+    """``LogitAdjustedClsHead`` with the logits and the settings of ``CosineClsHead``."""

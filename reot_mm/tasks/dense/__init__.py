@@ -11,7 +11,7 @@ from reot_mm.data.survey import Survey
 from reot_mm.losses import SIGMOID_LOSSES
 from reot_mm.losses.method import Method, methods_of
 from reot_mm.runtime.configs import type_name
-from reot_mm.tasks.base import Site
+from reot_mm.tasks.base import Choices, Site
 from reot_mm.tasks.detector import Detector, class_head
 
 CANDIDATES_A_LEVEL = 100_000  # of one image, for fixed AP; it bounds the memory
@@ -29,7 +29,17 @@ def _wrapping(loss: dict[str, Any]) -> dict[str, Any]:
     return own | {"wraps": own["type"]}
 
 
-class Dense(Detector):
+class OneHead(Detector):
+    """A detector without RoIs."""
+
+    def loss_sites(self, cfg: Config) -> list[Site]:
+        return [(class_head(cfg), "loss_cls")]
+
+    def fixed_ap_fault(self, cfg: Config) -> str | None:
+        return "of masks is available only for R-CNNs" if self.predicts_masks(cfg) else None
+
+
+class Dense(OneHead):
     title = "a detector with a sigmoid head"
     family = "dense"
     parts: ClassVar = {"light": (MODELS, "LightFCOSHead")}
@@ -40,14 +50,6 @@ class Dense(Detector):
 
     def recognises(self, cfg: Config) -> bool:
         return bool((class_head(cfg).get("loss_cls") or {}).get("use_sigmoid"))
-
-    def loss_sites(self, cfg: Config) -> list[Site]:
-        return [(class_head(cfg), "loss_cls")]
-
-    def fixed_ap_fault(self, cfg: Config) -> str | None:
-        if self.predicts_masks(cfg):
-            return "of masks is available only for R-CNNs"
-        return None
 
     def collecting(self, model: Any, present: dict[Any, list[int]]) -> AbstractContextManager:
         from reot_mm.tasks.detector.fixed_ap import Survivors, collecting_boxes
@@ -65,7 +67,7 @@ class Dense(Detector):
 
         return collecting_boxes(model, unlimited)
 
-    def starter(self, survey: Survey) -> str:
+    def starter(self, survey: Survey, choices: Choices) -> str:
         return "light_fcos.py"
 
     def default_method(self, cfg: Config) -> str:

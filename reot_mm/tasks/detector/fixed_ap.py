@@ -18,6 +18,7 @@ from reot_mm.checks import check_flag
 from reot_mm.errors import BadValue
 from reot_mm.metrics import matching
 from reot_mm.metrics.truth import best_of_each_class
+from reot_mm.patches import replaced
 from reot_mm.runtime.checkpoints import unwrapped
 from reot_mm.runtime.recovery import random_state_kept
 from reot_mm.tasks import task_of
@@ -83,15 +84,6 @@ class FixedAPHook(Hook):
             for key, labels in metric.labels_by_image().items() if "segm" in metric.metrics else ():
                 present[key] += labels
         self._undo.enter_context(self._task.collecting(unwrapped(runner.model), present))
-
-
-@contextmanager
-def replaced(owner: Any, method: str, stand_in: Callable) -> Iterator[None]:
-    setattr(owner, method, stand_in)
-    try:
-        yield
-    finally:
-        delattr(owner, method)
 
 
 class Survivors:

@@ -31,6 +31,7 @@ class Molecule(Task):
     }
     # Its head adapts to each loss by itself.
     methods: ClassVar = {name: replace(x, head=None) for name, x in methods_of(*LOSSES).items()}
+    has_folds = True
     predict_flags = ("smiles_column",)
     headlines = (
         (
@@ -57,7 +58,7 @@ class Molecule(Task):
             print(f"{source}: {fault}", file=sys.stderr)
         return f"{len(rows) - len(faults)} of {len(rows)} rows have probabilities."
 
-    def starter(self, survey: Survey) -> str:
+    def starter(self, survey: Survey, choices: Choices) -> str:
         return "gcn.py"
 
     def fit_model(self, cfg: Config, survey: Survey, choices: Choices) -> list[str]:

@@ -1,7 +1,7 @@
 """A chemist's own CSV file of SMILES and labels."""
 
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -59,6 +59,11 @@ class SmilesCSV(Molecules):
                 )
             )
         super().__init__([file.features[i] for i in chosen], file.labels[chosen], tasks, names)
+        self._file, self._rows = file, chosen
+
+    @cached_property
+    def scaffolds(self) -> list[str]:
+        return [self._file.scaffolds[row] for row in self._rows]
 
 
 @lru_cache(maxsize=1)  # the three splits share one reading; the time renews it

@@ -5,7 +5,7 @@ import io
 import shutil
 import tempfile
 import zipfile
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,7 @@ from mmengine.logging import print_log
 
 from reot_mm.checks import check_choice, check_flag
 from reot_mm.data.counts import MISSING
+from reot_mm.data.molecules import scaffold
 from reot_mm.data.survey import SPLITS
 from reot_mm.errors import BadValue, FileFault, MissingFile
 from reot_mm.patches import import_ogb
@@ -68,6 +69,19 @@ class OGBMolecules(Molecules):
         tasks = _task_names(folder, labels.shape[1])
         rows = rows.astype(int)
         super().__init__([features[row] for row in rows], labels[rows], tasks)
+        self._folder, self._rows = folder, rows
+
+    @cached_property
+    def scaffolds(self) -> list[str]:
+        smiles = pd.read_csv(self._folder / "mapping/mol.csv.gz")["smiles"]
+        return [_scaffold_or_own(smiles[row]) for row in self._rows]
+
+
+def _scaffold_or_own(smiles: str) -> str:
+    try:
+        return scaffold(smiles)
+    except ValueError:  # OGB's files are from an older, more lenient RDKit
+        return smiles
 
 
 _AGAIN = "Move the folder away, and it is downloaded again."

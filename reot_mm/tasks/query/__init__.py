@@ -5,15 +5,14 @@ from dataclasses import replace
 from typing import Any, ClassVar
 
 from mmengine.config import Config
-from torch import nn
+from torch import Tensor
 
 from reot_mm.errors import BadValue
 from reot_mm.losses import LOSSES
 from reot_mm.losses.method import Method, methods_of
 from reot_mm.runtime.configs import parts_of
-from reot_mm.tasks.base import Site
-from reot_mm.tasks.dense import Dense
-from reot_mm.tasks.detector import Detector, class_head
+from reot_mm.tasks.dense import Dense, OneHead
+from reot_mm.tasks.detector import class_head
 from reot_mm.tasks.detector.additions import norcal
 
 # The heads read these from their loss's config: they make "no object" count for less.
@@ -21,19 +20,13 @@ HEAD_KEYS = ("class_weight", "bg_cls_weight", "loss_weight")
 STOCK = Method({"type": "CrossEntropyLoss"}, shares=HEAD_KEYS, needs_counts=False)
 
 
-class _Query(Detector):
+class _Query(OneHead):
     family = ""
     parts: ClassVar = {}
 
     def recognises(self, cfg: Config) -> bool:
         head = class_head(cfg)
         return "loss_cls" in head and ("decoder" in cfg.model or "transformer_decoder" in head)
-
-    def loss_sites(self, cfg: Config) -> list[Site]:
-        return [(class_head(cfg), "loss_cls")]
-
-    def fixed_ap_fault(self, cfg: Config) -> str | None:
-        return "of masks is available only for R-CNNs" if self.predicts_masks(cfg) else None
 
     def collecting(self, model: Any, present: dict[Any, list[int]]) -> AbstractContextManager:
         from mmdet.structures.bbox import bbox_cxcywh_to_xyxy
@@ -75,12 +68,12 @@ class SoftmaxQuery(_Query):
     def recognises(self, cfg: Config) -> bool:
         return super().recognises(cfg) and not class_head(cfg)["loss_cls"].get("use_sigmoid")
 
-    def classifying_layers(self, model: Any) -> list[nn.Linear]:
+    def class_biases(self, model: Any) -> list[Tensor]:
         if hasattr(model, "panoptic_head"):
-            return [model.panoptic_head.cls_embed]
+            return [model.panoptic_head.cls_embed.bias.data]
         if not hasattr(model.bbox_head, "fc_cls"):
-            return super().classifying_layers(model)
-        return [model.bbox_head.fc_cls]
+            return super().class_biases(model)
+        return [model.bbox_head.fc_cls.bias.data]
 
     def set_class_count(self, cfg: Config, count: int) -> None:
         super().set_class_count(cfg, count)

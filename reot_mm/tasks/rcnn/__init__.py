@@ -7,12 +7,13 @@ from typing import Any, ClassVar
 
 from mmengine.config import Config
 from mmengine.registry import HOOKS, MODELS
-from torch import nn
+from torch import Tensor, nn
 
 from reot_mm.data.survey import Survey
 from reot_mm.errors import BadValue
 from reot_mm.losses import LOSSES
 from reot_mm.losses.method import Method, methods_of
+from reot_mm.patches import replaced
 from reot_mm.runtime.configs import as_list, type_name
 from reot_mm.tasks.base import Choices, Site
 from reot_mm.tasks.detector import Detector
@@ -66,16 +67,16 @@ class RCNN(Detector):
         return f"needs one of {', '.join(SCORED_BY_BOXES)}, got {kind}"
 
     def collecting(self, model: Any, present: dict[Any, list[int]]) -> AbstractContextManager:
-        from .fixed_ap import Collector, replaced
+        from .fixed_ap import Collector
 
         return replaced(model.roi_head, "predict", Collector(model.roi_head, present))
 
-    def classifying_layers(self, model: Any) -> list[nn.Linear]:
+    def class_biases(self, model: Any) -> list[Tensor]:
         heads, kind = model.roi_head.bbox_head, type(model.roi_head).__name__
-        layers = []
+        biases = []
         head: Any
         for head in heads if isinstance(heads, nn.ModuleList) else [heads]:
-            layers.append(layer := getattr(head, "fc_cls", None))
+            layer = getattr(head, "fc_cls", None)
             if not (
                 kind.removeprefix("Fast") in ROI_HEADS
                 and isinstance(layer, nn.Linear)
@@ -88,7 +89,8 @@ class RCNN(Detector):
                     "that needs one softmax over the classes and background, ending in a bias, as "
                     "in Faster, Mask and Cascade R-CNN."
                 )
-        return layers  # type: ignore[return-value]
+            biases.append(layer.bias.data)
+        return biases
 
     def for_new_images(self, cfg: Config) -> Config:
         cfg = super().for_new_images(cfg)
@@ -96,7 +98,7 @@ class RCNN(Detector):
             cfg.model.roi_head.type = f"Fast{kind}"
         return cfg
 
-    def starter(self, survey: Survey) -> str:
+    def starter(self, survey: Survey, choices: Choices) -> str:
         return "light_mask-rcnn.py"
 
     def set_class_count(self, cfg: Config, count: int) -> None:

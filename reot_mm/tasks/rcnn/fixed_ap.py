@@ -8,7 +8,8 @@ import torch
 from mmengine.structures import InstanceData
 
 from reot_mm.metrics.detections import encode_masks
-from reot_mm.tasks.detector.fixed_ap import Survivors, replaced
+from reot_mm.patches import replaced
+from reot_mm.tasks.detector.fixed_ap import Survivors
 
 MASKS_AT_ONCE = 100  # each is as large as its image
 

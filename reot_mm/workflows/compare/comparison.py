@@ -16,6 +16,7 @@ from reot_mm.runtime.preflight import batch_size_fault
 from reot_mm.tasks import task_of
 from reot_mm.workflows.methods import check_options_kept, with_method
 
+from .folds import with_folds
 from .pool import finish_runs
 from .preflight import check_arm
 from .runs import FORMAT, Run, plan_run
@@ -48,6 +49,10 @@ class Comparison:
         return scores_val_as_test(self.runs[0].cfg)
 
     @property
+    def folds(self) -> int | None:
+        return self.runs[0].cfg.get("folds", {}).get("count")
+
+    @property
     def covers_images(self) -> bool:
         return any(row.covers_images for row in self.rows)
 
@@ -68,6 +73,7 @@ class Comparison:
             "format": FORMAT,
             "split": self.split,
             "test_is_val": self.test_is_val,
+            "folds": self.folds,
             "baseline": self.runs[0].arm,
             "confidence": CONFIDENCE,
             "summary": [asdict(row) for row in self.rows],
@@ -131,6 +137,7 @@ def compare(
     split: str = "test",
     jobs: int | None = None,
     fixed_ap: bool = True,
+    folds: int | None = None,
     console: Console | None = None,
 ) -> Comparison:
     """Train what is not finished yet. The first arm is the baseline."""
@@ -138,6 +145,8 @@ def compare(
     for arm, cfg in arms.items():
         if split == "val" and cfg.get("val_cfg") is None:
             raise BadValue(f"{arm} has no validation set. Use --split test.")
+    if folds:
+        arms = {arm: with_folds(cfg, folds, split) for arm, cfg in arms.items()}
     # Seed by seed, so that an interrupted comparison has whole pairs.
     runs = [plan_run(arm, cfg, seed, work_dir) for seed in seeds for arm, cfg in arms.items()]
     for arm in dict.fromkeys(run.arm for run in runs if run.result() is None):

@@ -35,4 +35,4 @@ def _check_stage(cfg: Config) -> None:
     if cfg.get("rebalance"):
         if corrected := correction_in(cfg):
             raise BadValue(f"norcal would correct {corrected} twice. Add it to stock.")
-        task_of(cfg).classifying_layers(model)
+        task_of(cfg).class_biases(model)

@@ -9,7 +9,7 @@ import copy
 import hashlib
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,7 @@ from typing import Any
 from mmengine.config import Config
 
 from reot_mm import files
+from reot_mm.metrics.logits import Logits
 
 FORMAT = 1  # of result.json, resamples.json, mistakes.json and comparison.json
 STOPPED = "Stopped: "  # starts the line of output.log that says why a run failed
@@ -43,6 +44,14 @@ class Run:
         """As ``metrics.mistakes`` describes them; empty for other metrics, and for older runs."""
         return self._of_split("mistakes.json", split)
 
+    def logits(self, split: str) -> Logits | None:
+        return Logits.read(logits_path(self.folder, split))
+
+    def trainings(self) -> list["Run"]:
+        """The run of each fold; without folds, this one."""
+        folds = (self.result() or {}).get("folds")
+        return [replace(self, folder=self.folder.with_name(x)) for x in folds] if folds else [self]
+
     def _of_split(self, name: str, split: str) -> dict[str, Any]:
         stored = read_stored(self.folder / name, "splits")
         return stored["splits"].get(split, {}) if stored else {}
@@ -55,6 +64,10 @@ class Run:
         )
         found = (path for pattern in patterns for path in self.folder.glob(pattern))
         return max(found, key=lambda path: (len(path.name), path.name), default=None)
+
+
+def logits_path(folder: Path, split: str) -> Path:
+    return folder / f"logits-{split}.npz"
 
 
 def read_stored(path: Path, section: str) -> dict[str, Any] | None:

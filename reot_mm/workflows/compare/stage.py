@@ -12,17 +12,19 @@ from numbers import Real
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from mmengine import dist
 from mmengine.config import Config
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
 from reot_mm.data.class_order import check_class_order
-from reot_mm.data.counts import distinct_counts
+from reot_mm.data.counts import count_classes, distinct_counts
 from reot_mm.environment import describe_machine
 from reot_mm.errors import Diverged, Refusal, message_of
 from reot_mm.files import write_json, written_whole
 from reot_mm.metrics.four_metrics import RESAMPLES
+from reot_mm.metrics.logits import LogitRecorder, Logits
 from reot_mm.runtime.checkpoints import read_checkpoint
 from reot_mm.runtime.config_source import write_config
 from reot_mm.runtime.configs import has_own_test_set, parts_of
@@ -30,7 +32,7 @@ from reot_mm.runtime.launch import build_runner, resume_from
 from reot_mm.runtime.preflight import check_scoring
 from reot_mm.tasks import task_of
 
-from .runs import FORMAT, STOPPED
+from .runs import FORMAT, STOPPED, logits_path
 
 TOLERATED_OVERFLOWS = 20  # steps in a row; AMP's scaler skips such a step, and lowers its scale
 
@@ -61,13 +63,16 @@ class Observer(Hook):
 
     def before_val_epoch(self, runner: Runner) -> None:
         if runner.cfg.get("rebalance") or runner.iter >= runner.max_iters:
-            self._ask_for_details(runner.val_evaluator)
+            self._ask_for_details(runner, runner.val_loop)
 
     def before_test_epoch(self, runner: Runner) -> None:
-        self._ask_for_details(runner.test_evaluator)
+        self._ask_for_details(runner, runner.test_loop)
 
-    def _ask_for_details(self, evaluator: Any) -> None:
-        for metric in evaluator.metrics:
+    def _ask_for_details(self, runner: Runner, loop: Any) -> None:
+        metrics = loop.evaluator.metrics
+        if task_of(runner.cfg).keeps_logits and not isinstance(metrics[-1], LogitRecorder):
+            metrics.append(LogitRecorder(len(loop.dataloader.dataset)))
+        for metric in metrics:
             if hasattr(metric, "resamples"):
                 metric.resamples = RESAMPLES
             if hasattr(metric, "describes"):
@@ -128,23 +133,21 @@ def train_and_score(cfg: Config, folder: Path, observer: Observer) -> dict[str, 
         read_checkpoint(best, advice=f"Delete {folder}, and the run starts anew.")
         runner.load_checkpoint(best)
         observer.final_scores = None
-    scores, resampled, mistakes = {}, {}, {}
+    scores, evaluators = {}, {}
     # The loops themselves: Runner.val and Runner.test would make EMAHook forget its average.
     if runner.val_loop is not None:
         scores["val"] = observer.final_scores or runner.val_loop.run()
-        resampled["val"], mistakes["val"] = _details(runner.val_evaluator)
+        evaluators["val"] = runner.val_evaluator
     if runner.test_loop is None or (same_data and scores):
-        for by_split in (scores, resampled, mistakes):
-            by_split["test"] = by_split["val"]
+        scores["test"], evaluators["test"] = scores["val"], evaluators["val"]
     else:
-        scores["test"] = runner.test_loop.run()
-        resampled["test"], mistakes["test"] = _details(runner.test_evaluator)
-    for name, splits in (("resamples", resampled), ("mistakes", mistakes)):
-        if runner.rank == 0 and any(splits.values()):
-            write_json(folder / f"{name}.json", {"format": FORMAT, "splits": splits}, indent=None)
+        scores["test"], evaluators["test"] = runner.test_loop.run(), runner.test_evaluator
+    if runner.rank == 0:
+        write_details(folder, evaluators)
+        _write_logits(folder, evaluators, runner)
     return {
         "format": FORMAT,
-        "scores": {split: _numbers(figures) for split, figures in scores.items()},
+        "scores": {split: numbers_in(figures) for split, figures in scores.items()},
         "weights": Path(best).name if best else "last",
         "classes": _class_counts(runner) if runner.rank == 0 else {},
         "resumed": resumed,
@@ -154,12 +157,26 @@ def train_and_score(cfg: Config, folder: Path, observer: Observer) -> dict[str, 
     }
 
 
-def _details(evaluator: Any) -> tuple[Any, ...]:
-    """What the metrics have resampled, and their mistakes."""
-    return tuple(
-        dict(ChainMap(*(getattr(metric, name, None) or {} for metric in evaluator.metrics)))
-        for name in ("resampled", "mistakes")
-    )
+def write_details(folder: Path, evaluators: dict[str, Any]) -> None:
+    """What each split's metrics have resampled, and their mistakes."""
+    for name, kept in (("resamples", "resampled"), ("mistakes", "mistakes")):
+        splits = {
+            split: dict(ChainMap(*(getattr(x, kept, None) or {} for x in evaluator.metrics)))
+            for split, evaluator in evaluators.items()
+        }
+        if any(splits.values()):
+            write_json(folder / f"{name}.json", {"format": FORMAT, "splits": splits}, indent=None)
+
+
+def _write_logits(folder: Path, evaluators: dict[str, Any], runner: Runner) -> None:
+    for split, evaluator in evaluators.items():
+        if recorded := getattr(evaluator.metrics[-1], "recorded", None):
+            logits, labels, paths = recorded
+            try:
+                counts = count_classes(runner.train_dataloader, logits.shape[1]).drawn
+            except (TypeError, ValueError):  # the scores must not be lost for it
+                counts = []
+            Logits(logits, labels, paths, np.array(counts)).save(logits_path(folder, split))
 
 
 def _class_counts(runner: Runner) -> dict[str, int]:
@@ -178,7 +195,7 @@ def _class_counts(runner: Runner) -> dict[str, int]:
     return dict(zip(names, counts, strict=True)) if len(names) == len(counts) else {}
 
 
-def _numbers(figures: dict[str, Any]) -> dict[str, float]:
+def numbers_in(figures: dict[str, Any]) -> dict[str, float]:
     return {key: float(value) for key, value in figures.items() if isinstance(value, Real)}
 
 

@@ -1,5 +1,6 @@
 """Trains and scores the run in a folder: ``python -m reot_mm.workflows.compare.worker FOLDER``."""
 
+import copy
 import json
 import signal
 import subprocess
@@ -18,6 +19,7 @@ from reot_mm.runtime.recovery import latest_checkpoint
 from reot_mm.tasks import task_of
 from reot_mm.workflows.rebalance.run import Request, rebalance
 
+from .folds import fold_config, joined_result
 from .runs import is_finished, plan_run, read_stored
 from .stage import Observer, last_words, train_and_score
 
@@ -64,12 +66,25 @@ def _both_stages(cfg: Config, folder: Path, fixed_ap: bool) -> dict[str, Any]:
     return result | {"seconds": seconds, "first_stage": first.folder.name}
 
 
+def _every_fold(cfg: Config, folder: Path) -> dict[str, Any]:
+    """Each fold is a run of its own, so that a stopped comparison keeps the finished ones."""
+    count, seed = cfg.folds.count, cfg.randomness.seed
+    runs = [plan_run("fold", fold_config(cfg, i), seed, folder.parents[1]) for i in range(count)]
+    for index, run in enumerate(runs):
+        _finish(
+            run.folder, copy.deepcopy(run.cfg), Observer(folder / "progress.json", index, count)
+        )
+    return joined_result(runs, folder, cfg.folds.split)
+
+
 def _finish(folder: Path, cfg: Config, observer: Observer) -> dict[str, Any]:
     path = folder / "result.json"
     folder.mkdir(exist_ok=True)
     with FileLock(folder / "lock"):  # another comparison may be at the same run
         if not is_finished(read_stored(path, "scores"), observer.fixed_ap):
-            if cfg.get("then"):
+            if cfg.get("folds"):
+                write_json(path, _every_fold(cfg, folder))
+            elif cfg.get("then"):
                 write_json(path, _both_stages(cfg, folder, observer.fixed_ap))
             else:
                 write_json(path, _run_stage(cfg, folder, observer))

@@ -13,6 +13,7 @@ from torch import Tensor
 
 from reot_mm.errors import BadValue
 from reot_mm.files import written_whole
+from reot_mm.runtime.adapters import merged
 from reot_mm.runtime.checkpoints import (
     CHECKPOINT_FORMAT,
     load_weights,
@@ -39,8 +40,7 @@ class TrainedModel:
         self.runner = build_runner(self.cfg)
         self.model = self.runner.model.eval()
         self.task = task_of(cfg)
-        self.layers = self.task.classifying_layers(self.model)
-        self.num_classes = self.layers[0].out_features - self.task.has_background
+        self.num_classes = len(self.task.class_biases(self.model)[0]) - self.task.has_background
         load_weights(self.model, self.checkpoint, checkpoint)
         self.runner.call_hook("after_load_checkpoint", checkpoint=self.checkpoint)
 
@@ -54,19 +54,22 @@ class TrainedModel:
     @contextmanager
     def shifted(self, offsets: Tensor) -> Iterator[None]:
         """Add ``[K]`` offsets to every stage's biases; a detector's background keeps its own."""
-        originals = [layer.bias.data.clone() for layer in self.layers]
-        for layer in self.layers:
-            layer.bias.data[: self.num_classes] += offsets.to(layer.bias)
+        biases = self.task.class_biases(self.model)
+        originals = [bias.clone() for bias in biases]
+        for bias in biases:
+            bias[: self.num_classes] += offsets.to(bias)
         try:
             yield
         finally:
-            for layer, original in zip(self.layers, originals, strict=True):
-                layer.bias.data.copy_(original)
+            for bias, original in zip(biases, originals, strict=True):
+                bias.copy_(original)
 
     @torch.no_grad()
     def logits(self, loader: Any) -> Tensor:
         batches = (self.model.data_preprocessor(batch, False)["inputs"] for batch in loader)
-        return torch.cat([self.model(inputs, mode="tensor").float().cpu() for inputs in batches])
+        logits = torch.cat([self.model(inputs, mode="tensor").float() for inputs in batches])
+        adjusted = getattr(self.model.head, "adjusted", None)  # it acts only as the head predicts
+        return (adjusted(logits) if adjusted else logits).cpu()
 
     def score(self, split: str) -> dict[str, float]:
         return self.runner.val() if split == "val" else self.runner.test()
@@ -74,7 +77,7 @@ class TrainedModel:
     def save(self, path: Path, record: dict[str, Any]) -> None:
         """Weights and notes only: an optimiser's or an EMA's state would undo the correction."""
         ours = {"format": CHECKPOINT_FORMAT, **our_entry(self.meta), "rebalanced": record}
-        weights = {key: value.cpu() for key, value in self.model.state_dict().items()}
+        weights = {key: value.cpu() for key, value in merged(self.model.state_dict()).items()}
         with written_whole(path) as partial:
             save_checkpoint(
                 {"meta": self.meta | {"reot": ours}, "state_dict": weights}, str(partial)

@@ -118,11 +118,16 @@ def _from_counts(
     trained: TrainedModel, request: Request, tell: Callable[[str], None]
 ) -> tuple[Tensor, dict[str, Any]]:
     """Post-hoc logit adjustment; for a detector, NorCal (Pan et al. 2021)."""
-    if corrected := trained.training_correction():
+    corrected = trained.training_correction()
+    if corrected and (trained.task.has_background or request.strength is None):
         raise BadValue(
             f"The model was trained with {corrected}, so the training counts would correct it "
             "twice. If it was not, give the --loss that trained it. If it was: "
-            + ("use it as it is." if trained.task.has_background else "use --fit-on.")
+            + (
+                "use it as it is."
+                if trained.task.has_background
+                else "use --fit-on, or a --strength other than its own, which is 1."
+            )
         )
     if trained.task.has_background and request.class_mix != "uniform":
         raise BadValue("--class-mix is for classifiers. Leave it out.")
@@ -150,9 +155,12 @@ def _from_counts(
     else:
         strength = 1.0 if request.strength is None else check_range("--strength", request.strength)
     tell(f"Corrected by the training counts, at strength {strength:g}.")
+    if corrected:
+        tell(f"The model was trained with {corrected}, which counts as strength 1.")
     if trained.task.has_background and strength > 0:
         tell("Scores fall, most for frequent classes: choose your score threshold again.")
-    return strength * direction, record | {"strength": strength}
+    trained_in = -shares.log() if corrected else 0
+    return strength * direction - trained_in, record | {"strength": strength}
 
 
 def _best_strength(trained: TrainedModel, direction: Tensor, tell: Callable[[str], None]) -> float:

@@ -1,0 +1,97 @@
+"""Cross-validation: pools datasets, and deals them into folds."""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+from mmengine.registry import DATASETS
+from torch.utils.data import Dataset
+
+from reot_mm.checks import check_flag, check_integer
+from reot_mm.errors import BadValue
+
+from .class_order import check_class_order
+from .feature_table import image_digest
+from .memory import collector_paused
+
+
+def deal(
+    groups: Sequence[Hashable], labels: Sequence[Sequence[int]], folds: int, seed: int
+) -> list[int]:
+    """Each sample's fold. A group stays together, and each class is spread as evenly as it can."""
+    members = defaultdict(list)
+    for index, group in enumerate(groups):
+        members[group].append(index)
+    if len(members) < folds:
+        raise BadValue(
+            f"The data has {len(members)} different images or scaffolds, too few for {folds} "
+            "folds. Lower --folds."
+        )
+    totals = Counter(label for own in labels for label in own)
+    listed = list(members.values())
+    # Unlike Generator, RandomState gives the same draw in every version of numpy.
+    shuffled = [listed[index] for index in np.random.RandomState(seed).permutation(len(listed))]
+    placed, sizes, chosen = [Counter[int]() for _ in range(folds)], [0] * folds, [0] * len(groups)
+    for group in sorted(shuffled, key=len, reverse=True):
+        own = [label for index in group for label in labels[index]]
+        crowding = [sum(fold[label] / totals[label] for label in own) for fold in placed]
+        *_, best = min(zip(crowding, sizes, range(folds), strict=True))
+        placed[best].update(own)
+        sizes[best] += len(group)
+        for index in group:
+            chosen[index] = best
+    return chosen
+
+
+@DATASETS.register_module()
+class Fold(Dataset):
+    """Fold ``fold`` of the pooled ``datasets``, or the ``rest``.
+
+    Identical images share a fold, as do molecules with one scaffold.
+    """
+
+    @collector_paused()
+    def __init__(
+        self, datasets: Sequence[Any], fold: int, folds: int, seed: int = 0, rest: bool = False
+    ) -> None:
+        check_integer("fold", fold, 0, check_integer("folds", folds, 2) - 1)
+        self.sources = [DATASETS.build(x) if isinstance(x, dict) else x for x in datasets]
+        for other in self.sources[1:]:
+            check_class_order(self.sources[0], other)
+        self.metainfo = self.sources[0].metainfo
+        pooled = [(source, index) for source in self.sources for index in range(len(source))]
+        labels = [source.get_cat_ids(index) for source, index in pooled]
+        dealt = deal([_group(*each) for each in pooled], labels, folds, seed)
+        check_flag("rest", rest)
+        self._samples = [x for x, own in zip(pooled, dealt, strict=True) if (own == fold) != rest]
+
+    def full_init(self) -> None:
+        """Wrappers call it; dealing has already done it."""
+
+    def get_data_info(self, index: int) -> dict[str, Any]:
+        source, inner = self._samples[index]
+        return source.get_data_info(inner)
+
+    def get_cat_ids(self, index: int) -> list[int]:
+        source, inner = self._samples[index]
+        return source.get_cat_ids(inner)
+
+    def __getitem__(self, index: int) -> Any:
+        source, inner = self._samples[index]
+        return source[inner]
+
+    def __len__(self) -> int:
+        return len(self._samples)
+
+
+def _group(source: Any, index: int) -> Hashable:
+    if hasattr(source, "scaffolds"):
+        return source.scaffolds[index]
+    info = source.get_data_info(index)
+    if not (image := {key: info[key] for key in ("img", "img_path") if key in info}):
+        raise BadValue(
+            f"Folds need images or scaffolds, and {type(source).__name__} gives neither. Use the "
+            "dataset without a subset around it."
+        )
+    return image_digest(image)

@@ -1,0 +1,194 @@
+"""Puts the feature cache in a backbone's place, and fills it."""
+
+import hashlib
+import os
+import random
+import shutil
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from numbers import Integral
+from pathlib import Path
+from typing import Any
+
+import torch
+from mmengine.runner import Runner
+from torch import Tensor
+
+from reot_mm.data.feature_cache import FeatureCache, own_parts
+from reot_mm.data.feature_table import FeatureSet, FeatureTable, image_digest
+from reot_mm.data.memory import collector_paused
+from reot_mm.errors import BadValue, FileFault
+from reot_mm.files import remove_abandoned
+from reot_mm.patches import replaced
+
+from .adapters import merged
+from .checkpoints import unwrapped
+from .configs import parts_of
+from .recovery import random_state, random_state_kept
+
+DEFAULT_FOLDER = "work_dirs/feature_cache"
+MAX_VIEWS = 2  # of one image: itself and its mirror image
+PROBED_SAMPLES, DRAWS = 3, 12
+PIXELS_AT_ONCE = 2**18
+SECONDS_BETWEEN_LOGS = 30
+ABANDONED_AFTER = 3600  # seconds; a younger partial file may be another run's
+
+
+class CachedBackbone:
+    """From now until ``detach``, the Runner's model reads the cache, or takes features as input."""
+
+    def __init__(self, runner: Runner, folder: Path) -> None:
+        self.runner, self.folder, self.model = runner, folder, unwrapped(runner.model)
+        self._shapes: list[Sequence[int] | None] = []
+        backbone, settings = self.model.backbone, runner.cfg.model.backbone.to_dict()
+        settings.pop("adapters", None)  # they count through the weights
+        weights = merged(backbone.state_dict())
+        self.cache = FeatureCache(folder, backbone, repr(sorted(settings.items())), weights)
+        self._preprocess = self.model.data_preprocessor.forward
+        self._patches = ExitStack()
+        self._patches.enter_context(
+            replaced(self.model.data_preprocessor, "forward", self._prepared)
+        )
+        self._patches.enter_context(replaced(backbone, "forward", self._features))
+
+    def detach(self) -> None:
+        self._patches.close()
+
+    def _prepared(self, data: dict[str, Any], training: bool = False) -> dict[str, Any]:
+        if getattr(data["inputs"], "ndim", None) == 2:
+            return data
+        data = self._preprocess(data, training)
+        samples = data.get("data_samples") or [{}] * len(data["inputs"])
+        self._shapes = [sample.get("pad_shape") for sample in samples]
+        return data
+
+    def _features(self, batch: Tensor) -> tuple[Tensor, ...]:
+        return (batch,) if batch.ndim == 2 else self.cache.batch_features(batch, self._shapes)
+
+    def _image(self, dataset: Any, index: int) -> Tensor:
+        data = {key: [value] for key, value in dataset[index].items()}
+        return own_parts(self._prepared(data)["inputs"], self._shapes)[0]
+
+    @random_state_kept()
+    def fill(self, datasets: list[Any]) -> None:
+        missing: dict[Path, tuple[Any, int]] = {}
+        pixels = 0  # with the views that training will add as it draws them
+        for dataset in datasets:
+            indices = range(self.runner.rank, len(dataset), self.runner.world_size)
+            views = self._views(dataset, indices)
+            for index in indices:
+                path = self.cache.path_of(image := self._image(dataset, index))
+                if path not in missing and not path.exists():
+                    missing[path] = dataset, index
+                    pixels += views * self.runner.world_size * image[0].numel()
+        for paths in self._in_steps(missing, pixels):
+            if wanted := [path for path in paths if not path.exists()]:
+                self.cache.features([self._image(*missing[path]) for path in wanted])
+
+    def _views(self, dataset: Any, indices: range) -> int:
+        draws = (
+            {self.cache.path_of(self._image(dataset, index)) for _ in range(DRAWS)}
+            for index in _probed(indices)
+        )
+        if (views := max(map(len, draws), default=1)) > MAX_VIEWS:
+            raise BadValue(
+                "The pipeline makes other pixels at every epoch, so FeatureCacheHook would fill "
+                "the disk and save no time. Keep no random step but a flip, or set "
+                "default_hooks.feature_cache=None."
+            )
+        return views
+
+    @random_state_kept()
+    @collector_paused()
+    def in_memory(self, dataset: Any, settings: dict[str, Any]) -> FeatureSet | None:
+        """None unless each sample is one label and one vector, which no random step changes."""
+        pipelines = {repr(part["pipeline"]) for part in parts_of(settings) if "pipeline" in part}
+        if len(pipelines) > 1 or not self._has_fixed_vectors(dataset):
+            return None
+        cfg = self.runner.cfg
+        steps = [*pipelines, cfg.get("data_preprocessor"), cfg.model.get("data_preprocessor")]
+        name = hashlib.sha256(repr(steps).encode()).hexdigest()[:16]
+        infos = [dataset.get_data_info(index) for index in range(len(dataset))]
+        vectors = self._vectors(dataset, FeatureTable(self.cache.folder / name), infos)
+        device, kind = self.model.data_preprocessor.device, type(dataset[0]["data_samples"])
+        labels = torch.tensor([[info["gt_label"]] for info in infos], device=device)
+        samples = [kind(gt_label=label) for label in labels]
+        for sample, info in zip(samples, infos, strict=True):
+            if "img_path" in info:
+                sample.set_field(info["img_path"], "img_path", field_type="metainfo")
+        return FeatureSet(dataset, vectors.to(device), samples)
+
+    def _has_fixed_vectors(self, dataset: Any) -> bool:
+        before = random_state()
+        for index in _probed(range(len(dataset))):
+            info = dataset.get_data_info(index)
+            label, sample = info.get("gt_label"), dataset[index].get("data_samples", {})
+            if not (
+                isinstance(label, Integral)
+                and ("img" in info or os.path.isfile(info.get("img_path", "")))
+                and sample.get("gt_label") == label
+            ):
+                return False
+        if random_state() != before or getattr(self.model.data_preprocessor, "to_onehot", False):
+            return False
+        return [each.ndim for each in self.cache.features([self._image(dataset, 0)])[0]] == [1]
+
+    def _vectors(self, dataset: Any, table: FeatureTable, infos: list[dict[str, Any]]) -> Tensor:
+        def from_pixels(indices: Sequence[int]) -> list[Tensor]:
+            images = [self._image(dataset, index) for index in indices]
+            return [vector.cpu() for (vector,) in self.cache.features(images)]
+
+        digests = list(map(image_digest, infos))
+        # A transform's code can change while its settings stay.
+        for index in _probed([index for index, each in enumerate(digests) if each in table.rows]):
+            stored = table.rows.get(digests[index])
+            if stored is not None and not stored.allclose(*from_pixels([index]), 2e-3, 1e-4):
+                table.clear()
+        missing = {each: (dataset, i) for i, each in enumerate(digests) if each not in table.rows}
+        found: dict[bytes, Tensor] = {}
+        for some in self._in_steps(missing):
+            found.update(zip(some, from_pixels([missing[each][1] for each in some]), strict=True))
+        if found:
+            table.add(found)
+        return torch.stack([table.rows[each] for each in digests])
+
+    def _in_steps(self, missing: dict[Any, tuple[Any, int]], pixels: int = 0) -> Iterator[list]:
+        """The keys, a batch at a time, with progress. Without ``pixels``, entries are all alike."""
+        if not missing:
+            return
+        example = self._image(*next(iter(missing.values())))
+        entry = sum(x.numel() * x.element_size() for x in self.cache.computed([example])[0])
+        task = self._announce(len(missing), entry * (pixels / example[0].numel() or len(missing)))
+        # In an order of its own, so that two runs at once share the work.
+        keys = random.SystemRandom().sample(list(missing), len(missing))
+        step = max(1, PIXELS_AT_ONCE // example[0].numel())
+        started = logged = time.monotonic()
+        for done in range(0, len(keys), step):
+            yield keys[done : done + step]
+            self.runner.call_hook("on_preparing", task=task, share=done / len(keys))
+            if done and time.monotonic() - logged > SECONDS_BETWEEN_LOGS:
+                logged = time.monotonic()
+                left = (logged - started) * (len(keys) / done - 1) / 60
+                self.runner.logger.info(
+                    f"Cached {done} of {len(keys)} images; {left:.0f} min left."
+                )
+
+    def _announce(self, images: int, size: float) -> str:
+        folder = self.cache.folder
+        folder.mkdir(parents=True, exist_ok=True)
+        remove_abandoned(folder, ABANDONED_AFTER)
+        needed = f"about {size / 1e9:.1f} GB" if size > 1e8 else f"about {size / 1e6:.1f} MB"
+        if size > (free := shutil.disk_usage(folder).free):
+            raise FileFault(
+                f"The feature cache needs {needed}, and {self.folder} has {free / 1e9:.1f} GB "
+                "free. Set default_hooks.feature_cache.folder to another disk, or "
+                "default_hooks.feature_cache=None."
+            )
+        task = f"Caching the backbone's output for {images} images: {needed} in {self.folder}"
+        self.runner.logger.info(task)
+        return task
+
+
+def _probed(indices: Sequence[int]) -> Sequence[int]:
+    return indices[:: max(1, len(indices) // PROBED_SAMPLES)]

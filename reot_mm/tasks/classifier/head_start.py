@@ -1,0 +1,102 @@
+"""Starts a cosine head from what the pretrained backbone already knows."""
+
+import copy
+import math
+from pathlib import Path
+
+import torch
+import torch.nn.functional as F
+from mmengine import dist
+from mmengine.hooks import Hook
+from mmengine.registry import DATASETS
+from mmengine.runner import Runner
+
+from reot_mm.checks import check_integer, check_positive
+from reot_mm.data.feature_table import FeatureSet
+from reot_mm.data.image_guard import guard_loading
+from reot_mm.data.wrappers import source_datasets
+from reot_mm.errors import BadValue
+from reot_mm.runtime.cached_backbone import DEFAULT_FOLDER, CachedBackbone
+from reot_mm.runtime.checkpoints import unwrapped
+from reot_mm.tasks.image_model import scored_dataset
+
+from .heads import CosineClsHead
+
+
+class HeadStartHook(Hook):
+    """Before the first step, sets each class's weight to the mean feature of its training images.
+
+    A run that resumes, or starts from ``load_from``, keeps its head.
+
+    Args:
+        epochs: Then train the head alone for so long, on those features and with its own loss.
+        lr: AdamW's learning rate for that, which falls along a cosine.
+        batch_size: For that.
+        folder: The feature cache.
+    """
+
+    priority = "VERY_LOW"  # after FeatureCacheHook, whose features it takes
+
+    def __init__(
+        self, epochs: int = 0, lr: float = 1e-3, batch_size: int = 128, folder: str = DEFAULT_FOLDER
+    ) -> None:
+        self.epochs, self.lr = check_integer("epochs", epochs, 0), check_positive("lr", lr)
+        self.batch_size, self.folder = check_integer("batch_size", batch_size, 1), Path(folder)
+
+    def before_train(self, runner: Runner) -> None:
+        model = unwrapped(runner.model)
+        if not isinstance(model.head, CosineClsHead) or model.with_neck:
+            raise BadValue(
+                "HeadStartHook needs a CosineClsHead and no neck. Use those, or set "
+                "default_hooks.head_start=None."
+            )
+        if runner.iter or runner.cfg.get("load_from"):
+            return
+        features = self._features(runner)
+        _set_class_means(model.head, features)
+        if self.epochs:
+            self._fit(model.head, features, runner.seed)
+        for weight in model.head.state_dict().values():
+            dist.broadcast(weight)
+
+    def _features(self, runner: Runner) -> FeatureSet:
+        """Of the training images, as the test pipeline prepares them."""
+        if isinstance(dataset := runner.train_dataloader.dataset, FeatureSet):
+            return dataset
+        settings = copy.deepcopy(runner.cfg.train_dataloader.dataset)
+        for source in source_datasets(settings):
+            source["pipeline"] = scored_dataset(runner.cfg)["pipeline"]
+        guard_loading(dataset := DATASETS.build(settings))
+        model = unwrapped(runner.model).eval()
+        backbone = CachedBackbone(runner, self.folder)
+        features = backbone.in_memory(dataset, settings)
+        backbone.detach()
+        model.train()
+        if features is None:
+            raise BadValue(
+                "HeadStartHook needs local images with one label each, a test pipeline without "
+                "random steps, and a backbone that pools. Or set default_hooks.head_start=None."
+            )
+        return features
+
+    def _fit(self, head: CosineClsHead, features: FeatureSet, seed: int) -> None:
+        optimizer = torch.optim.AdamW(head.parameters(), self.lr, weight_decay=0)
+        steps = self.epochs * math.ceil(len(features) / self.batch_size)
+        schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, steps)
+        generator = torch.Generator().manual_seed(seed)
+        for _ in range(self.epochs):
+            for rows in torch.randperm(len(features), generator=generator).split(self.batch_size):
+                batch = features.batch(rows.tolist())
+                head.loss((batch["inputs"],), batch["data_samples"])["loss"].backward()
+                optimizer.step()
+                optimizer.zero_grad()
+                schedule.step()
+
+
+@torch.no_grad()
+def _set_class_means(head: CosineClsHead, features: FeatureSet) -> None:
+    labels = torch.cat([sample.gt_label for sample in features.samples])
+    if head.centre is not None:
+        head.centre.copy_(features.vectors.mean(0))
+    sums = torch.zeros_like(head.fc.weight).index_add_(0, labels, head.directions(features.vectors))
+    head.fc.weight[labels.unique()] = F.normalize(sums[labels.unique()], dim=-1)

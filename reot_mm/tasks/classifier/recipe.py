@@ -1,0 +1,86 @@
+"""Gives a classifier's config its pretrained backbone and its image size."""
+
+from typing import Any
+
+import torch
+from mmengine.config import Config
+
+from reot_mm.data.images import typical_side
+from reot_mm.data.survey import Survey
+from reot_mm.errors import BadValue
+from reot_mm.tasks.base import Choices
+from reot_mm.tasks.image_recipes import normalisation, resize, timm_probe
+
+FINE_TUNED_BACKBONE = "resnet18.a1_in1k"
+# These two were chosen with benchmarks/backbone_choice.py.
+FROZEN_BACKBONE, SMALLEST_FROZEN_SIDE = "convnext_tiny.fb_in22k", 96
+SMALLEST_SIDE, LARGEST_SIDE = 64, 224
+
+
+def fit_backbone(cfg: Config, survey: Survey, choices: Choices) -> list[str]:
+    frozen = choices.freeze or choices.adapt
+    name = choices.backbone or (FROZEN_BACKBONE if frozen else FINE_TUNED_BACKBONE)
+    probe = timm_probe(name, num_classes=0)
+    backbone = {"type": "PretrainedBackbone", "model_name": name, "frozen": frozen}
+    width, notes = getattr(probe, "head_hidden_size", probe.num_features), []
+    if not choices.base:
+        side = choices.image_size or _default_side(survey, probe, frozen)
+        backbone |= _sized(name, probe, side)
+        width = _width(backbone, side)
+        backbone = cfg.model.backbone.to_dict() | backbone
+        resize(cfg, (side, side))
+        notes.append(f"The backbone is {name}, at {side} pixels.")
+    cfg.model.update(neck=None)
+    cfg.model.backbone, cfg.model.head.in_channels = backbone, width
+    preprocessor = dict(cfg.get("data_preprocessor") or {})
+    cfg.data_preprocessor = preprocessor | normalisation(probe) | {"to_rgb": True}
+    return notes
+
+
+def _patch_side(probe: Any) -> int | None:
+    sides = getattr(getattr(probe, "patch_embed", None), "patch_size", None)
+    return sides[0] if isinstance(sides, tuple) else sides
+
+
+def _default_side(survey: Survey, probe: Any, frozen: bool) -> int:
+    from reot_mm.tasks.pretrained import is_plain_vit
+
+    known = probe.pretrained_cfg
+    if known.get("fixed_input_size") and not is_plain_vit(known["architecture"]):
+        return known["input_size"][-1]
+    # Pretrained features need some enlargement, and more than twice adds little.
+    side = (typical_side(survey) or LARGEST_SIDE) // 16 * 32
+    side = min(LARGEST_SIDE, max(SMALLEST_FROZEN_SIDE if frozen else SMALLEST_SIDE, side))
+    patch = _patch_side(probe) or 1
+    return round(side / patch) * patch
+
+
+def _sized(name: str, probe: Any, side: int) -> dict[str, Any]:
+    """The backbone's settings for that size."""
+    from reot_mm.tasks.pretrained import is_plain_vit
+
+    if side % (patch := _patch_side(probe) or 1):
+        raise BadValue(
+            f"{name} cuts images into patches of {patch} pixels, and would drop the rest of "
+            f"{side}. Give --image-size {side - side % patch + patch}."
+        )
+    known = probe.pretrained_cfg
+    resized = known.get("fixed_input_size") and side != known["input_size"][-1]
+    has_class_token = is_plain_vit(name) and probe.global_pool == "token"
+    return ({"image_size": side} if resized else {}) | (
+        {"mean_patch": True} if has_class_token else {}
+    )
+
+
+@torch.no_grad()
+def _width(backbone: dict[str, Any], side: int) -> int:
+    from reot_mm.tasks.pretrained import PretrainedBackbone
+
+    try:
+        model = PretrainedBackbone(**{key: backbone[key] for key in backbone if key != "type"})
+        return model.eval()(torch.zeros(1, 3, side, side))[0].shape[1]
+    except (RuntimeError, AssertionError, TypeError) as error:
+        raise BadValue(
+            f"{backbone['model_name']} does not take {side} pixels ({error}). Give another "
+            "--image-size, such as the one that it was trained at."
+        ) from None

@@ -1,0 +1,126 @@
+"""A cross-validated run: the config of each fold, and one result from all of theirs."""
+
+import copy
+import math
+import statistics
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from mmengine.config import Config
+from mmengine.evaluator import Evaluator
+from mmengine.registry import init_default_scope
+
+from reot_mm.data.wrappers import source_datasets
+from reot_mm.errors import BadValue
+from reot_mm.metrics.logits import Logits
+from reot_mm.runtime.configs import as_list, same_samples, with_test_set
+from reot_mm.tasks import task_of
+from reot_mm.tasks.image_recipes import inside_repeats
+
+from .runs import Run, logits_path
+from .stage import numbers_in, write_details
+
+
+def with_folds(cfg: Config, count: int, split: str) -> Config:
+    """``split`` is the one to report. With ``'val'``, the test set stays out of the folds."""
+    if not (task := task_of(cfg)).has_folds:
+        task.refuse("--folds")
+    if count < 2:
+        raise BadValue(f"--folds must be 2 or more, got {count}.")
+    if cfg.get("then"):
+        raise BadValue("--folds trains one stage. Leave out --then.")
+    return Config(cfg.to_dict() | {"folds": {"count": count, "split": split}})
+
+
+def pooled_datasets(cfg: Config) -> list[Any]:
+    datasets = [inside_repeats(cfg.train_dataloader).dataset]
+    for split in ("val", cfg.folds.split):
+        loader = cfg.get(f"{split}_dataloader")
+        if loader and not any(same_samples(loader.dataset, each) for each in datasets):
+            datasets.append(loader.dataset)
+    return datasets
+
+
+def fold_config(cfg: Config, fold: int) -> Config:
+    """It does not validate, so that nothing in training can be chosen by the fold's scores."""
+    datasets, cfg = pooled_datasets(cfg), with_test_set(cfg)
+    folds = cfg.pop("folds")
+    for part in ("dataloader", "evaluator"):
+        cfg[f"test_{part}"] = cfg[f"{folds.split}_{part}"]
+    cfg.val_cfg = cfg.val_dataloader = cfg.val_evaluator = None
+    for loader, rest in (
+        (inside_repeats(cfg.train_dataloader), True),
+        (cfg.test_dataloader, False),
+    ):
+        own, copies = source_datasets(loader.dataset)[0], copy.deepcopy(datasets)
+        for source in source_datasets({"datasets": copies}) if "pipeline" in own else ():
+            source["pipeline"] = own["pipeline"]
+        loader.dataset = {
+            "type": "Fold",
+            "datasets": copies,
+            "fold": fold,
+            "folds": folds.count,
+            "seed": cfg.randomness.seed,
+            "rest": rest,
+        }
+    return cfg
+
+
+def joined_result(folds: list[Run], folder: Path, split: str) -> dict[str, Any]:
+    """Scores all of the folds' predictions as one set; or, without those, takes their mean."""
+    results: list[Any] = [run.result() for run in folds]
+    counts = {
+        name: round(statistics.fmean(each["classes"][name] for each in results))
+        for name in results[0]["classes"]
+    }
+    parts = [part for run in folds if (part := run.logits("test"))]
+    if pooled := len(parts) == len(folds):
+        joined = Logits(
+            np.concatenate([each.logits for each in parts]),
+            np.concatenate([each.labels for each in parts]),
+            np.concatenate([each.paths for each in parts]),
+            counts=np.mean([each.counts for each in parts], axis=0),
+        )
+        joined.save(logits_path(folder, split))
+        scores = _scores(joined, folds[0].cfg, counts, folder, split)
+    else:
+        by_fold = [each["scores"]["test"] for each in results]
+        scores = {key: _mean([each.get(key) for each in by_fold]) for key in by_fold[0]}
+    return results[0] | {
+        "scores": {split: scores},
+        "classes": counts,
+        "resumed": any(each["resumed"] for each in results),
+        "seconds": sum(each["seconds"] for each in results),
+        "folds": [run.folder.name for run in folds],
+        "pooled": pooled,
+    }
+
+
+def _mean(values: list[float | None]) -> float:
+    """A fold that lacks a class has no figure for it."""
+    defined = [each for each in values if each is not None]
+    return statistics.fmean(defined) if defined else math.nan
+
+
+def _scores(
+    joined: Logits, cfg: Config, counts: dict[str, int], folder: Path, split: str
+) -> dict[str, float]:
+    init_default_scope(cfg.get("default_scope", "mmengine"))
+    evaluator = Evaluator(as_list(cfg.test_evaluator))
+    evaluator.dataset_meta = {"classes": list(counts)}
+    metric: Any
+    for metric in evaluator.metrics:
+        metric.describes = True
+        if getattr(metric, "train_counts", ()) is None:
+            metric.train_counts = list(counts.values())
+    scores, labels = torch.from_numpy(joined.logits).exp(), torch.from_numpy(joined.labels)
+    samples = [
+        {"pred_score": own, "gt_label": label, "img_path": path}
+        for own, label, path in zip(scores, labels[:, None], joined.paths.tolist(), strict=True)
+    ]
+    evaluator.process(samples)
+    figures = evaluator.evaluate(len(samples))
+    write_details(folder, {split: evaluator})
+    return numbers_in(figures)

@@ -1,0 +1,154 @@
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+import timm
+import torch
+import torch.nn.functional as F
+from mmengine.registry import MODELS
+from PIL import Image
+from sklearn.neighbors import NearestCentroid
+
+from reot_mm.cli import main
+from reot_mm.runtime.checkpoints import read_checkpoint
+from reot_mm.runtime.config_source import write_config
+from reot_mm.runtime.launch import build_runner, resume_from
+from reot_mm.tasks.classifier import Classifier
+from reot_mm.workflows.methods import with_method
+from tests.helpers import drafted, logged
+
+VIT = "test_vit"
+
+
+@pytest.fixture(autouse=True)
+def local_vit(local_weights, monkeypatch, tmp_path):
+    torch.save(timm.create_model(VIT).state_dict(), tmp_path / "vit.pth")
+    listed = timm.models._registry._model_pretrained_cfgs[VIT]
+    monkeypatch.setattr(listed, "file", str(tmp_path / "vit.pth"))
+
+
+def recipe(data, flag, backbone=VIT, epochs=2):
+    flags = (flag, "--force", "--backbone", backbone, "--image-size", 32, "--epochs", epochs)
+    cfg = drafted(data, *flags)
+    cfg.randomness = dict(seed=0)
+    return cfg
+
+
+def from_pixels(model, loader):
+    batch = loader.collate_fn([loader.dataset[i] for i in range(len(loader.dataset))])
+    with torch.no_grad():
+        data = model.eval().data_preprocessor(batch)
+        (features,) = model.backbone(data["inputs"])
+        labels = torch.cat([sample.gt_label for sample in data["data_samples"]])
+        return features, model.head((features,)), labels
+
+
+def test_the_head_starts_as_the_nearest_class_mean(squares):
+    cfg = recipe(squares, "--freeze")
+    cfg.optim_wrapper.optimizer.lr = 0
+    model = (runner := build_runner(cfg)).train()
+    features, _, labels = from_pixels(model, runner.train_dataloader)
+    means = NearestCentroid().fit(F.normalize(features - features.mean(0)), labels).centroids_
+    expected = F.normalize(torch.tensor(means)).float()
+    torch.testing.assert_close(model.head.fc.weight.data, expected, atol=5e-3, rtol=0)
+
+
+@pytest.mark.parametrize("loss", [name for name in Classifier.methods if name != "stock"])
+def test_every_loss_learns_on_features_what_it_then_predicts_from_pixels(squares, loss):
+    runner = build_runner(with_method(recipe(squares, "--freeze", epochs=3), loss))
+    model = runner.train()
+    _, logits, labels = from_pixels(model, runner.val_dataloader)
+    logits = model.head.adjusted(logits) if loss == "logit_adjustment" else logits
+    top1 = 100 * float((logits.argmax(1) == labels).double().mean())
+    assert logged("work", "accuracy/top1") == [pytest.approx(top1, abs=1.2)] and top1 > 70
+
+
+def served(cfg):
+    """The training features that a run is given, and how many images it loaded."""
+    runner, loads = build_runner(cfg), []
+    runner.train_dataloader.dataset.pipeline.transforms.append(lambda x: loads.append(1) or x)
+    runner.model.init_weights()
+    runner.call_hook("before_train")
+    vectors = runner.train_dataloader.dataset.vectors
+    count = len(loads)
+    runner.call_hook("after_run")
+    expected = from_pixels(runner.model, runner.train_dataloader)[0]
+    torch.testing.assert_close(vectors, expected, atol=2e-3, rtol=2e-3)
+    return count
+
+
+def test_a_second_run_loads_only_a_few_images_and_meets_nothing_stale(squares, monkeypatch):
+    cfg = recipe(shutil.copytree(squares, "data"), "--freeze")
+    assert served(cfg) > 140 and served(cfg) < 30
+    Image.new("RGB", (32, 32), "red").save("data/train/a/57.png")
+    assert served(cfg) < 30
+    cfg.train_dataloader.dataset.pipeline[1].keep_ratio = True
+    cfg.data_preprocessor.mean = [0, 0, 0]
+    assert served(cfg) > 140
+    for table in Path("work_dirs/feature_cache").glob("*/*/*.npz"):
+        table.write_bytes(table.read_bytes()[:-30])
+    assert served(cfg) > 140
+    monkeypatch.setattr("mmcv.imresize", lambda image, *_, **__: (255 - image, 1, 1))
+    monkeypatch.setattr("mmcv.imrescale", lambda image, *_, **__: (255 - image, 1))
+    assert served(cfg) > 140
+
+
+def test_a_rare_flip_is_not_frozen_into_the_features(squares):
+    cfg = recipe(squares, "--freeze", epochs=1)
+    cfg.train_dataloader.dataset.pipeline.insert(2, dict(type="RandomFlip", prob=0.001))
+    runner, shapes = build_runner(cfg), set()
+    runner.model.backbone.register_forward_pre_hook(lambda _, x: shapes.add(x[0].shape[1:]))
+    runner.val_loop.run = lambda: None
+    runner.train()
+    assert shapes == {(3, 32, 32)} and "forward" not in vars(runner.model.backbone)
+
+
+def test_a_size_that_cuts_a_patch_is_refused(squares, capsys):
+    assert main(["init", str(squares), "--freeze", "--backbone", VIT, "--image-size", "40"]) == 1
+    assert "Give --image-size 48" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("backbone", [VIT, "resnet10t"])
+def test_adapters_are_merged_into_a_checkpoint_of_the_frozen_model(squares, backbone):
+    plain = recipe(squares, "--freeze", backbone)
+    (before := build_runner(plain).model).init_weights()
+    runner = build_runner(recipe(squares, "--adapt", backbone, epochs=1))
+    trained = from_pixels(runner.train(), runner.val_dataloader)[1]
+    after = MODELS.build(plain.model | dict(data_preprocessor=plain.data_preprocessor))
+    after.load_state_dict(read_checkpoint("work/epoch_1.pth")["state_dict"], strict=True)
+    torch.testing.assert_close(from_pixels(after, runner.val_dataloader)[1], trained)
+    old, new = before.backbone.state_dict(), after.backbone.state_dict()
+    changes = [new[key] - old[key] for key in old if not torch.equal(new[key], old[key])]
+    assert max(torch.linalg.matrix_rank(each.flatten(1), atol=1e-6) for each in changes) == 16
+    assert logged("work", "accuracy/top1")[0] > 70
+
+
+def test_adapting_starts_from_the_frozen_solution_and_shares_its_cache(squares):
+    frozen = build_runner(recipe(squares, "--freeze", epochs=10)).train()
+    cached = sorted(Path("work_dirs").rglob("*.npz"))
+    cfg = recipe(squares, "--adapt", epochs=1)
+    cfg.optim_wrapper.optimizer.lr = 0
+    start = build_runner(cfg).train()
+    assert F.cosine_similarity(start.head.fc.weight, frozen.head.fc.weight).min() > 0.999
+    assert sorted(Path("work_dirs").rglob("*.npz")) == cached
+
+
+@pytest.mark.parametrize("flag", ["--freeze", "--adapt"])
+def test_a_resumed_run_ends_as_an_unbroken_one(squares, flag):
+    cfg = recipe(squares, flag)
+    cfg.default_hooks.checkpoint.interval = 1
+    whole = build_runner(cfg).train().state_dict()
+    resume_from(cfg, "work/epoch_1.pth")
+    torch.testing.assert_close(build_runner(cfg).train().state_dict(), whole, atol=0, rtol=0)
+
+
+@pytest.mark.parametrize(("flag", "loss"), [("--freeze", "logit_adjustment"), ("--adapt", "reot")])
+def test_a_rebalanced_model_exports(squares, flag, loss):
+    write_config(Path("mine.py"), cfg := with_method(recipe(squares, flag, epochs=1), loss))
+    build_runner(cfg).train()
+    assert main(["rebalance", "mine.py", "work/epoch_1.pth", "--strength", "0.5"]) == 0
+    assert main(["export", "mine.py", "work/epoch_1-rebalanced.pth", "--out", "out", "--onnx"]) == 0
+    weights = read_checkpoint("out/weights.pth")["state_dict"]
+    assert weights["head.offset"].any() and not any("parametriz" in key for key in weights)
+    assert json.loads(Path("out/model.json").read_text())["input"]["shape"] == ["batch", 3, 32, 32]
