@@ -2,6 +2,7 @@
 
 from .contrastive import contrastive_loss
 from .inference import estimate_class_mix, sinkhorn_offsets
+from .label_shift import MixCorrection, correct_for_class_mix
 from .losses import focal_loss, prior_cross_entropy
 from .priors import batch_shares, class_shares, reot_prior
 from .schedule import linear_ramp
@@ -16,11 +17,13 @@ from .transport import (
 
 __all__ = [
     "ConvergenceWarning",
+    "MixCorrection",
     "SinkhornResult",
     "barycentric_projection",
     "batch_shares",
     "class_shares",
     "contrastive_loss",
+    "correct_for_class_mix",
     "estimate_class_mix",
     "focal_loss",
     "linear_ramp",

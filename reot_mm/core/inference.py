@@ -61,6 +61,7 @@ def estimate_class_mix(
     logits: Logits,
     model_prior: Weights | None,
     *,
+    smoothing: float = 0.0,
     epsilon: float = 1.0,
     tol: float = 1e-4,
     max_iter: int = 1000,
@@ -69,7 +70,8 @@ def estimate_class_mix(
 
     ``model_prior`` is the mix that the model expects: the training counts after softmax, and None
     (uniform) after full RE-OT. The estimate is only as good as ``logits / epsilon`` are calibrated.
-    It stops when an iteration moves the mix by less than ``tol`` in L1.
+    ``smoothing`` imagines that many more samples a class, mixed as the model expects. It stops when
+    an iteration moves the mix by less than ``tol`` in L1.
     """
     check_settings(epsilon, tol, max_iter)
     likelihoods = _buffer_for(logits)
@@ -80,6 +82,7 @@ def estimate_class_mix(
     ones = likelihoods.new_ones(len(likelihoods), 1)
     for _ in range(max_iter):
         updated = mix * scale_rows(likelihoods, ones, mix[None])[1][0]
+        updated = updated + smoothing * len(prior) * prior
         updated = (updated / updated.sum()).clamp(min=PRIOR_FLOOR)
         change, mix = float((updated - mix).abs().sum()), updated
         if change <= tol:
@@ -99,6 +102,12 @@ def as_shares(name: str, weights: Weights | None, like: Tensor) -> Tensor:
         )
     check_masses(name, shares)
     return (shares / shares.sum()).clamp(min=PRIOR_FLOOR)
+
+
+def as_matrix(logits: Logits) -> Tensor:
+    """A checked ``[N, K]`` copy, in at least float32."""
+    _write(logits, matrix := _buffer_for(logits), 1.0)
+    return matrix
 
 
 def _buffer_for(logits: Logits) -> Tensor:

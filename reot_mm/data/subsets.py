@@ -45,11 +45,11 @@ def long_tailed_indices(
             f"imbalance={imbalance} leaves the rarest class empty, since the largest has "
             f"{max_count} samples. Lower imbalance to {max_count} or less."
         )
-    members = _shuffled_members(labels, num_classes, seed)
+    members = shuffled_members(labels, num_classes, seed)
     return sorted(int(i) for each, n in zip(members, wanted, strict=True) for i in each[:n])
 
 
-def _shuffled_members(labels: np.ndarray, num_classes: int, seed: int) -> list[np.ndarray]:
+def shuffled_members(labels: np.ndarray, num_classes: int, seed: int) -> list[np.ndarray]:
     # Unlike Generator, RandomState gives the same draw in every version of numpy.
     rng = np.random.RandomState(check_integer("seed", seed, 0))
     return [rng.permutation(np.flatnonzero(labels == label)) for label in range(num_classes)]
@@ -128,7 +128,7 @@ class StratifiedPart(_Subset):
     ) -> None:
         super().__init__(dataset)
         check_integer("part", part, 0, check_integer("parts", parts, 1) - 1)
-        members = _shuffled_members(self._labels, self._num_classes, seed)
+        members = shuffled_members(self._labels, self._num_classes, seed)
         chosen = np.concatenate([each[part::parts] for each in members])
         is_chosen = np.isin(np.arange(len(self._labels)), chosen)
         self.indices = np.flatnonzero(is_chosen != check_flag("rest", rest)).tolist()

@@ -8,7 +8,7 @@ from mmengine.registry import METRICS
 from scipy.special import softmax
 
 from reot_mm.checks import check_choice, check_positive
-from reot_mm.core import class_shares, estimate_class_mix, sinkhorn_offsets
+from reot_mm.core import class_shares, correct_for_class_mix, sinkhorn_offsets
 from reot_mm.errors import BadValue
 
 from .accuracy import LongTailAccuracy, outcome, scores_and_label
@@ -24,7 +24,8 @@ class SinkhornAccuracy(LongTailAccuracy):
 
     Args:
         class_mix: The mix to assume: ``'uniform'``, a weight for each class, or ``'estimate'``,
-            from the predictions.
+            from the predictions. It has no labels to calibrate with, so it corrects only a
+            large shift.
         model_prior: For ``'estimate'``, the mix that the model expects: ``'train'`` (the training
             counts) after softmax, ``'uniform'`` after full RE-OT, or a weight for each class.
         epsilon: The temperature of the transport.
@@ -62,7 +63,7 @@ class SinkhornAccuracy(LongTailAccuracy):
     def compute_metrics(self, results: list) -> dict[str, float]:
         plain, rows, labels = zip(*results, strict=True)
         logits = list(map(torch.from_numpy, rows))
-        offsets = sinkhorn_offsets(logits, self._mix(logits), epsilon=self.epsilon).numpy()
+        offsets = self._offsets(logits).numpy()
         moved = [
             outcome(softmax((row + offsets) / self.epsilon), label)
             for row, label in zip(rows, labels, strict=True)
@@ -71,13 +72,15 @@ class SinkhornAccuracy(LongTailAccuracy):
         renamed = {f"sinkhorn_whole_set_{name}": value for name, value in after.items()}
         return super().compute_metrics(list(plain)) | renamed
 
-    def _mix(self, logits: list[torch.Tensor]) -> Any:
+    def _offsets(self, logits: list[torch.Tensor]) -> torch.Tensor:
         if self.model_prior is None:
-            return None if isinstance(self.class_mix, str) else self.class_mix
+            mix = None if isinstance(self.class_mix, str) else self.class_mix
+            return sinkhorn_offsets(logits, mix, epsilon=self.epsilon)
         prior: Any = self.model_prior
         if isinstance(prior, str):
             if prior == "train" and self.train_counts is None:
                 raise BadValue("model_prior='train' needs ClassCountsHook, or class_counts.")
             prior = self.train_counts if prior == "train" else None
-        shares = None if prior is None else class_shares(prior)
-        return estimate_class_mix(logits, shares, epsilon=self.epsilon)
+        prior, shares = (None if x is None else class_shares(x) for x in (prior, self.train_counts))
+        scaled = torch.stack(logits) / self.epsilon
+        return self.epsilon * correct_for_class_mix(scaled, prior, train_shares=shares).offsets

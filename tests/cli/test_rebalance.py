@@ -186,3 +186,9 @@ def test_a_detectors_strength_is_the_best_on_the_named_file(detector, scenes, tm
     tried = {float(line.split()[1]): float(line.split()[3]) for line in told if "tuning" in line}
     assert len(set(tried.values())) > 1 and tried[outcome.record["strength"]] == max(tried.values())
     assert outcome.record["tuned_on"] == "train.json"
+
+
+@pytest.mark.parametrize(("fit_on", "calibrated"), [("val", False), ("test", True)])
+def test_an_estimate_never_reads_the_labels_of_its_own_images(biased, tmp_path, fit_on, calibrated):
+    request = Request(fit_on=fit_on, class_mix="estimate", score=False)
+    assert rebalance(*biased, tmp_path / "out.pth", request).record["calibrated"] == calibrated

@@ -5,18 +5,21 @@ import json
 from pathlib import Path
 from typing import Any
 
+import torch
 from mmengine.config import Config
+from torch import Tensor
 from torch.utils.data import DataLoader
 
 from reot_mm.checks import is_number
 from reot_mm.data.counts import (
+    class_labels,
     count_classes,
     declared_class_count,
 )
 from reot_mm.data.wrappers import source_datasets
 from reot_mm.errors import BadValue, MissingFile
 from reot_mm.runtime.checkpoints import our_entry
-from reot_mm.runtime.configs import as_list, type_name
+from reot_mm.runtime.configs import as_list, scores_val_as_test, type_name
 from reot_mm.tasks.classifier import gives_rgb
 
 from .model import TrainedModel
@@ -68,6 +71,21 @@ def unlabelled_loader(trained: TrainedModel, source: str) -> DataLoader:
     if source not in ("val", "test"):
         settings["dataset"] = _folder_dataset(source_datasets(settings["dataset"])[0], Path(source))
     return trained.runner.build_dataloader(settings, seed=0)
+
+
+def validation_logits(trained: TrainedModel, fit_on: str) -> tuple[Tensor, Tensor] | None:
+    """With their labels. None if there are none, or if those are the images to fit on."""
+    cfg = trained.cfg
+    same = fit_on == "val" or (fit_on == "test" and scores_val_as_test(cfg))
+    if same or not cfg.get("val_dataloader"):
+        return None
+    try:
+        dataset = (loader := unlabelled_loader(trained, "val")).dataset
+        labels = class_labels(dataset)
+    except (FileNotFoundError, BadValue):
+        return None
+    in_order = DataLoader(dataset, loader.batch_size or 1, collate_fn=loader.collate_fn)
+    return trained.logits(in_order), torch.from_numpy(labels)
 
 
 def _folder_dataset(test_set: dict[str, Any], folder: Path) -> Any:

@@ -11,13 +11,14 @@ from mmengine.config import Config
 from torch import Tensor
 
 from reot_mm.checks import check_range
-from reot_mm.core import class_shares, estimate_class_mix, sinkhorn_offsets
+from reot_mm.core import class_shares, correct_for_class_mix, sinkhorn_offsets
 from reot_mm.core.inference import as_shares
 from reot_mm.errors import BadValue, ExistingFile
+from reot_mm.runtime.checkpoints import our_entry
 from reot_mm.runtime.configs import as_list, scores_val_as_test, with_test_set
 from reot_mm.runtime.threshold_hook import note_threshold
 
-from .data import read_weights, training_counts, unlabelled_loader, validate_on
+from .data import read_weights, training_counts, unlabelled_loader, validate_on, validation_logits
 from .model import TrainedModel
 
 STRENGTHS = (0.0, 0.2, 0.4, 0.6, 0.8, 1.0, 1.25, 1.5)
@@ -73,8 +74,8 @@ def rebalance(
         tell(f"Wrote {out}")
         if not (request.score and _has_labelled_test_set(trained, tell)):
             return Outcome(record, {}, {})
-        used = request.fit_on or request.tune_on
-        if used == "test" or (used == "val" and same_sets):
+        used = {request.fit_on, request.tune_on, "val" if record.get("calibrated") else None}
+        if "test" in used or ("val" in used and same_sets):
             tell("The correction was made on the test images, so their scores are optimistic.")
         before = trained.score("test")
         with trained.shifted(offsets):
@@ -98,20 +99,36 @@ def _fitted(
         )
     mix: Any = None if estimating else _given_mix(trained, request)
     logits = trained.logits(unlabelled_loader(trained, str(request.fit_on)))
-    if estimating:
-        uniform = request.model_prior == "uniform"
-        mix = estimate_class_mix(
-            logits, None if uniform else class_shares(_counts(trained, request))
-        )
     tell(
         f"Fitted on {len(logits)} images of {request.fit_on}, without their labels, assuming that "
         f"their class mix is: {request.class_mix}."
     )
     if len(logits) < FEW_IMAGES_A_CLASS * trained.num_classes:
         tell(f"That is under {FEW_IMAGES_A_CLASS} images per class, so the correction is noisy.")
+    if estimating:
+        return _estimated(trained, request, logits, tell)
     shares = as_shares("--class-mix", mix, logits).tolist()
     record = {"method": "sinkhorn", "images": len(logits), "class_mix": shares}
     return sinkhorn_offsets(logits, mix), record
+
+
+def _estimated(
+    trained: TrainedModel, request: Request, logits: Tensor, tell: Callable[[str], None]
+) -> tuple[Tensor, dict[str, Any]]:
+    uniform = request.model_prior == "uniform"
+    counts = our_entry(trained.meta).get("train_counts") if uniform else _counts(trained, request)
+    shares = class_shares(counts) if counts else None
+    if labelled := validation_logits(trained, str(request.fit_on)):
+        tell(f"Calibrated on the {len(labelled[1])} labelled images of the validation set.")
+    else:
+        tell("No other images have labels to calibrate with, so only a large shift is corrected.")
+    found = correct_for_class_mix(
+        logits, None if uniform else shares, train_shares=shares, labelled=labelled
+    )
+    if not found.shifted:
+        tell("The images show no clear shift of the class mix, so the model stays as it is.")
+    record = {"method": "estimate", "images": len(logits), "class_mix": found.class_mix.tolist()}
+    return found.offsets, record | {"calibrated": labelled is not None}
 
 
 def _from_counts(

@@ -1,0 +1,41 @@
+import pytest
+import torch
+
+from reot_mm.core import correct_for_class_mix
+from tests.helpers import calibrated_logits
+
+TRAINED_ON = [0.6, 0.25, 0.1, 0.04, 0.01]
+ERROR = torch.tensor([0.5, -0.5, 0.3, -0.8, 0.0])
+
+
+def miscalibrated(mix, samples):
+    logits, labels = calibrated_logits(TRAINED_ON, mix, samples)
+    return 2 * (logits + ERROR), labels, logits
+
+
+def accuracy(logits, labels):
+    return float((logits.argmax(1) == labels).double().mean())
+
+
+@pytest.mark.parametrize("mix", [TRAINED_ON[::-1], [0.05, 0.4, 0.05, 0.4, 0.1]])
+def test_a_miscalibrated_model_reaches_the_bayes_accuracy(mix):
+    logits, labels, exact = miscalibrated(mix, 8000)
+    labelled = miscalibrated([0.3, 0.3, 0.2, 0.1, 0.1], 4000)[:2]
+    found = correct_for_class_mix(logits, TRAINED_ON, train_shares=TRAINED_ON, labelled=labelled)
+    bayes = exact + (torch.tensor(mix) / torch.tensor(TRAINED_ON)).log()
+    assert accuracy(logits + found.offsets, labels) > accuracy(bayes, labels) - 0.005
+    assert found.class_mix.tolist() == pytest.approx(mix, abs=0.03)
+
+
+@pytest.mark.parametrize("samples", [5, 100, 2000])
+@pytest.mark.parametrize("calibrated", [True, False])
+def test_without_a_shift_nothing_moves(samples, calibrated):
+    labelled = miscalibrated(TRAINED_ON, 20000)[:2] if calibrated else None
+    logits = miscalibrated(TRAINED_ON, samples)[0]
+    found = correct_for_class_mix(logits, TRAINED_ON, train_shares=TRAINED_ON, labelled=labelled)
+    assert not found.shifted and not found.offsets.any()
+
+
+def test_labels_of_another_model_are_refused():
+    with pytest.raises(ValueError, match="labelled must be"):
+        correct_for_class_mix(torch.zeros(4, 3), None, labelled=(torch.zeros(2, 4), torch.ones(2)))
