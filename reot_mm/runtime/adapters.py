@@ -1,14 +1,13 @@
 """Low-rank adapters (LoRA, Hu et al. 2022), as torch's parametrizations."""
 
-import re
+import math
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn.utils import parametrize
 
-from reot_mm.checks import check_integer
-from reot_mm.errors import BadValue
+from reot_mm.checks import check_integer, check_range
 
 # What torch calls an adapted layer's parts, after the layer's own name.
 FROZEN, UP, DOWN = (f"parametrizations.weight.{part}" for part in ("original", "0.up", "0.down"))
@@ -27,17 +26,16 @@ class LowRank(nn.Module):
         return weight + (self.up @ self.down).view_as(weight)
 
 
-def add_adapters(model: nn.Module, rank: int = 16, layers: str = "") -> None:
-    """To each linear layer and convolution in whose name the regular expression is found."""
+def add_adapters(model: nn.Module, rank: int = 16, share: float = 1.0) -> None:
+    """To the last ``share`` of the linear layers and convolutions, but for grouped ones."""
     check_integer("The adapters' rank", rank, 1)
-    chosen = [
+    check_range("The adapters' share", share, 0.01, 1)
+    layers = [
         layer
-        for name, layer in model.named_modules()
-        if isinstance(layer, nn.Linear | nn.Conv2d) and re.search(layers, name)
+        for layer in model.modules()
+        if isinstance(layer, nn.Linear) or (isinstance(layer, nn.Conv2d) and layer.groups == 1)
     ]
-    if not chosen:
-        raise BadValue(f"No layer of the backbone matches layers={layers!r}. Leave it out.")
-    for layer in chosen:
+    for layer in layers[-math.ceil(share * len(layers)) :]:
         parametrize.register_parametrization(layer, "weight", LowRank(layer.weight, rank))
         layer._register_load_state_dict_pre_hook(_accept_merged, with_module=True)
 

@@ -29,7 +29,7 @@ class PretrainedBackbone(BaseModule):
         norm_eval: Keep BatchNorm's statistics, as small batches need.
         image_size: The side of its input, for a model that is built for one size, such as a ViT.
         mean_patch: Put a ViT's mean patch token beside its class token, which doubles the width.
-        adapters: Train low-rank adapters on the frozen weights: ``dict(rank=16, layers='attn')``.
+        adapters: Train low-rank adapters on the frozen weights: ``dict(rank=16, share=1.0)``.
     """
 
     def __init__(
@@ -63,6 +63,9 @@ class PretrainedBackbone(BaseModule):
         self._fused_norms = self._count_fused_norms()
         if adapters:
             add_adapters(self.timm_model, **adapters)
+        for layer in self.timm_model.modules():
+            if isinstance(layer, nn.Conv2d) and layer.groups > 1:
+                layer.register_forward_pre_hook(_channels_first)
 
     def _count_fused_norms(self) -> int:
         return sum(isinstance(module, BatchNormAct2d) for module in self.modules())
@@ -121,6 +124,12 @@ class PretrainedBackbone(BaseModule):
         images = F.interpolate(F.pad(images, (0, right, 0, bottom)), size, mode="bilinear")
         blocks = list(self.out_indices or ())
         return tuple(vit.forward_intermediates(images, blocks, norm=True, intermediates_only=True))
+
+
+def _channels_first(layer: nn.Module, inputs: tuple[Tensor]) -> tuple[Tensor]:
+    """On a CPU, torch 2.1 is five times slower at a channels-last depthwise layer's gradient."""
+    (maps,) = inputs
+    return (maps.contiguous() if maps.requires_grad and maps.device.type == "cpu" else maps,)
 
 
 def is_plain_vit(model_name: str) -> bool:
