@@ -2,12 +2,15 @@
 
 python -m benchmarks.backbone_choice CLASS_FOLDERS --per-class 12 MODEL:SIZE[:WAY] ...
 
-The score is a ridge classifier's accuracy on the sample, cross-validated.
+The score is a ridge classifier's accuracy on the sample, cross-validated. With `--without FOLDER`,
+it instead scores that comparison's runs on the images that are not in the sample.
 """
 
 import argparse
+import json
 import time
 import warnings
+from dataclasses import replace
 from pathlib import Path
 
 import mmcv
@@ -17,7 +20,9 @@ from sklearn.linear_model import RidgeClassifier
 from sklearn.model_selection import cross_val_score
 from sklearn.preprocessing import normalize
 
+from reot_mm.metrics.logits import Logits
 from reot_mm.tasks.pretrained import PretrainedBackbone, is_plain_vit
+from reot_mm.workflows.compare.runs import logits_path
 
 
 def stretched(image: np.ndarray, size: int) -> np.ndarray:
@@ -42,7 +47,7 @@ WAYS = {"stretch": stretched, "pad": padded}
 
 def tuning_sample(root: Path, per_class: int, fewest: int) -> dict[Path, str]:
     """From each class that has ``fewest`` images."""
-    rng, sample = np.random.RandomState(0), {}
+    rng, sample = np.random.RandomState(0), dict[Path, str]()
     for folder in sorted(filter(Path.is_dir, root.iterdir())):
         if len(paths := sorted(folder.glob("[!.]*"))) >= max(fewest, per_class):
             sample |= {paths[i]: folder.name for i in rng.permutation(len(paths))[:per_class]}
@@ -67,16 +72,29 @@ def accuracy(features: np.ndarray, labels: list[str]) -> float:
     return 100 * cross_val_score(RidgeClassifier(), unit, labels, cv=12).mean()
 
 
+def print_without(folder: Path, sample: list[Path]) -> None:
+    names = {path.parts[-2:] for path in sample}
+    for run in json.loads((folder / "comparison.json").read_bytes())["runs"]:
+        if stored := Logits.read(logits_path(folder / run["folder"], "test")):
+            kept = [Path(path).parts[-2:] not in names for path in stored.paths]
+            rest = replace(stored, logits=stored.logits[kept], labels=stored.labels[kept])
+            score = rest.accuracies()[1]
+            print(f"{run['arm']}, seed {run['seed']}: balanced {score:.1f} on {sum(kept)} images")
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("candidates", nargs="+", help="WAY is pad, the default, or stretch")
+    parser.add_argument("candidates", nargs="*", help="WAY is pad, the default, or stretch")
     parser.add_argument("--per-class", type=int, default=12)
     parser.add_argument("--fewest", type=int, default=0, help="skip classes with fewer images")
-    arguments = parser.parse_args()
+    parser.add_argument("--without", type=Path, metavar="FOLDER")
+    arguments = parser.parse_intermixed_args()
     chosen = tuning_sample(arguments.folder, arguments.per_class, arguments.fewest)
     names = list(chosen.values())
     print(f"{len(chosen)} images of {len(set(names))} classes")
+    if arguments.without:
+        print_without(arguments.without, list(chosen))
     for candidate in arguments.candidates:
         model, side, how = f"{candidate}:pad".split(":")[:3]
         started = time.process_time()

@@ -27,7 +27,7 @@ from reot_mm.workflows.methods import correction_in
 IMBALANCE, VALIDATION_IMBALANCE = 10, 50
 
 
-def accuracies(stored: Logits, corrected: bool, tune: bool) -> dict[str, dict[str, float]]:
+def accuracies(stored: Logits, corrected: bool, tune: bool) -> dict[str, dict]:
     """Top-1 by way of inference, then by test set."""
     logits, labels = torch.from_numpy(stored.logits), torch.from_numpy(stored.labels)
     shares = class_shares(stored.counts.tolist()).float()
@@ -45,9 +45,9 @@ def accuracies(stored: Logits, corrected: bool, tune: bool) -> dict[str, dict[st
         "reversed": subset(scored, classes - 1 - ranks, IMBALANCE),
         "shuffled": subset(scored, np.random.RandomState(0).permutation(classes)[ranks], IMBALANCE),
     }
-    validation = subset(other, ranks, VALIDATION_IMBALANCE)
+    validation = subset(other, ranks, VALIDATION_IMBALANCE).tolist()
     labelled = logits[validation], labels[validation]
-    table: dict[str, dict[str, float]] = defaultdict(dict)
+    table: dict[str, dict] = defaultdict(dict)
     for name, rows in subsets.items():
         own = logits[rows]
         offsets = {

@@ -33,13 +33,13 @@ def deal(
     # Unlike Generator, RandomState gives the same draw in every version of numpy.
     shuffled = [listed[index] for index in np.random.RandomState(seed).permutation(len(listed))]
     placed, sizes, chosen = [Counter[int]() for _ in range(folds)], [0] * folds, [0] * len(groups)
-    for group in sorted(shuffled, key=len, reverse=True):
-        own = [label for index in group for label in labels[index]]
+    for indices in sorted(shuffled, key=len, reverse=True):
+        own = [label for index in indices for label in labels[index]]
         crowding = [sum(fold[label] / totals[label] for label in own) for fold in placed]
         *_, best = min(zip(crowding, sizes, range(folds), strict=True))
         placed[best].update(own)
-        sizes[best] += len(group)
-        for index in group:
+        sizes[best] += len(indices)
+        for index in indices:
             chosen[index] = best
     return chosen
 

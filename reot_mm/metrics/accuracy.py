@@ -49,7 +49,9 @@ class LongTailAccuracy(BaseMetric):
     """
 
     default_prefix = "accuracy"
-    describes = False  # `reot compare` sets it for the last evaluation, and then reads `mistakes`
+    # `reot compare` sets these for the last evaluation, and then reads `resampled` and `mistakes`.
+    resamples, describes = 0, False
+    resampled: dict[str, list[float]] | None = None
     mistakes: dict[str, Any] | None = None
 
     def __init__(
@@ -84,16 +86,41 @@ class LongTailAccuracy(BaseMetric):
 
     def compute_metrics(self, results: list) -> dict[str, float]:
         outcomes, places, widths = zip(*results, strict=True)
-        labels, confidences = (
-            np.array([x.label for x in outcomes]),
-            np.array([x.score for x in outcomes]),
-        )
-        ranks, num_classes = np.array(places), widths[0]
-        right, groups = ranks == 0, self._groups(num_classes)
+        labels, ranks = np.array([x.label for x in outcomes]), np.array(places)
+        confidences = np.array([x.score for x in outcomes])
+        groups = self._groups(num_classes := widths[0])
         if self.describes:
             rare = groups.get("few", np.zeros(num_classes, bool))
             self.mistakes = describe(outcomes, self.class_names(num_classes), rare)
-        sizes = np.bincount(labels, minlength=num_classes)
+
+        def of(rows: Any) -> tuple[dict[str, float], np.ndarray]:
+            return self._figures(labels[rows], ranks[rows], confidences[rows], groups, num_classes)
+
+        if self.resamples:
+            # By file, so that runs draw the same images in whatever order their folds had them.
+            order = np.argsort([x.path or "" for x in outcomes], kind="stable")
+            rng = np.random.RandomState(0)
+            drawn = [of(rng.choice(order, len(order)))[0] for _ in range(self.resamples)]
+            self.resampled = {
+                f"{self.prefix}/{name}": [round(100 * float(each[name]), 3) for each in drawn]
+                for name in drawn[0]
+            }
+        figures, recalls = of(slice(None))
+        if self.classwise:
+            names = self.class_names(num_classes)
+            figures |= {f"recall/{name}": each for name, each in zip(names, recalls, strict=True)}
+        return {name: 100 * float(value) for name, value in figures.items()}
+
+    def _figures(
+        self,
+        labels: np.ndarray,
+        ranks: np.ndarray,
+        confidences: np.ndarray,
+        groups: dict[str, np.ndarray],
+        num_classes: int,
+    ) -> tuple[dict[str, float], np.ndarray]:
+        """As fractions, and each class's recall."""
+        right, sizes = ranks == 0, np.bincount(labels, minlength=num_classes)
         recalls = np.bincount(labels, right, num_classes) / np.where(sizes, sizes, np.nan)
         figures = {f"top{k}": (ranks < k).mean() for k in (1, *self.topk)}
         figures["balanced"] = np.nanmean(recalls)
@@ -102,10 +129,7 @@ class LongTailAccuracy(BaseMetric):
             figures[group] = scored.mean() if len(scored) else np.nan
         bins = np.clip(np.ceil(confidences * self.bins).astype(int), 1, self.bins)
         figures["ece"] = np.abs(np.bincount(bins, right - confidences)).sum() / len(labels)
-        if self.classwise:
-            names = self.class_names(num_classes)
-            figures |= {f"recall/{name}": each for name, each in zip(names, recalls, strict=True)}
-        return {name: 100 * float(value) for name, value in figures.items()}
+        return figures, recalls
 
     def _groups(self, num_classes: int) -> dict[str, np.ndarray]:
         if self.train_counts is None:

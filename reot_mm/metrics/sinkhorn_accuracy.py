@@ -14,6 +14,8 @@ from reot_mm.errors import BadValue
 from .accuracy import LongTailAccuracy, outcome, scores_and_label
 from .logits import as_logits
 
+WHOLE_SET = "sinkhorn_whole_set_"
+
 
 @METRICS.register_module()
 class SinkhornAccuracy(LongTailAccuracy):
@@ -65,12 +67,15 @@ class SinkhornAccuracy(LongTailAccuracy):
         logits = list(map(torch.from_numpy, rows))
         offsets = self._offsets(logits).numpy()
         moved = [
-            outcome(softmax((row + offsets) / self.epsilon), label)
-            for row, label in zip(rows, labels, strict=True)
+            outcome(softmax((row + offsets) / self.epsilon), label, before[0].path)
+            for row, label, before in zip(rows, labels, plain, strict=True)
         ]
-        after = super().compute_metrics(moved)
-        renamed = {f"sinkhorn_whole_set_{name}": value for name, value in after.items()}
-        return super().compute_metrics(list(plain)) | renamed
+        after, drawn = super().compute_metrics(moved), self.resampled or {}
+        figures = super().compute_metrics(list(plain))
+        self.resampled = (self.resampled or {}) | {
+            name.replace("/", f"/{WHOLE_SET}"): each for name, each in drawn.items()
+        }
+        return figures | {WHOLE_SET + name: value for name, value in after.items()}
 
     def _offsets(self, logits: list[torch.Tensor]) -> torch.Tensor:
         if self.model_prior is None:

@@ -143,7 +143,7 @@ class CachedBackbone:
         # A transform's code can change while its settings stay.
         for index in _probed([index for index, each in enumerate(digests) if each in table.rows]):
             stored = table.rows.get(digests[index])
-            if stored is not None and not stored.allclose(*from_pixels([index]), 2e-3, 1e-4):
+            if stored is not None and not stored.allclose(from_pixels([index])[0], 2e-3, 1e-4):
                 table.clear()
         missing = {each: (dataset, i) for i, each in enumerate(digests) if each not in table.rows}
         found: dict[bytes, Tensor] = {}

@@ -61,3 +61,17 @@ def test_classes_of_one_name_both_keep_their_recall():
 def test_refusals(scores, label, counts, message):
     with pytest.raises(ValueError, match=message):
         score([scores], [label], class_counts=counts)
+
+
+def test_resamples_have_the_binomial_spread_and_pair_by_file():
+    def resampled(order):
+        metric = LongTailAccuracy(class_counts=[200, 5])
+        metric.resamples = 2000
+        scores = torch.tensor([0.9, 0.1])
+        samples = [dict(pred_score=scores, gt_label=int(i < 80), img_path=f"{i}") for i in order]
+        metric.process(None, samples)
+        metric.evaluate(400)
+        return metric.resampled["accuracy/top1"]
+
+    assert resampled(range(400)) == resampled(range(399, -1, -1))
+    assert torch.tensor(resampled(range(400))).std() == pytest.approx(2, rel=0.06)

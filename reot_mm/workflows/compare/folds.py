@@ -20,7 +20,7 @@ from reot_mm.tasks import task_of
 from reot_mm.tasks.image_recipes import inside_repeats
 
 from .runs import Run, logits_path
-from .stage import numbers_in, write_details
+from .stage import ask_for_details, numbers_in, write_details
 
 
 def with_folds(cfg: Config, count: int, split: str) -> Config:
@@ -110,9 +110,9 @@ def _scores(
     init_default_scope(cfg.get("default_scope", "mmengine"))
     evaluator = Evaluator(as_list(cfg.test_evaluator))
     evaluator.dataset_meta = {"classes": list(counts)}
+    ask_for_details(evaluator.metrics)
     metric: Any
     for metric in evaluator.metrics:
-        metric.describes = True
         if getattr(metric, "train_counts", ()) is None:
             metric.train_counts = list(counts.values())
     scores, labels = torch.from_numpy(joined.logits).exp(), torch.from_numpy(joined.labels)

@@ -37,7 +37,7 @@ class Run:
         return read_stored(self.folder / "result.json", "scores")
 
     def resampled(self, split: str) -> dict[str, list[float | None]]:
-        """A detector's metrics on resamples of the images."""
+        """Its metrics on resamples of the images."""
         return self._of_split("resamples.json", split)
 
     def mistakes(self, split: str) -> dict[str, Any]:

@@ -72,11 +72,7 @@ class Observer(Hook):
         metrics = loop.evaluator.metrics
         if task_of(runner.cfg).keeps_logits and not isinstance(metrics[-1], LogitRecorder):
             metrics.append(LogitRecorder(len(loop.dataloader.dataset)))
-        for metric in metrics:
-            if hasattr(metric, "resamples"):
-                metric.resamples = RESAMPLES
-            if hasattr(metric, "describes"):
-                metric.describes = True
+        ask_for_details(metrics)
 
     def after_train_iter(
         self, runner: Runner, batch_idx: int, data_batch: Any = None, outputs: Any = None
@@ -155,6 +151,14 @@ def train_and_score(cfg: Config, folder: Path, observer: Observer) -> dict[str, 
         "seconds": time.monotonic() - started,
         "machine": describe_machine(),
     }
+
+
+def ask_for_details(metrics: list[Any]) -> None:
+    for metric in metrics:
+        if hasattr(metric, "resamples"):
+            metric.resamples = RESAMPLES
+        if hasattr(metric, "describes"):
+            metric.describes = True
 
 
 def write_details(folder: Path, evaluators: dict[str, Any]) -> None:

@@ -1,4 +1,4 @@
-import json
+import re
 import shutil
 from pathlib import Path
 
@@ -16,7 +16,7 @@ from reot_mm.runtime.config_source import write_config
 from reot_mm.runtime.launch import build_runner, resume_from
 from reot_mm.tasks.classifier import Classifier
 from reot_mm.workflows.methods import with_method
-from tests.helpers import drafted, logged
+from tests.helpers import ROOT, drafted, logged
 
 VIT = "test_vit"
 
@@ -151,4 +151,16 @@ def test_a_rebalanced_model_exports(squares, flag, loss):
     assert main(["export", "mine.py", "work/epoch_1-rebalanced.pth", "--out", "out", "--onnx"]) == 0
     weights = read_checkpoint("out/weights.pth")["state_dict"]
     assert weights["head.offset"].any() and not any("parametriz" in key for key in weights)
-    assert json.loads(Path("out/model.json").read_text())["input"]["shape"] == ["batch", 3, 32, 32]
+
+    # The manual's example, on a photo that has to be resized.
+    Image.open(squares / "test/b/0.png").resize((91, 70)).save("photo.jpg")
+    manual = (ROOT / "docs/predict.md").read_text(encoding="utf-8")
+    example = re.search(r"```py\n(told = .*?)```", manual, re.S)[1].replace("shipped/", "out/")
+    imports = "import json, numpy, onnxruntime; from PIL import ImageOps\n"
+    exec(imports + example, found := dict(Path=Path, Image=Image))
+    assert (
+        main(["predict", "mine.py", "work/epoch_1-rebalanced.pth", "photo.jpg", "--out", "a.csv"])
+        == 0
+    )
+    score = float(Path("a.csv").read_text().splitlines()[1].split(",")[2])
+    assert found["probabilities"].max() == pytest.approx(score, abs=1e-4)
