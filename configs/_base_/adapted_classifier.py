@@ -2,7 +2,7 @@
 # `reot init --adapt` adds the backbone, the data and the classes.
 _base_ = "frozen_classifier.py"
 
-model = dict(backbone=dict(adapters=dict(rank=16)))
+model = dict(backbone=dict(adapters=dict(rank=16, share=0.65)))
 
 train_dataloader = dict(
     batch_size=32,

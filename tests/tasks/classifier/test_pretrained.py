@@ -7,10 +7,12 @@ import timm
 import torch
 import torch.nn.functional as F
 from mmengine.registry import MODELS
+from mmengine.runner import load_checkpoint
 from PIL import Image
 from sklearn.neighbors import NearestCentroid
 
 from reot_mm.cli import main
+from reot_mm.runtime.adapters import merged
 from reot_mm.runtime.checkpoints import read_checkpoint
 from reot_mm.runtime.config_source import write_config
 from reot_mm.runtime.launch import build_runner, resume_from
@@ -150,6 +152,9 @@ def test_a_rebalanced_model_exports(squares, flag, loss):
     assert main(["rebalance", "mine.py", "work/epoch_1.pth", "--strength", "0.5"]) == 0
     assert main(["export", "mine.py", "work/epoch_1-rebalanced.pth", "--out", "out", "--onnx"]) == 0
     weights = read_checkpoint("out/weights.pth")["state_dict"]
+    # The toolkits' own loader, into the config that trained it.
+    load_checkpoint(model := MODELS.build(cfg.model), "work/epoch_1-rebalanced.pth", strict=True)
+    assert all(torch.equal(merged(model.state_dict())[key], weights[key]) for key in weights)
     assert weights["head.offset"].any() and not any("parametriz" in key for key in weights)
 
     # The manual's example, on a photo that has to be resized.
