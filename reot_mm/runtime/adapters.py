@@ -1,9 +1,11 @@
 """Low-rank adapters (LoRA, Hu et al. 2022), as torch's parametrizations."""
 
 import math
+from functools import partial
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.nn.utils import parametrize
 
@@ -36,8 +38,17 @@ def add_adapters(model: nn.Module, rank: int = 16, share: float = 1.0) -> None:
         if isinstance(layer, nn.Linear) or (isinstance(layer, nn.Conv2d) and layer.groups == 1)
     ]
     for layer in layers[-math.ceil(share * len(layers)) :]:
+        if type(layer) is nn.Linear:
+            layer.forward = partial(_beside_the_weight, layer)  # type: ignore[method-assign]
         parametrize.register_parametrization(layer, "weight", LowRank(layer.weight, rank))
         layer._register_load_state_dict_pre_hook(_accept_merged, with_module=True)
+
+
+def _beside_the_weight(layer: Any, inputs: Tensor) -> Tensor:
+    """Equal to the merged layer, without the cost of the whole weight's gradient."""
+    parts = layer.parametrizations.weight
+    change = F.linear(F.linear(inputs, parts[0].down), parts[0].up)
+    return F.linear(inputs, parts.original, layer.bias) + change
 
 
 def _accept_merged(layer: Any, weights: dict[str, Tensor], prefix: str, *_: Any) -> None:

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from reot_mm.checks import check_flag
 from reot_mm.errors import BadValue, FileFault
 from reot_mm.runtime.adapters import add_adapters
+from reot_mm.runtime.depthwise import speed_up_depthwise
 
 PATCH_STRIDE = 16  # of a ViT's maps, whatever the size of its patches
 
@@ -63,9 +64,7 @@ class PretrainedBackbone(BaseModule):
         self._fused_norms = self._count_fused_norms()
         if adapters:
             add_adapters(self.timm_model, **adapters)
-        for layer in self.timm_model.modules():
-            if isinstance(layer, nn.Conv2d) and layer.groups > 1:
-                layer.register_forward_pre_hook(_channels_first)
+        speed_up_depthwise(self.timm_model)
 
     def _count_fused_norms(self) -> int:
         return sum(isinstance(module, BatchNormAct2d) for module in self.modules())
@@ -124,12 +123,6 @@ class PretrainedBackbone(BaseModule):
         images = F.interpolate(F.pad(images, (0, right, 0, bottom)), size, mode="bilinear")
         blocks = list(self.out_indices or ())
         return tuple(vit.forward_intermediates(images, blocks, norm=True, intermediates_only=True))
-
-
-def _channels_first(layer: nn.Module, inputs: tuple[Tensor]) -> tuple[Tensor]:
-    """On a CPU, torch 2.1 is five times slower at a channels-last depthwise layer's gradient."""
-    (maps,) = inputs
-    return (maps.contiguous() if maps.requires_grad and maps.device.type == "cpu" else maps,)
 
 
 def is_plain_vit(model_name: str) -> bool:

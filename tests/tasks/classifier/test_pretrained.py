@@ -154,7 +154,10 @@ def test_a_rebalanced_model_exports(squares, flag, loss):
     weights = read_checkpoint("out/weights.pth")["state_dict"]
     # The toolkits' own loader, into the config that trained it.
     load_checkpoint(model := MODELS.build(cfg.model), "work/epoch_1-rebalanced.pth", strict=True)
-    assert all(torch.equal(merged(model.state_dict())[key], weights[key]) for key in weights)
+    expected = merged(model.state_dict())
+    # An export has logit adjustment in its offset.
+    expected["head.offset"] = expected["head.offset"] - expected.pop("head.log_shares", 0)
+    torch.testing.assert_close(dict(weights), expected)
     assert weights["head.offset"].any() and not any("parametriz" in key for key in weights)
 
     # The manual's example, on a photo that has to be resized.
