@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from reot_mm.errors import BadValue
 
@@ -18,6 +18,7 @@ SPLIT_NAME = re.compile(
 )
 RARE_UP_TO = {"objects": 10, "images": 19, "molecules": 19}  # training samples of a class
 SPLIT_WORDS = {"val": ("val", "valid", "validation"), "test": ("test", "testing")}
+Read = TypeVar("Read")
 
 
 @dataclass(frozen=True)
@@ -159,8 +160,8 @@ def _renamed(train: Path, word: str) -> list[Path]:
 
 
 def read_splits(
-    paths: dict[str, Path], read: Callable[[str, Path], Split], faults: list[str]
-) -> dict[str, Split]:
+    paths: dict[str, Path], read: Callable[[str, Path], Read], faults: list[str]
+) -> dict[str, Read]:
     splits = {}
     for name, path in paths.items():
         try:

@@ -64,8 +64,7 @@ def check_scoring(runner: Runner, loader: DataLoader, evaluator: Any) -> None:
             metric.check_ready()
     model = unwrapped(runner.model)
     try:
-        with random_state_kept(), torch.no_grad():
-            predicted = model.eval().val_step(loader.collate_fn([loader.dataset[0]]))
+        predicted = trial_prediction(model, loader)
     except BadState:  # one of our heads that predicts only once it has trained
         pass
     except (RuntimeError, IndexError, AssertionError, AttributeError) as error:
@@ -80,6 +79,14 @@ def check_scoring(runner: Runner, loader: DataLoader, evaluator: Any) -> None:
         scores_masks = any("segm" in getattr(each, "metrics", ()) for each in evaluator.metrics)
         if scores_masks and "masks" not in predicted[0].get("pred_instances", ["masks"]):
             raise BadValue("metric='segm' needs a model that predicts masks. Use 'bbox'.")
+
+
+@random_state_kept()
+@torch.no_grad()
+def trial_prediction(model: Any, loader: DataLoader) -> list[Any]:
+    """Of the first sample, by a model that is about to train."""
+    try:
+        return model.eval().val_step(loader.collate_fn([loader.dataset[0]]))
     finally:
         model.train()
 

@@ -11,6 +11,7 @@ from reot_mm.data.survey import (
     Source,
     Survey,
     labelled_images,
+    read_splits,
     sorted_classes,
     spelt_twice,
     split_named,
@@ -45,14 +46,10 @@ def survey(path: Path, source: Source) -> Survey:
         raise BadValue("An image has one class. Give --label once.")
     labels: dict[str, dict[str, str]] = defaultdict(dict)
     files, faults = split_paths(path, source.val), list[str]()
-    for name, file in files.items():
-        try:
-            for split, found in _read(file, name, source, faults).items():
-                labels[split] |= found
-        except BadValue as error:
-            if name != "test":  # which often has no labels
-                raise
-            faults.append(f"The test split is left out: {error}")
+    tables = read_splits(files, lambda name, file: _read(file, name, source, faults), faults)
+    for table in tables.values():
+        for split, found in table.items():
+            labels[split] |= found
     if not labels["train"]:
         raise BadValue(f"{path} has no training image with a class. {' '.join(faults[:1])}")
     classes = sorted_classes(name for found in labels.values() for name in found.values())

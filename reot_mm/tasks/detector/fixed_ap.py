@@ -20,7 +20,7 @@ from reot_mm.metrics import matching
 from reot_mm.metrics.truth import best_of_each_class
 from reot_mm.patches import replaced
 from reot_mm.runtime.checkpoints import unwrapped
-from reot_mm.runtime.recovery import random_state_kept
+from reot_mm.runtime.preflight import trial_prediction
 from reot_mm.tasks import task_of
 
 
@@ -47,21 +47,15 @@ class FixedAPHook(Hook):
         if runner.val_loop is None:
             return
         # Heads differ too much to tell by their class, and a failure at the end would cost the run.
-        model, loader = unwrapped(runner.model), runner.val_dataloader
+        model = unwrapped(runner.model)
         try:
-            with (
-                random_state_kept(),
-                torch.no_grad(),
-                self._task.collecting(model.eval(), defaultdict(list)),
-            ):
-                model.val_step(loader.collate_fn([loader.dataset[0]]))
+            with self._task.collecting(model, defaultdict(list)):
+                trial_prediction(model, runner.val_dataloader)
         except (AssertionError, TypeError) as error:
             raise BadValue(
                 f"Fixed AP is not available for {type(model).__name__} ({error}). Give "
                 "--no-fixed-ap, or take out FixedAPHook."
             ) from None
-        finally:
-            model.train()
 
     def before_val_epoch(self, runner: Runner) -> None:
         if self.every_validation or not self._training or runner.iter >= runner.max_iters:
