@@ -26,6 +26,7 @@ default_hooks = dict(
     feature_cache=None,
     head_start=dict(epochs=10),
     merge_adapters=dict(type="MergeAdaptersHook"),
+    resume_adapters=dict(type="ResumeAdaptersHook"),
     checkpoint=dict(interval=1),
     logger=dict(interval=20),
 )

@@ -20,7 +20,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     way.add_argument(
         "--strength",
         type=float,
-        help="of the prior: 0 is plain softmax, and 1 (a classifier's default) corrects in full",
+        help="of the prior; a classifier's default is 1, which corrects in full. A model is at 0 "
+        "after cross-entropy, and counts as 1 after any loss that corrects",
     )
     way.add_argument(
         "--tune-on", metavar="val|ANNOTATIONS", help="choose the strength on this labelled set"

@@ -61,10 +61,11 @@ class Fold(Dataset):
             check_class_order(self.sources[0], other)
         self.metainfo = self.sources[0].metainfo
         pooled = [(source, index) for source in self.sources for index in range(len(source))]
-        labels = [source.get_cat_ids(index) for source, index in pooled]
-        dealt = deal([_group(*each) for each in pooled], labels, folds, seed)
+        self.dealt = deal(*groups_and_labels(self.sources), folds, seed)
         check_flag("rest", rest)
-        self._samples = [x for x, own in zip(pooled, dealt, strict=True) if (own == fold) != rest]
+        self._samples = [
+            each for each, own in zip(pooled, self.dealt, strict=True) if (own == fold) != rest
+        ]
 
     def full_init(self) -> None:
         """Wrappers call it; dealing has already done it."""
@@ -74,8 +75,7 @@ class Fold(Dataset):
         return source.get_data_info(inner)
 
     def get_cat_ids(self, index: int) -> list[int]:
-        source, inner = self._samples[index]
-        return source.get_cat_ids(inner)
+        return _labels(*self._samples[index])
 
     def __getitem__(self, index: int) -> Any:
         source, inner = self._samples[index]
@@ -83,6 +83,18 @@ class Fold(Dataset):
 
     def __len__(self) -> int:
         return len(self._samples)
+
+
+def groups_and_labels(sources: Sequence[Any]) -> tuple[list[Hashable], list[list[int]]]:
+    """Of each pooled sample: all that the folds depend on, beside the seed."""
+    pooled = [(source, index) for source in sources for index in range(len(source))]
+    return [_group(*each) for each in pooled], [_labels(*each) for each in pooled]
+
+
+def _labels(source: Any, index: int) -> list[int]:
+    if hasattr(source, "get_cat_ids"):  # wrappers such as ConcatDataset lack it
+        return source.get_cat_ids(index)
+    return np.atleast_1d(source.get_data_info(index)["gt_label"]).tolist()
 
 
 def _group(source: Any, index: int) -> Hashable:

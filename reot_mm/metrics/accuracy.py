@@ -97,7 +97,7 @@ class LongTailAccuracy(BaseMetric):
             return self._figures(labels[rows], ranks[rows], confidences[rows], groups, num_classes)
 
         if self.resamples:
-            # By file, so that runs draw the same images in whatever order their folds had them.
+            # By file, so that runs draw the same images in whatever order their configs list them.
             order = np.argsort([x.path or "" for x in outcomes], kind="stable")
             rng = np.random.RandomState(0)
             drawn = [of(rng.choice(order, len(order)))[0] for _ in range(self.resamples)]

@@ -17,6 +17,7 @@ from reot_mm.files import write_json, write_text
 from reot_mm.metrics.names import headline_metrics, matching
 from reot_mm.tasks import FAMILIES
 from reot_mm.workflows.compare.comparison import Comparison
+from reot_mm.workflows.compare.folds import starting_checkpoints
 from reot_mm.workflows.compare.summary import CONFIDENCE, Row
 
 from .numbers import change_text, images_only, number_format
@@ -99,6 +100,12 @@ def _legend(comparison: Comparison) -> str:
         sentences.append("†: one seed, so the interval covers only the images and is too narrow.")
     elif any(row.pairs == 1 for row in comparison.rows):
         sentences.append("One seed gives no interval.")
+    starts = (name for run in comparison.runs for name in starting_checkpoints(run.cfg))
+    if comparison.folds and (named := ", ".join(dict.fromkeys(starts))):
+        sentences.append(
+            f"Every fold starts from {named}. If that was trained on these samples, the scores are "
+            "TOO HIGH."
+        )
     if older := list(dict.fromkeys(run.arm for run in comparison.runs if not run.files_checked)):
         sentences.append(
             f"From an earlier release, and unchecked for annotation files that have since swapped "

@@ -64,6 +64,7 @@ class FeatureCacheHook(Hook):
                 settings = runner.cfg.get(f"{split}_dataloader")
                 # An iteration loop holds on to the loader that it was built with.
                 swappable = isinstance(settings, dict) and not isinstance(loop, IterBasedTrainLoop)
+                swappable &= split == "train" or not _draws_inputs(runner)
                 if swappable and (features := backbone.in_memory(loader.dataset, settings)):
                     loader = DataLoader(
                         features, batch_sampler=loader.batch_sampler, collate_fn=features.batch
@@ -73,6 +74,11 @@ class FeatureCacheHook(Hook):
                 self._served[key] = loader
             loop.dataloader = self._served[key]
         backbone.fill(from_disk)
+
+
+def _draws_inputs(runner: Runner) -> bool:
+    named = (hook for hook in runner.hooks if type(hook).__name__ == "VisualizationHook")
+    return any(getattr(hook, "enable", False) for hook in named)
 
 
 def _check_frozen(model: Any) -> None:

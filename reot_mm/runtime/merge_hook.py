@@ -14,7 +14,7 @@ KEY = "reot_adapters"
 class MergeAdaptersHook(Hook):
     """A checkpoint's weights have the adapters merged in, and load into a model without any.
 
-    One with an optimiser's state also keeps them apart, so that training can resume.
+    One with an optimiser's state also keeps them apart, for ``ResumeAdaptersHook``.
     """
 
     priority = "LOW"  # after EMAHook has put its weights in
@@ -26,6 +26,13 @@ class MergeAdaptersHook(Hook):
         weights.update(plain)
         if "optimizer" in checkpoint:
             checkpoint[KEY] = {"format": CHECKPOINT_FORMAT, "weights": apart}
+
+
+@HOOKS.register_module()
+class ResumeAdaptersHook(Hook):
+    """Takes the adapters apart from the weights again, so that training goes on where it was."""
+
+    priority = "ABOVE_NORMAL"  # before EMAHook reads the weights
 
     def after_load_checkpoint(self, runner: Runner, checkpoint: dict) -> None:
         if runner._resume and (apart := our_entry(checkpoint, KEY).get("weights")):

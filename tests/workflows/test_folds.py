@@ -1,3 +1,4 @@
+import copy
 import json
 import re
 import shutil
@@ -6,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from mmengine.registry import DATASETS, init_default_scope
@@ -16,7 +18,14 @@ from reot_mm.cli import main
 from reot_mm.data.folds import deal
 from reot_mm.metrics.logits import Logits
 from reot_mm.runtime.configs import load_config
-from reot_mm.workflows.compare.folds import fold_config, with_folds
+from reot_mm.runtime.launch import build_runner
+from reot_mm.workflows.compare.comparison import compare
+from reot_mm.workflows.compare.folds import (
+    check_same_folds,
+    fold_config,
+    pooled_datasets,
+    with_folds,
+)
 from reot_mm.workflows.rebalance.run import Request, rebalance
 from tests.helpers import drafted, saved, tiny_classifier
 from tests.tasks.molecule.molecules import csv_text
@@ -52,6 +61,30 @@ def test_every_image_is_tested_once_and_never_beside_its_copy(squares, tmp_path,
     assert len(set(tested)) == len(tested) == images
 
 
+def test_tuning_leaves_out_a_validation_set_that_is_also_the_test_set(classifier):
+    classifier.test_dataloader = classifier.val_dataloader
+    assert sum(len(test) for _, test in folds_of(classifier, "val")) == 140
+    assert sum(len(test) for _, test in folds_of(classifier, "test")) == 185
+
+
+def test_joined_datasets_are_dealt_by_class(classifier):
+    own = classifier.train_dataloader.dataset
+    parts = [own | dict(indices=list(range(start, 140, 2))) for start in (0, 1)]
+    classifier.train_dataloader.dataset = dict(type="ConcatDataset", datasets=parts)
+    for _, test in folds_of(classifier, "test", 2):
+        labels = [test.get_cat_ids(index)[0] for index in range(len(test))]
+        assert np.bincount(labels).tolist() == [70, 27, 18]
+
+
+def test_configs_need_the_same_samples_but_not_the_same_files(classifier, squares, tmp_path):
+    moved = tiny_classifier(copied := shutil.copytree(squares, tmp_path / "data"), tmp_path)
+    arms = dict(base=with_folds(classifier, 2, "test"), moved=with_folds(moved, 2, "test"))
+    check_same_folds(arms)
+    (copied / "train/c/0.png").unlink()
+    with pytest.raises(ValueError, match="moved has other samples than base"):
+        compare(dict(base=classifier, moved=moved), [0], tmp_path, folds=2)
+
+
 def test_molecules_keep_their_scaffolds_together(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     Path("m.csv").write_text(csv_text())
@@ -72,7 +105,9 @@ def test_molecules_keep_their_scaffolds_together(tmp_path, monkeypatch, capsys):
 
 
 def test_the_folds_are_scored_as_one_set(classifier, tmp_path):
-    work = tmp_path / "compared"
+    weights = build_runner(copy.deepcopy(classifier)).model.state_dict()
+    work, classifier.load_from = tmp_path / "compared", str(tmp_path / "start.pth")
+    torch.save(dict(state_dict=weights), classifier.load_from)
     command = ["compare", saved(classifier, tmp_path), "--work-dir", str(work), "--seeds", "0"]
     assert main([*command, "--folds", "2"]) == 0
     report = json.loads((work / "comparison.json").read_text())
@@ -87,6 +122,12 @@ def test_the_folds_are_scored_as_one_set(classifier, tmp_path):
     assert run["scores"]["accuracy/few"] == run["scores"]["accuracy/recall/c"]
     page = (work / "comparison.html").read_text(encoding="utf-8")
     assert all(f"{name}/epoch_1.pth" in page for name in names)
+    assert f"Every fold starts from {classifier.load_from}" in page
+
+    # Whatever the seed dealt, or the intervals of images without a file would be too narrow.
+    pool = map(DATASETS.build, pooled_datasets(with_folds(classifier, 2, "test")))
+    in_order = [each.get_data_info(i)["img_path"] for each in pool for i in range(len(each))]
+    assert Logits.read(work / run["folder"] / "logits-test.npz").paths.tolist() == in_order
 
 
 @pytest.mark.parametrize(("loss", "head"), [("softmax", "Linear"), ("reot", "Cosine")])

@@ -1,7 +1,9 @@
 """Starts a cosine head from what the pretrained backbone already knows."""
 
 import copy
+import itertools
 import math
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import torch
@@ -10,8 +12,10 @@ from mmengine import dist
 from mmengine.hooks import Hook
 from mmengine.registry import DATASETS
 from mmengine.runner import Runner
+from torch import Tensor
 
 from reot_mm.checks import check_integer, check_positive
+from reot_mm.data.counts import count_classes
 from reot_mm.data.feature_table import FeatureSet
 from reot_mm.data.image_guard import guard_loading
 from reot_mm.data.wrappers import source_datasets
@@ -55,7 +59,8 @@ class HeadStartHook(Hook):
         features = self._features(runner)
         _set_class_means(model.head, features)
         if self.epochs:
-            self._fit(model.head, features, runner.seed)
+            drawn = count_classes(runner.train_dataloader, model.head.num_classes).drawn
+            self._fit(model.head, features, _epochs(features, drawn, runner.seed))
         for weight in model.head.state_dict().values():
             dist.broadcast(weight)
 
@@ -79,18 +84,29 @@ class HeadStartHook(Hook):
             )
         return features
 
-    def _fit(self, head: CosineClsHead, features: FeatureSet, seed: int) -> None:
+    def _fit(self, head: CosineClsHead, features: FeatureSet, epochs: Iterator[Tensor]) -> None:
         optimizer = torch.optim.AdamW(head.parameters(), self.lr, weight_decay=0)
         steps = self.epochs * math.ceil(len(features) / self.batch_size)
         schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, steps)
-        generator = torch.Generator().manual_seed(seed)
-        for _ in range(self.epochs):
-            for rows in torch.randperm(len(features), generator=generator).split(self.batch_size):
+        for epoch in itertools.islice(epochs, self.epochs):
+            for rows in epoch.split(self.batch_size):
                 batch = features.batch(rows.tolist())
                 head.loss((batch["inputs"],), batch["data_samples"])["loss"].backward()
                 optimizer.step()
                 optimizer.zero_grad()
                 schedule.step()
+
+
+def _epochs(features: FeatureSet, drawn: Sequence[float], seed: int) -> Iterator[Tensor]:
+    """Each epoch's rows, with the class mix that training draws and that the loss expects."""
+    labels = torch.cat([sample.gt_label for sample in features.samples]).cpu()
+    chances = torch.tensor(drawn).double()[labels] / labels.bincount()[labels]
+    generator = torch.Generator().manual_seed(seed)
+    while True:
+        if chances.allclose(chances[0]):
+            yield torch.randperm(len(labels), generator=generator)
+        else:
+            yield chances.multinomial(len(labels), replacement=True, generator=generator)
 
 
 @torch.no_grad()

@@ -16,7 +16,7 @@ from reot_mm.runtime.preflight import batch_size_fault
 from reot_mm.tasks import task_of
 from reot_mm.workflows.methods import check_options_kept, with_method
 
-from .folds import with_folds
+from .folds import check_same_folds, with_folds
 from .pool import finish_runs
 from .preflight import check_arm
 from .runs import FORMAT, Run, plan_run
@@ -149,8 +149,10 @@ def compare(
         arms = {arm: with_folds(cfg, folds, split) for arm, cfg in arms.items()}
     # Seed by seed, so that an interrupted comparison has whole pairs.
     runs = [plan_run(arm, cfg, seed, work_dir) for seed in seeds for arm, cfg in arms.items()]
-    for arm in dict.fromkeys(run.arm for run in runs if run.result() is None):
+    for arm in (unfinished := dict.fromkeys(run.arm for run in runs if run.result() is None)):
         check_arm(arm, arms[arm])
+    if folds and unfinished:
+        check_same_folds(arms)
     console = console or Console(stderr=True)
     faults = (batch_size_fault(cfg, cfg.get("ranks", 1)) for cfg in arms.values())
     for fault in dict.fromkeys(filter(None, faults)):

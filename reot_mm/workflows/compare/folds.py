@@ -10,12 +10,19 @@ import numpy as np
 import torch
 from mmengine.config import Config
 from mmengine.evaluator import Evaluator
-from mmengine.registry import init_default_scope
+from mmengine.registry import DATASETS, init_default_scope
 
+from reot_mm.data.folds import groups_and_labels
 from reot_mm.data.wrappers import source_datasets
 from reot_mm.errors import BadValue
 from reot_mm.metrics.logits import Logits
-from reot_mm.runtime.configs import as_list, same_samples, with_test_set
+from reot_mm.runtime.configs import (
+    as_list,
+    parts_of,
+    same_samples,
+    scores_val_as_test,
+    with_test_set,
+)
 from reot_mm.tasks import task_of
 from reot_mm.tasks.image_recipes import inside_repeats
 
@@ -36,11 +43,38 @@ def with_folds(cfg: Config, count: int, split: str) -> Config:
 
 def pooled_datasets(cfg: Config) -> list[Any]:
     datasets = [inside_repeats(cfg.train_dataloader).dataset]
+    if cfg.folds.split == "val" and scores_val_as_test(cfg):
+        return datasets
     for split in ("val", cfg.folds.split):
         loader = cfg.get(f"{split}_dataloader")
         if loader and not any(same_samples(loader.dataset, each) for each in datasets):
             datasets.append(loader.dataset)
     return datasets
+
+
+def check_same_folds(arms: dict[str, Config]) -> None:
+    """By their samples, since two configs from ``reot init`` list the same ones in two files."""
+    (baseline, first), *others = arms.items()
+    for arm, cfg in others:
+        pools = pooled_datasets(first), pooled_datasets(cfg)
+        if len(pools[0]) == len(pools[1]) and all(map(same_samples, *pools)):
+            continue
+        if _pooled_samples(first) != _pooled_samples(cfg):
+            raise BadValue(
+                f"{arm} has other samples than {baseline}, so their folds would not compare. Give "
+                "both the same data, or leave out --folds to score them on one test set."
+            )
+
+
+def _pooled_samples(cfg: Config) -> Any:
+    init_default_scope(cfg.get("default_scope", "mmengine"))
+    return groups_and_labels([DATASETS.build(each) for each in pooled_datasets(cfg)])
+
+
+def starting_checkpoints(cfg: Config) -> list[str]:
+    """Those that every fold starts from, and which may have seen the fold's test samples."""
+    named = [cfg.get("load_from"), *(part.get("checkpoint") for part in parts_of(cfg.model))]
+    return [each for each in named if isinstance(each, str) and "://" not in each]
 
 
 def fold_config(cfg: Config, fold: int) -> Config:
@@ -50,6 +84,7 @@ def fold_config(cfg: Config, fold: int) -> Config:
     for part in ("dataloader", "evaluator"):
         cfg[f"test_{part}"] = cfg[f"{folds.split}_{part}"]
     cfg.val_cfg = cfg.val_dataloader = cfg.val_evaluator = None
+    cfg.test_dataloader.sampler = {"type": "DefaultSampler", "shuffle": False}
     for loader, rest in (
         (inside_repeats(cfg.train_dataloader), True),
         (cfg.test_dataloader, False),
@@ -77,10 +112,14 @@ def joined_result(folds: list[Run], folder: Path, split: str) -> dict[str, Any]:
     }
     parts = [part for run in folds if (part := run.logits("test"))]
     if pooled := len(parts) == len(folds):
+        # In the pool's order, so that every seed's bootstrap draws the same samples.
+        init_default_scope(folds[0].cfg.get("default_scope", "mmengine"))
+        dealt = DATASETS.build(folds[0].cfg.test_dataloader.dataset).dealt
+        rows = np.argsort(dealt, kind="stable").argsort()
         joined = Logits(
-            np.concatenate([each.logits for each in parts]),
-            np.concatenate([each.labels for each in parts]),
-            np.concatenate([each.paths for each in parts]),
+            np.concatenate([each.logits for each in parts])[rows],
+            np.concatenate([each.labels for each in parts])[rows],
+            np.concatenate([each.paths for each in parts])[rows],
             counts=np.mean([each.counts for each in parts], axis=0),
         )
         joined.save(logits_path(folder, split))
@@ -107,7 +146,6 @@ def _mean(values: list[float | None]) -> float:
 def _scores(
     joined: Logits, cfg: Config, counts: dict[str, int], folder: Path, split: str
 ) -> dict[str, float]:
-    init_default_scope(cfg.get("default_scope", "mmengine"))
     evaluator = Evaluator(as_list(cfg.test_evaluator))
     evaluator.dataset_meta = {"classes": list(counts)}
     ask_for_details(evaluator.metrics)

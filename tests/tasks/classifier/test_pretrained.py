@@ -17,6 +17,7 @@ from reot_mm.runtime.checkpoints import read_checkpoint
 from reot_mm.runtime.config_source import write_config
 from reot_mm.runtime.launch import build_runner, resume_from
 from reot_mm.tasks.classifier import Classifier
+from reot_mm.tasks.classifier.heads import CosineClsHead
 from reot_mm.workflows.methods import with_method
 from tests.helpers import ROOT, drafted, logged
 
@@ -136,9 +137,32 @@ def test_adapting_starts_from_the_frozen_solution_and_shares_its_cache(squares):
     assert sorted(Path("work_dirs").rglob("*.npz")) == cached
 
 
-@pytest.mark.parametrize("flag", ["--freeze", "--adapt"])
-def test_a_resumed_run_ends_as_an_unbroken_one(squares, flag):
+def test_the_head_starts_on_the_class_mix_that_training_draws(squares, monkeypatch):
+    cfg, seen, loss = recipe(squares, "--adapt", epochs=1), [], CosineClsHead.loss
+
+    def recording(head, features, samples):
+        seen.extend(int(each.gt_label) for each in samples)
+        return loss(head, features, samples)
+
+    monkeypatch.setattr(CosineClsHead, "loss", recording)
+    cfg.train_dataloader.sampler = dict(type="ClassBalancedSampler")
+    build_runner(cfg).train()
+    assert [seen[:1400].count(label) for label in range(3)] == pytest.approx([467] * 3, abs=70)
+
+
+def test_a_frozen_model_draws_its_test_images(squares):
+    write_config(Path("mine.py"), cfg := recipe(squares, "--freeze", epochs=1))
+    build_runner(cfg).train()
+    assert main(["test", "mine.py", "work/epoch_1.pth", "--show-dir", "pictures"]) == 0
+    assert list(Path().rglob("pictures/*.png"))
+
+
+@pytest.mark.parametrize(
+    ("flag", "hooks"), [("--freeze", []), ("--adapt", []), ("--adapt", [dict(type="EMAHook")])]
+)
+def test_a_resumed_run_ends_as_an_unbroken_one(squares, flag, hooks):
     cfg = recipe(squares, flag)
+    cfg.custom_hooks = hooks
     cfg.default_hooks.checkpoint.interval = 1
     whole = build_runner(cfg).train().state_dict()
     resume_from(cfg, "work/epoch_1.pth")
