@@ -49,7 +49,7 @@ def run(
     importlib.import_module(f"{scope}.models")
     usage = Usage()
     if who == "inferencer":
-        inferencer(config, checkpoint, "cpu")(images_named_by(folder))
+        inferencer(config, checkpoint, "cpu")(list(images_named_by(folder)))
     else:
         print(task_of(cfg).predict(cfg, checkpoint, folder, folder / "out", wanted))
     return usage.so_far()
@@ -63,7 +63,7 @@ def main() -> None:
     parser.add_argument("--memory", action="store_true", help="also predict ten times as many")
     parser.add_argument("--threshold", type=float)
     arguments = parser.parse_args()
-    photos, size = images_named_by(Path(arguments.folder)), arguments.images
+    photos, size = list(images_named_by(Path(arguments.folder))), arguments.images
     runs = [("inferencer", size), ("predict", size)] + [("predict", 10 * size)] * arguments.memory
     print(describe_machine())
     with tempfile.TemporaryDirectory() as scratch:

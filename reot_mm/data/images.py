@@ -13,6 +13,7 @@ from PIL import Image
 from rich.console import Console
 from rich.progress import track
 
+from .holdout import identical_groups
 from .image_guard import orientation, size_fault
 from .survey import Source, Survey, existing
 
@@ -60,8 +61,13 @@ def image_faults(survey: Survey, decode: bool, console: Console) -> Iterator[str
                     None, track(faults, title, len(present), console=console, transient=True)
                 )
     training = survey.splits["train"].images
+    trained = set(training)
+    if decode and len(survey.splits) > 1:  # also their copies
+        paths = {path for split in survey.splits.values() for path in split.images}
+        groups = (each for each in identical_groups(paths) if not training.keys().isdisjoint(each))
+        trained.update(*groups)
     for name, split in survey.splits.items():
-        if name != "train" and (shared := sorted(split.images.keys() & training.keys())):
+        if name != "train" and (shared := sorted(split.images.keys() & trained)):
             yield f"{len(shared)} {name} images are training images too, such as {shared[0]}"
 
 

@@ -74,6 +74,13 @@ def split_named(word: str) -> str | None:
     return next(each for each in SPLITS if found[0].lower().startswith(each)) if found else None
 
 
+def split_called(name: str) -> str | None:
+    """As ``split_named``, for a whole name only. CVAT calls images of no subset ``default``."""
+    if name.lower() == "default":
+        return "train"
+    return split_named(name) if SPLIT_NAME.fullmatch(name) else None
+
+
 @dataclass
 class Survey:
     kind: str  # its format, such as "coco", "yolo" or "folders"

@@ -1,6 +1,7 @@
 """The images that a user names for prediction."""
 
 from pathlib import Path
+from typing import Any
 
 from reot_mm.errors import BadValue
 
@@ -13,27 +14,38 @@ from .images import find_image_folder
 from .text import numbered_lines
 
 
-def images_named_by(source: Path, image_column: str | None = None) -> list[str]:
-    """Of an image, a folder, a list with a path a line, a CSV file, or a COCO file."""
+def images_named_by(
+    source: Path, image_column: str | None = None, folder: Path | None = None
+) -> dict[str, Any]:
+    """Of an image, a folder, a list with a path a line, a CSV file, or a COCO file.
+
+    Each has the width and height that a COCO file declares, or None. ``folder`` is where a file's
+    images are known to lie.
+    """
     source.stat()
     if source.is_dir():
-        paths = list(filter(is_image, files_under(source)))
+        images = dict.fromkeys(filter(is_image, files_under(source)))
     elif source.suffix.lower() in (".txt", ".lst", ".csv", ".tsv", ".json"):
-        names = [as_path(name).as_posix() for name in _listed(source, image_column)]
-        folder = find_image_folder(source, names, None)
-        if not any((folder / name).is_file() for name in names):  # as `find` or `ls` wrote them
+        sizes = {as_path(x).as_posix(): size for x, size in _sizes(source, image_column).items()}
+        folder = folder or find_image_folder(source, list(sizes), None)
+        if not any((folder / name).is_file() for name in sizes):  # as `find` or `ls` wrote them
             folder = Path()
-        paths = list(dict.fromkeys(str(folder / name) for name in names))
+        images = {str(folder / name): size for name, size in sizes.items()}
     else:
-        paths = [str(source)]
-    if not paths:
+        images = {str(source): None}
+    if not images:
         raise BadValue(f"{source} has no images. Name an image, a folder of them, or a list.")
-    return paths
+    return images
+
+
+def _sizes(source: Path, image_column: str | None) -> dict[str, Any]:
+    if source.suffix.lower() != ".json":
+        return dict.fromkeys(_listed(source, image_column))
+    images = AnnotationFile(str(source), keep_masks=False).images.values()
+    return {image_name(each): (each.get("width"), each.get("height")) for each in images}
 
 
 def _listed(source: Path, image_column: str | None) -> list[str]:
-    if source.suffix.lower() == ".json":
-        return list(map(image_name, AnnotationFile(str(source), keep_masks=False).images.values()))
     if source.suffix.lower() in (".csv", ".tsv"):
         table, column = read_image_table(source, image_column)
         if faulty := [row for row in table.rows if row.fault]:

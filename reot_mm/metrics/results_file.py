@@ -66,6 +66,7 @@ class ResultsFile:
             warn(
                 f"{absent} images of {self.truth.path} are not in {self.path}, and count as missed."
             )
+        _warn_of_other_sizes(own, self.truth, images)
         moved = []
         for index, record in enumerate(records):
             if (fault := own.fault_of(record)) not in (None, TOO_SMALL, OUTSIDE):
@@ -131,6 +132,18 @@ class ResultsFile:
         if full >= max(2, len(sizes) / 10):
             return f"{full} images have exactly {sizes.max()} detections, and none has more"
         return f"no score is below {scores.min():.2g}" if scores.min() >= UNLIMITED_BELOW else None
+
+
+def _warn_of_other_sizes(own: AnnotationFile, truth: Truth, same: dict[Any, Any]) -> None:
+    pairs = [(own.images[key], truth.images[other]) for key, other in same.items()]
+    sides = ("width", "height")
+    differing = [a for a, b in pairs if any(a[x] != b[x] for x in sides if x in a and x in b)]
+    if differing:
+        warn(
+            f"{len(differing)} images, such as {image_name(differing[0])}, have another size in "
+            f"{truth.path}, so their detections do not fit and the scores are too low. If they "
+            "were labelled without their EXIF rotation, run `reot predict` on that file."
+        )
 
 
 def _same_images(own: AnnotationFile, truth: Truth) -> dict[Any, Any]:

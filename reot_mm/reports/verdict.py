@@ -40,6 +40,10 @@ def verdict(summary: Sequence[Row], metrics: Sequence[str]) -> str:
     others.sort(key=lambda row: row.difference or 0, reverse=not lower_is_better(metrics[0]))
     best = next((row for row in others if _side(row) > 0), others[0])
     scores = f"{shown(best.mean)} against {shown(rows[0].mean)}"
+    if best.pairs < max(best.runs, rows[0].runs):  # the means could then point the other way
+        gain = best.difference or 0
+        side = "lower" if gain < 0 else "higher"
+        scores = f"{shown(abs(gain))} {side} on the seeds that both finished"
     if best.pairs < 2:
         return f"One seed cannot tell whether {best.arm} beats {baseline}: its {title} is {scores}."
     state = ("neither clearly better nor clearly worse", "better", "worse")[_side(best)]

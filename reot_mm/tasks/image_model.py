@@ -21,7 +21,9 @@ from rich.console import Console
 from rich.progress import track
 
 from reot_mm.data.counts import distinct_counts
+from reot_mm.data.image_guard import labelled_as_stored, orientation
 from reot_mm.data.images import decoded
+from reot_mm.data.survey import SPLITS
 from reot_mm.data.wrappers import source_datasets
 from reot_mm.errors import BadValue, FileFault
 from reot_mm.runtime.checkpoints import load_weights, our_entry, read_checkpoint
@@ -37,12 +39,23 @@ def scored_dataset(cfg: Config) -> Any:
     return source_datasets(loader.dataset)[0]
 
 
-class ImageModel:
-    """``cfg`` is from the family's ``for_new_images``."""
+def image_folder_of(cfg: Config, annotations: Path) -> Path | None:
+    """Where the config looks for the images of this file, if it is one of its own."""
+    loaders = filter(None, (cfg.get(f"{split}_dataloader") for split in SPLITS))
+    for dataset in (each for loader in loaders for each in source_datasets(loader.dataset)):
+        root, prefix = Path(dataset.get("data_root") or ""), dataset.get("data_prefix")
+        own = root / str(dataset.get("ann_file"))
+        if isinstance(prefix, dict) and "img" in prefix and own.resolve() == annotations.resolve():
+            return root / prefix["img"]
+    return None
 
-    def __init__(self, cfg: Config, checkpoint: str) -> None:
+
+class ImageModel:
+    """``cfg`` is from the family's ``for_new_images``, and ``sizes`` from ``images_named_by``."""
+
+    def __init__(self, cfg: Config, checkpoint: str, sizes: dict[str, Any] | None = None) -> None:
         init_default_scope(cfg.default_scope)
-        self.cfg, self.unread = cfg, 0
+        self.cfg, self.unread, self._sizes = cfg, 0, sizes or {}
         stored = read_checkpoint(checkpoint)
         self.meta = stored.get("meta", {})
         self.model: Any = MODELS.build(copy.deepcopy(cfg.model))
@@ -71,14 +84,21 @@ class ImageModel:
             raise BadValue("Only the training set can tell the rare classes. Give its config.")
         return distinct_counts(DATASETS.build(self.cfg.train_dataloader.dataset))
 
-    def prepared(self, path: str) -> dict[str, Any] | None:
-        """None if it is no whole image."""
+    def pixels(self, path: str, colours: str = "color") -> Any:
+        """Turned as its annotations have it, like in training. None if it is no whole image."""
         import mmcv
 
         if (image := decoded(path)) is None:
             return None
-        if self._colours != "color":
-            image = mmcv.imread(path, self._colours)
+        declared = self._sizes.get(path) if colours in ("color", "grayscale") else None
+        if declared and labelled_as_stored(orientation(path), declared, image.shape[1::-1]):
+            colours += "_ignore_orientation"
+        return image if colours == "color" else mmcv.imread(path, colours)
+
+    def prepared(self, path: str) -> dict[str, Any] | None:
+        """None if it is no whole image."""
+        if (image := self.pixels(path, self._colours)) is None:
+            return None
         image = image.astype(np.float32) if self._as_float else image
         sides = {"img_shape": image.shape[:2], "ori_shape": image.shape[:2]}
         return self._pipeline({"img": image, "img_path": path, "img_id": 0} | sides)

@@ -12,7 +12,7 @@ from reot_mm.data.survey import RARE_UP_TO
 from reot_mm.data.unlabelled import images_named_by
 from reot_mm.tasks import task_of
 from reot_mm.tasks.base import Wanted
-from reot_mm.tasks.image_model import ImageModel
+from reot_mm.tasks.image_model import ImageModel, image_folder_of
 
 RAREST_SHARE = 0.2  # of the classes, where none is rare by its count
 
@@ -25,8 +25,9 @@ class Pick(NamedTuple):
 
 def find_rare(cfg: Config, checkpoint: str, source: Path, wanted: Wanted) -> tuple[list[Pick], str]:
     """With a summary."""
-    task, paths = task_of(cfg), images_named_by(source, wanted.image_column)
-    model = ImageModel(task.for_new_images(cfg), checkpoint)
+    images = images_named_by(source, wanted.image_column, image_folder_of(cfg, source))
+    task, paths = task_of(cfg), list(images)
+    model = ImageModel(task.for_new_images(cfg), checkpoint, images)
     counts = np.array(model.train_counts)
     trained = counts[counts > 0]
     limit = RARE_UP_TO[task.unit]

@@ -211,6 +211,90 @@ def test_splits_of_each_layout(tmp_path):
         assert [splits[each].counts.total() for each in ("train", "val")] == objects
 
 
+def objects_by_split(path, **flags):
+    splits = survey_data(Source(path, **flags)).splits
+    return {name: split.counts.total() for name, split in splits.items()}
+
+
+@pytest.mark.parametrize("names", [("Train", "Validation"), ("default", "Valid"), ("train", "val")])
+def test_splits_as_cvat_names_them(tmp_path, names):
+    stems = dict(zip(names, (["a", "c"], ["b.1"]), strict=True))
+    voc(tmp_path / "voc")
+    settings = "".join(f"{name} = data/{name}.txt\n" for name in names)
+    put(darknet(tmp_path / "yolo") / "obj.data", f"{settings}names = data/obj.names\n")
+    text = (cvat(tmp_path / "cvat") / "annotations.xml").read_text("utf-8-sig")
+    for name, listed in stems.items():
+        put(tmp_path / f"voc/ImageSets/Main/{name}.txt", "\n".join(listed))
+        put(tmp_path / f"yolo/{name}.txt", "\n".join(f"data/obj/{x}.JPG" for x in listed))
+        for stem in listed:
+            text = text.replace(f'name="{stem}.JPG"', f'subset="{name}" name="{stem}.JPG"')
+    put(tmp_path / "cvat/annotations.xml", text)
+    for kind in ("voc", "yolo", "cvat"):
+        assert objects_by_split(tmp_path / kind) == dict(train=2, val=1)
+
+
+def test_vocs_test_list_stays_out_of_training_beside_another_validation_set(tmp_path):
+    put(voc(tmp_path / "own") / "ImageSets/Main/trainval.txt", "a\nc\n")
+    put(tmp_path / "own/ImageSets/Main/test.txt", "b.1\n")
+    found = objects_by_split(tmp_path / "own", val=voc(tmp_path / "other"))
+    assert found == dict(train=2, val=3, test=1)
+
+
+def test_a_yolo_split_is_read_by_its_own_class_names(tmp_path):
+    for split, names in dict(train=NAMES, val=NAMES[::-1]).items():
+        photos(tmp_path / "set" / split)
+        yolo_labels(tmp_path / "set" / split)
+        put(tmp_path / "set" / split / "classes.txt", "\n".join(names))
+    put(roboflow(tmp_path / "other"), f"train: train/images\nnames: {NAMES[::-1]}\n")
+    for val in (None, tmp_path / "other", tmp_path / "other/train/images"):
+        survey = survey_data(Source(tmp_path / "set", val))
+        assert survey.counts("train") == {NAMES[0]: 1, NAMES[1]: 2}
+        assert survey.counts("val") == {NAMES[0]: 2, NAMES[1]: 1}
+
+
+@pytest.mark.parametrize("write", [bare_yolo, voc, cvat, labelme])
+def test_the_parts_of_a_detection_set_are_not_classes(tmp_path, write):
+    for day in ("day1", "day2"):
+        write(tmp_path / day)
+    with pytest.raises(ValueError, match="each hold labelled objects"):
+        survey_data(Source(tmp_path))
+
+
+def test_tiny_imagenets_layout_is_still_class_folders(tmp_path):
+    for name in ("n01", "n02"):
+        photos(tmp_path / name / "images")
+        put(tmp_path / name / f"{name}_boxes.txt", "a.JPG\t0\t10\t63\t58\n")
+    assert survey_data(Source(tmp_path)).counts() == dict(n01=3, n02=3)
+
+
+@pytest.mark.parametrize(("write", "file"), [(voc, "Annotations/b.1.xml"), (labelme, "b.1.json")])
+def test_label_files_in_subfolders_are_reported(tmp_path, write, file):
+    file = write(tmp_path) / file
+    (file.parent / "more").mkdir()
+    file.rename(file.parent / "more" / file.name)
+    (fault,) = survey_data(Source(tmp_path)).faults
+    assert fault.startswith("1 label files in subfolders are left out")
+
+
+def test_an_unlabelled_test_csv_gives_no_classes(tmp_path):
+    photos(tmp_path)
+    put(tmp_path / "train.csv", "image,kind\na.JPG,x\nb.1.JPG,y\n")
+    put(tmp_path / "test.csv", "id,image\n0,c.JPG\n")
+    survey = survey_data(Source(tmp_path / "train.csv"))
+    assert list(survey.splits) == ["train"] and "has no column 'kind'" in survey.faults[0]
+    put(tmp_path / "test.csv", "id,image,Kind\n0,c.JPG,y\n")
+    assert survey_data(Source(tmp_path / "train.csv")).counts("test") == dict(x=0, y=1)
+
+
+def test_a_copy_of_a_training_image_in_another_split_is_reported(tmp_path, capsys):
+    for folder in ("train/x", "train/y", "val/x"):
+        photos(tmp_path / "data" / folder)
+    shutil.copy(tmp_path / "data/train/y/a.JPG", tmp_path / "data/val/x/copy.JPG")
+    assert main(["inspect", str(tmp_path / "data"), "--json"]) == 0
+    (fault,) = json.loads(capsys.readouterr().out)["faults"]
+    assert fault.startswith("1 val images are training images too") and "copy.JPG" in fault
+
+
 def test_data_of_no_known_kind_is_refused(tmp_path, capsys):
     photos(tmp_path / "images")
     put(tmp_path / "labels/a.csv", "x,y\n1,2\n")

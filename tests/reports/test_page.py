@@ -93,6 +93,14 @@ def verdict_of(**arms):
     return verdict(rows, ["accuracy/balanced", "accuracy/ece"]), table_cells(rows, ["ece"])
 
 
+def test_after_a_failed_seed_the_verdict_quotes_the_paired_ones():
+    said, _ = verdict_of(stock=[(50, 1), (51, 1), (60, 1)], reot=[(52, 1), (53.01, 1)])
+    assert said == (
+        "reot is better than stock in balanced accuracy: 2.0 higher on the seeds that both "
+        "finished."
+    )
+
+
 def test_a_change_for_the_worse_never_reads_as_a_gain():
     stock = [(50, 24), (51, 24), (52, 24)]
     said, cells = verdict_of(stock=stock, ldam=[(60, 44), (61.1, 44.5), (62, 44.5)])

@@ -41,7 +41,7 @@ def survey(path: Path, source: Source) -> Survey:
         for image in root.iterfind("image"):
             subsets[image.get("subset", "")].append(image)
         # A project's export has all its splits in one file.
-        divided = len(files) == 1 and "train" in map(split_named, subsets)
+        divided = len(files) == 1 and any(split_named(x) in ("train", None) for x in subsets)
         for subset, images in subsets.items():
             own = (divided and split_named(subset)) or name
             names = [str(as_path(each.get("name", ""))) for each in images]

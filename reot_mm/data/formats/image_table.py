@@ -46,7 +46,10 @@ def survey(path: Path, source: Source) -> Survey:
         raise BadValue("An image has one class. Give --label once.")
     labels: dict[str, dict[str, str]] = defaultdict(dict)
     files, faults = split_paths(path, source.val), list[str]()
-    tables = read_splits(files, lambda name, file: _read(file, name, source, faults), faults)
+    trained_on: list[str] = []  # the header of the training file's classes, once that is read
+    tables = read_splits(
+        files, lambda name, file: _read(file, name, source, trained_on, faults), faults
+    )
     for table in tables.values():
         for split, found in table.items():
             labels[split] |= found
@@ -105,7 +108,9 @@ def _only(table: Table, columns: list[int], what: str, flag: str) -> int:
     return columns[0]
 
 
-def _read(path: Path, name: str, source: Source, faults: list[str]) -> dict[str, dict[str, str]]:
+def _read(
+    path: Path, name: str, source: Source, trained_on: list[str], faults: list[str]
+) -> dict[str, dict[str, str]]:
     table, image = read_image_table(path, source.image_column)
     headers = [loosely(each) for each in table.header]
     if boxes := [each for each in headers if each in BOX_HEADERS]:
@@ -121,12 +126,17 @@ def _read(path: Path, name: str, source: Source, faults: list[str]) -> dict[str,
     named = [i for i in others if LABEL_HEADERS.fullmatch(headers[i])]
     if source.label:
         label = table.column(source.label[0])
+    elif trained_on:  # an unlabelled file's only other column may hold ids
+        if not (alike := [i for i in others if headers[i] in trained_on] or named):
+            raise BadValue(f"{path} has no column {trained_on[0]!r}, as the training file has.")
+        label = _only(table, alike, "the classes", "--label")
     else:
         label = _only(table, named or others, "the classes", "--label")
         if not named and any(
             MEASUREMENT.fullmatch(r.cells[label]) for r in table.rows if not r.fault
         ):
             _only(table, [], "the classes", "--label")
+        trained_on.append(headers[label])
 
     rows = [row for row in table.rows if _usable(row, (image, label), split, path, faults)]
     found: dict[str, dict[str, str]] = {}

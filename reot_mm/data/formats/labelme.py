@@ -59,6 +59,7 @@ def _read(path: Path, images: Path | None) -> LabelledObjects:
             size = contents.get("imageWidth"), contents.get("imageHeight")
             if split.add_image(photos.find(file.stem, listed) or listed, size):
                 _add_shapes(split, file, shapes)
+    split.report_nested(".json", _is_labelme)
     return split
 
 

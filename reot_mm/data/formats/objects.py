@@ -74,6 +74,15 @@ class LabelledObjects:
         self.objects.append(found | {"area": area, "iscrowd": 0} | masks)
         self.places.append(place)
 
+    def report_nested(self, suffix: str, is_label_file: Callable[[Path], bool]) -> None:
+        """They are not read, since a subfolder may be another split, or an older copy."""
+        files = (each for each in map(Path, files_under(self.path)) if each.parent != self.path)
+        if nested := [x for x in files if x.suffix.lower() == suffix and is_label_file(x)]:
+            self.faults.append(
+                f"{len(nested)} label files in subfolders are left out, such as {nested[0]}. To "
+                f"use them, move them into {self.path}"
+            )
+
     @contextmanager
     def reading(self, place: object) -> Iterator[None]:
         """One faulty entry costs only itself."""

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from globox import BoundingBox
 
-from reot_mm.data.survey import SPLITS, Source, Survey
+from reot_mm.data.survey import SPLITS, Source, Survey, split_called, split_paths
 from reot_mm.data.text import numbered_lines, start_of
 
 from .objects import (
@@ -28,34 +28,47 @@ def _label_folder(path: Path) -> Path:
     return inner_folder(path, ("Annotations", "annotations", "labels", "xmls"))
 
 
+def _is_voc(file: Path) -> bool:
+    start = start_of(file)
+    return b"<annotation" in start and b"<annotations" not in start
+
+
 def recognises(path: Path, source: Source) -> bool:
     if not path.is_dir():
         return False
     files = label_files(training_folder(_label_folder(training_folder(path))), ".xml")
-    return any(b"<annotation" in (x := start_of(f)) and b"<annotations" not in x for f in files[:5])
+    return any(map(_is_voc, files[:5]))
 
 
 def survey(path: Path, source: Source) -> Survey:
     folder = training_folder(_label_folder(training_folder(path)))
-    lists = {name: folder.parent / "ImageSets/Main" / f"{name}.txt" for name in SPLITS}
-    if not lists["train"].is_file():
-        lists["train"] = lists["train"].with_name("trainval.txt")
-        del lists["val"]  # it is a part of that
-    if source.val or not lists["train"].is_file():
-        splits = read_each_split(folder, source, _read_folder)
-    else:
-        photos = Photos(folder, source.images)
-        splits = {
-            name: _read(listed, (folder / f"{x}.xml" for _, x in numbered_lines(listed)), photos)
-            for name, listed in lists.items()
-            if listed.is_file()
-        }
+    if "train" not in (lists := _lists(folder.parent / "ImageSets/Main")):
+        return survey_of("voc", read_each_split(folder, source, _read_folder))
+    photos, splits = Photos(folder, source.images), {}
+    for name in SPLITS:
+        if name == "val" and source.val:
+            splits[name] = _read_folder(split_paths(folder, source.val)[name], source.val_images)
+        elif name in lists:
+            files = (folder / f"{stem}.xml" for _, stem in numbered_lines(lists[name]))
+            splits[name] = _read(lists[name], files, photos)
     return survey_of("voc", splits)
+
+
+def _lists(folder: Path) -> dict[str | None, Path]:
+    files = label_files(folder, ".txt")
+    lists = {split_called(each.stem): each for each in files}
+    both = [each for each in files if each.stem.lower() == "trainval"]
+    if both and "train" not in lists:
+        lists["train"] = both[0]
+        lists.pop("val", None)  # it is a part of that
+    return lists
 
 
 def _read_folder(path: Path, images: Path | None) -> LabelledObjects:
     folder = _label_folder(path)
-    return _read(folder, label_files(folder, ".xml"), Photos(folder, images))
+    split = _read(folder, label_files(folder, ".xml"), Photos(folder, images))
+    split.report_nested(".xml", _is_voc)
+    return split
 
 
 def _read(path: Path, files: Iterable[Path], photos: Photos) -> LabelledObjects:

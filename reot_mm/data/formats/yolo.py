@@ -10,7 +10,15 @@ from globox import BoundingBox
 
 from reot_mm.data.folders import files_under, is_image
 from reot_mm.data.limits import MAX_CLASSES
-from reot_mm.data.survey import SPLITS, Source, Survey, existing, split_named, split_paths
+from reot_mm.data.survey import (
+    SPLITS,
+    Source,
+    Survey,
+    existing,
+    split_called,
+    split_named,
+    split_paths,
+)
 from reot_mm.data.text import numbered_lines, read_lines, start_of
 from reot_mm.errors import BadValue
 
@@ -53,14 +61,18 @@ def recognises(path: Path, source: Source) -> bool:
     return any(OBJECT_LINE.search(start_of(each)) for each in files[:100])
 
 
-def survey(path: Path, source: Source) -> Survey:
+def _described(path: Path) -> tuple[dict[str, Any], Path]:
+    """The settings of its description, if it has one, and the folder that they start from."""
     # A split's own folder may be named, and its description then lies above it.
-    above = [each for each in path.parents[:2] if path.is_dir() and split_named(path.name)]
+    above = path.parents[:2] if path.is_dir() and any(map(split_named, path.parts[-2:])) else ()
     described = next(filter(None, map(_descriptions, [path, *above])), [])
     if len(described) > 1:
         raise BadValue(f"There are both {described[0]} and {described[1].name}. Name one.")
-    home = described[0].parent if described else path
-    settings, faults = _settings(described[0]) if described else {}, list[str]()
+    return (_settings(described[0]), described[0].parent) if described else ({}, path)
+
+
+def survey(path: Path, source: Source) -> Survey:
+    (settings, home), faults = _described(path), list[str]()
     places = _listed_places(settings, home, faults)
     if "train" not in places:
         found = split_paths(_training_images(path if path.is_dir() else home), None)
@@ -74,9 +86,12 @@ def survey(path: Path, source: Source) -> Survey:
     if not names:
         faults.append(f"Found no class names in {home}, so the classes are named by their numbers")
     given = {"train": source.images, "val": source.val_images}
-    splits = {
-        name: _read(places[name], home, names, given.get(name)) for name in SPLITS if name in places
-    }
+    splits = {}
+    for name in filter(places.__contains__, SPLITS):
+        # Another export, or another folder of labelImg, may number the classes in its own order.
+        apart = _described(existing(source.val)) if name == "val" and source.val else None
+        own = _names(*(apart or (settings, home)), places[name][0]) or names
+        splits[name] = _read(places[name], home, own, given.get(name))
     surveyed = survey_of("yolo", splits, names.values())
     surveyed.faults[:0] = faults
     return surveyed
@@ -115,11 +130,11 @@ def _listed_places(
     places: dict[str, list[Path]] = {}
     root = as_path(str(settings.get("path") or ""))
     for key, value in settings.items():
-        if key not in (*SPLITS, "valid", "validation") or value in ("", "null", "~"):
+        if not (split := split_called(key)) or value in ("", "null", "~"):
             continue
         for entry in map(str, value if isinstance(value, list) else [value]):
             if found := _located(root / as_path(entry), home):
-                places.setdefault(str(split_named(key)), []).append(found)
+                places.setdefault(split, []).append(found)
             else:
                 faults.append(f"The {key} split's {entry} is not in {home}")
     return places
@@ -128,7 +143,7 @@ def _listed_places(
 def _names(settings: dict[str, Any], home: Path, images: Path) -> dict[int, str]:
     names = settings.get("names")
     if not isinstance(names, list | dict):
-        folders = (home, _beside(images), images, home.parent)
+        folders = (_beside(images), images, home, home.parent)
         files = [_located(as_path(names), home)] if names else []
         files += [each for folder in folders for name in NAME_FILES for each in folder.glob(name)]
         file = next(filter(None, files), None)

@@ -99,7 +99,7 @@ class Classifier(Task):
     def predict(self, cfg: Config, checkpoint: str, source: Path, out: Path, wanted: Wanted) -> str:
         from .predict import write_labels
 
-        paths = images_named_by(source, wanted.image_column)
+        paths = list(images_named_by(source, wanted.image_column))
         model = ImageModel(self.for_new_images(cfg), checkpoint)
         write_labels(model, paths, out, wanted.show_dir)
         return f"{len(paths) - model.unread:,} of {len(paths):,} images have a label."

@@ -15,7 +15,7 @@ from reot_mm.environment import require
 from reot_mm.errors import BadValue
 from reot_mm.runtime.configs import as_list, parts_of, type_name
 from reot_mm.tasks.base import Choices, Task, Wanted
-from reot_mm.tasks.image_model import ImageModel, scored_dataset
+from reot_mm.tasks.image_model import ImageModel, image_folder_of, scored_dataset
 from reot_mm.tasks.image_recipes import resize, swap_dataset, swap_metric
 
 from .additions import paste, repeat_factors
@@ -107,10 +107,11 @@ class Detector(Task):
         return FLIP_MODEL, [*pipeline[:-1], {"type": "TestTimeAug", "transforms": [flips, pack]}]
 
     def predict(self, cfg: Config, checkpoint: str, source: Path, out: Path, wanted: Wanted) -> str:
-        paths, cfg = images_named_by(source, wanted.image_column), self.for_new_images(cfg)
+        images = images_named_by(source, wanted.image_column, image_folder_of(cfg, source))
+        model = ImageModel(self.for_new_images(cfg), checkpoint, images)
         from .predict import write_objects
 
-        return write_objects(ImageModel(cfg, checkpoint), checkpoint, paths, out, wanted)
+        return write_objects(model, checkpoint, list(images), out, wanted)
 
     def for_new_images(self, cfg: Config) -> Config:
         require(*self.packages, purpose="Detecting objects")
