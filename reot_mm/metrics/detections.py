@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 import torch
 
+MOST_MISSING = 0.05  # of a mask, as a share of the image's longer side
+
 
 @dataclass(frozen=True)
 class Detections:
@@ -21,7 +23,7 @@ class Detections:
 
     @classmethod
     def from_sample(cls, sample: dict[str, Any], field: str = "pred_instances") -> "Detections":
-        predicted = sample[field]
+        predicted = sample[field] | mended(sample[field], sample.get("ori_shape"))
         size, masks = (), None
         if "masks" in predicted:
             encoded = encode_masks(predicted["masks"])
@@ -33,7 +35,7 @@ class Detections:
             image_id=sample["img_id"],
             boxes=boxes,
             scores=_floats(predicted["scores"]),
-            labels=predicted["labels"].cpu().numpy(),
+            labels=predicted["labels"].long().cpu().numpy(),
             mask_size=size,
             masks=masks,
             mask_scores=_floats(predicted["mask_scores"]) if "mask_scores" in predicted else None,
@@ -72,6 +74,23 @@ class Detections:
                 text = counts.decode() if isinstance(counts, bytes) else counts
                 record["segmentation"] = {"size": size, "counts": text}
             yield record
+
+
+def mended(predicted: Any, image_shape: Sequence[int] | None) -> dict[str, Any]:
+    """The fields that some of MMDetection's mask heads leave unfinished."""
+    masks, fields = predicted.get("masks"), {}
+    if not isinstance(masks, torch.Tensor):
+        return {}
+    # RTMDet-Ins swaps the two scale factors, so its masks can end a little before the edge.
+    if image_shape is not None:
+        below, right = np.subtract(image_shape[:2], masks.shape[1:]).tolist()
+        if min(below, right) >= 0 and 0 < max(below, right) <= MOST_MISSING * max(image_shape):
+            fields["masks"] = torch.nn.functional.pad(masks, (0, right, 0, below))
+    if len(masks) and not predicted["bboxes"].any():  # SOLO predicts none
+        from mmdet.structures.mask import mask2bbox
+
+        fields["bboxes"] = mask2bbox(masks)
+    return fields
 
 
 def _floats(values: torch.Tensor) -> np.ndarray:

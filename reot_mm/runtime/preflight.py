@@ -3,7 +3,7 @@
 import copy
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import torch
 from mmengine.config import Config
@@ -23,6 +23,7 @@ from .checkpoints import unwrapped
 from .recovery import random_state_kept
 
 FILES_PROBED = 20_000  # of a dataset, evenly spaced: a network disk is slow to ask
+SAMPLES_PROBED = 100
 
 
 class PreflightHook(Hook):
@@ -46,12 +47,17 @@ def _check_losses_are_called(model: nn.Module, loader: DataLoader) -> None:
     """Dense heads differ too much to tell by their class, so one step is tried on a copy."""
     if not any(each.loss.use_sigmoid for each in find_losses(model) if each.needs_background):
         return
+    # Some heads call their loss only for an image with objects.
+    size = len(dataset := cast(Any, loader.dataset))
+    samples = (dataset[index] for index in range(0, size, 1 + size // SAMPLES_PROBED))
+    if not (sample := next((x for x in samples if len(x["data_samples"].gt_instances)), None)):
+        return
     trial: Any = revert_sync_batchnorm(copy.deepcopy(model)).train()
     unused = {each.loss: each for each in find_losses(trial)}
     for loss in unused:
         loss.register_forward_hook(lambda called, *_: unused.pop(called, None) and None)
     with torch.no_grad():
-        batch = loader.collate_fn([loader.dataset[0]] * 2)
+        batch = loader.collate_fn([sample] * 2)
         trial(**trial.data_preprocessor(batch, True), mode="loss")
     for place in unused.values():
         raise BadValue(f"{place.kind} never calls {place}, so it would do nothing. Take it out.")

@@ -8,7 +8,7 @@ import pytest
 import torch
 from mmdet.apis import DetInferencer
 from mmpretrain import ImageClassificationInferencer
-from PIL import Image
+from PIL import ExifTags, Image
 from pycocotools.coco import COCO
 
 from reot_mm.cli import main
@@ -110,12 +110,31 @@ def test_a_detectors_file_is_coco_and_equals_the_toolkits(coco, capsys):
 
     names = [each["name"] for each in found["categories"]]
     chosen = names[found["annotations"][0]["category_id"] - 1]
-    Path("t.json").write_text(json.dumps(dict(format=1, shared=1.01, classes={chosen: 0.0})))
-    kept = predict(coco / "val", "e.json", "--thresholds", "t.json")["annotations"]
+    Path("t.json").write_text(json.dumps(dict(format=1, shared=1.01, classes={chosen: 0.05})))
+    above = ("--cfg-options", "model.test_cfg.rcnn.score_thr=0.99")  # which the file overrules
+    kept = predict(coco / "val", "e.json", "--thresholds", "t.json", *above)["annotations"]
     assert [x["score"] for x in kept] == [
         x["score"] for x in found["annotations"] if names[x["category_id"] - 1] == chosen
     ]
     assert len(predict(coco / "val", "rare.csv", "--find-rare", 2)) == 2
+
+
+def test_a_configs_own_file_is_predicted_as_validation_loads_it(coco, capsys):
+    shutil.move(coco / "val", "elsewhere/val")
+    trained(coco, "--val-images", "elsewhere")
+    listed = edit_json(coco / "val.json", lambda file: file["images"][0].update(height=64))
+    path, exif = Path("elsewhere", listed["images"][0]["file_name"]), Image.Exif()
+    (photo := Image.open(path).crop((0, 0, 96, 64))).save(path, "JPEG")
+    upright = predict(coco / "val.json", "a.json", "--threshold", 0.05)
+    exif[ExifTags.Base.Orientation] = 6  # which the labelling tool ignored
+    photo.save(path, "JPEG", exif=exif)
+    assert predict(coco / "val.json", "b.json", "--threshold", 0.05, "--show-dir", "x") == upright
+
+    turned = predict("elsewhere", "c.json", "--threshold", 1)
+    assert turned["images"] != upright["images"]
+    capsys.readouterr()
+    main(["score", str(coco / "val.json"), "c.json"])
+    assert "have another size" in "".join(capsys.readouterr())
 
 
 def test_validation_records_the_threshold_of_the_averaged_weights(detector, monkeypatch):

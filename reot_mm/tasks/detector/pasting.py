@@ -35,7 +35,7 @@ class PastedRareObjects(Dataset):
     def __init__(self, dataset: Any, copies: int = 5, rare_up_to: int = 10, seed: int = 0) -> None:
         self.dataset = DATASETS.build(dataset) if isinstance(dataset, dict) else dataset
         self.metainfo = self.dataset.metainfo
-        self.dataset.pipeline.transforms.insert(1, self._paste)
+        self.pipeline = self.dataset.pipeline
         counts = count_labels(self.dataset)
         rare = [
             (index, instance)
@@ -52,6 +52,16 @@ class PastedRareObjects(Dataset):
             index, instance = rare[chosen]
             if pasted := self._planned(index, instance, self.get_data_info(host), rng):
                 self._pastes[host].append(pasted)
+
+    @property
+    def pipeline(self) -> Any:
+        return self.dataset.pipeline
+
+    @pipeline.setter
+    def pipeline(self, steps: Any) -> None:
+        """PipelineSwitchHook sets it too."""
+        steps.transforms.insert(1, self._paste)
+        self.dataset.pipeline = steps
 
     def _planned(
         self, index: int, instance: dict[str, Any], host: dict[str, Any], rng: np.random.RandomState

@@ -8,12 +8,13 @@ from typing import Any
 
 import mmcv
 import numpy as np
+import torch
 from mmdet.visualization import DetLocalVisualizer
 
 from reot_mm.checks import check_range
 from reot_mm.errors import BadValue
 from reot_mm.files import written_whole
-from reot_mm.metrics.detections import Detections
+from reot_mm.metrics.detections import Detections, mended
 from reot_mm.metrics.thresholds import Thresholds
 from reot_mm.runtime.configs import parts_of
 from reot_mm.runtime.threshold_hook import noted_threshold
@@ -52,7 +53,7 @@ def class_scores(model: ImageModel, paths: list[str]) -> Iterator[tuple[str, Any
     classes = class_count(model)
     for path, sample in model.predictions(paths, 1):
         found, best = sample.pred_instances, np.zeros(classes)
-        np.maximum.at(best, found.labels.cpu().numpy(), found.scores.float().cpu().numpy())
+        np.maximum.at(best, found.labels.long().cpu().numpy(), found.scores.float().cpu().numpy())
         yield path, best
 
 
@@ -64,7 +65,7 @@ def write_objects(
     lowest = thresholds.of(names)
     for limit in score_limits(model):
         # What would be dropped later then needs no mask. Only the user may go below the config.
-        floor = 0 if wanted.threshold is not None else limit["score_thr"]
+        floor = 0 if wanted.thresholds or wanted.threshold is not None else limit["score_thr"]
         limit["score_thr"] = max(floor, 0.999 * float(lowest.min()))
     visualizer = DetLocalVisualizer() if wanted.show_dir else None
     if visualizer:
@@ -77,8 +78,9 @@ def write_objects(
             found = sample.pred_instances.cpu()
             if found.scores.isnan().any():
                 raise BadValue("The model predicts NaN. It has diverged: lower the learning rate.")
-            kept = found.scores.double().numpy() >= lowest[found.labels.numpy()]
-            sample.pred_instances = found = found[found.labels.new_tensor(np.flatnonzero(kept))]
+            kept = found.scores.double().numpy() >= lowest[found.labels.long().numpy()]
+            sample.pred_instances = found = found[torch.from_numpy(np.flatnonzero(kept))]
+            found.set_data(mended(found, sample.ori_shape))
             height, width = sample.ori_shape
             name = Path(os.path.abspath(path)).relative_to(root).as_posix()
             entry = {"id": len(images) + 1, "file_name": name, "width": width, "height": height}
@@ -88,7 +90,7 @@ def write_objects(
                 file.write(",\n"[objects == 1 :] + json.dumps({"id": objects} | record))
             if visualizer and wanted.show_dir:
                 picture = str(picture_path(wanted.show_dir, path, root))
-                image = mmcv.imread(path, channel_order="rgb")
+                image = mmcv.bgr2rgb(model.pixels(path))
                 drawing = {"draw_gt": False, "pred_score_thr": 0, "out_file": picture}
                 visualizer.add_datasample(name, image, sample, **drawing)
         categories = [{"id": key, "name": name} for key, name in enumerate(names, 1)]

@@ -10,7 +10,7 @@ from torch import Tensor
 from reot_mm.errors import BadValue
 from reot_mm.losses import LOSSES
 from reot_mm.losses.method import Method, methods_of
-from reot_mm.runtime.configs import parts_of
+from reot_mm.runtime.configs import parts_of, type_name
 from reot_mm.tasks.dense import Dense, OneHead
 from reot_mm.tasks.detector import class_head
 from reot_mm.tasks.detector.additions import norcal
@@ -27,6 +27,11 @@ class _Query(OneHead):
     def recognises(self, cfg: Config) -> bool:
         head = class_head(cfg)
         return "loss_cls" in head and ("decoder" in cfg.model or "transformer_decoder" in head)
+
+    def fixed_ap_fault(self, cfg: Config) -> str | None:
+        if type_name(class_head(cfg)) == "DDQDETRHead":
+            return "is not available for DDQDETRHead, which drops some queries by itself"
+        return super().fixed_ap_fault(cfg)
 
     def collecting(self, model: Any, present: dict[Any, list[int]]) -> AbstractContextManager:
         from mmdet.structures.bbox import bbox_cxcywh_to_xyxy

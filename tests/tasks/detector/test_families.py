@@ -9,14 +9,17 @@ import pytest
 import torch
 from mmengine.config import Config
 from mmengine.registry import MODELS
+from PIL import Image
 
 from reot_mm.cli import main
 from reot_mm.losses.placement import find_losses
+from reot_mm.metrics.detections import Detections
 from reot_mm.runtime.checkpoints import read_checkpoint
 from reot_mm.runtime.config_source import write_config
 from reot_mm.runtime.configs import SHIPPED, load_config, parts_of
 from reot_mm.runtime.distributed import torchrun
 from reot_mm.runtime.launch import build_runner
+from reot_mm.runtime.preflight import PreflightHook
 from reot_mm.tasks import task_of
 from reot_mm.workflows.methods import with_method
 from tests.helpers import drafted, inspected, logged, quick, run
@@ -142,8 +145,62 @@ def test_counts_are_the_shares_that_mosaic_and_mixup_draw(coco):
 
 
 def test_resampling_outside_the_mixing_is_refused(coco):
+    cfg = tiny(coco, "YOLOX")
     with pytest.raises(ValueError, match="Resample inside it"):
-        build_runner(tiny(coco, "YOLOX", "reot+repeat_factors:threshold=0.9")).train()
+        with_method(cfg, "stock+repeat_factors")
+    cfg.train_dataloader.sampler = dict(type="RepeatFactorSampler", threshold=0.9)
+    with pytest.raises(ValueError, match="Resample inside it"):
+        build_runner(cfg).train()
+
+
+def test_an_image_without_objects_is_no_proof_of_an_unused_loss(coco):
+    cfg = tiny(coco, "YOLOX")
+    runner = losses_of(cfg)
+    runner.train_dataloader.dataset.update_skip_type_keys(["Mosaic", "RandomAffine", "MixUp"])
+    assert not len(runner.train_dataloader.dataset.dataset[0]["gt_bboxes"])
+    PreflightHook().before_train(runner)
+
+
+def test_pasted_objects_are_trained_on_with_polygons_and_after_a_switch(coco):
+    cfg = tiny(coco, "RTMDet-Ins")
+    steps = [
+        dict(type="LoadImageFromFile"),
+        dict(type="LoadAnnotations", with_mask=True, poly2mask=False),
+    ]
+    cfg.custom_hooks = [dict(type="PipelineSwitchHook", switch_epoch=0, switch_pipeline=steps)]
+    runner = build_runner(with_method(cfg, "reot+paste"))
+    runner.call_hook("before_train_epoch")
+    dataset = runner.train_dataloader.dataset
+    for index, pastes in dataset._pastes.items():
+        sample = dataset[index]
+        assert not sample["gt_ignore_flags"][-len(pastes) :].any()
+        assert (sample["img"] != dataset.pipeline.transforms[0](dict(sample))["img"]).any()
+    assert dataset._pastes
+
+
+def test_ddq_gives_no_fixed_ap(coco):
+    cfg = drafted(coco, "--base", "mmdet::ddq/ddq-detr-4scale_r50_8xb2-12e_coco.py")
+    assert "DDQDETRHead" in task_of(cfg).add_fixed_ap(cfg)
+
+
+@pytest.mark.parametrize("family", ["RTMDet-Ins", "Mask2Former"])
+def test_masks_have_the_size_of_a_photo_that_is_not_square(coco, family):
+    write_config(Path("tiny.py"), cfg := tiny(coco, family, "stock"))
+    torch.save(initialised(cfg).model.state_dict(), "a.pth")
+    Image.new("RGB", (300, 205), "grey").save("photo.png")
+    flags = ["--out", "a.json", "--threshold", "0", "--show-dir", "shown"]
+    assert main(["predict", "tiny.py", "a.pth", "photo.png", *flags]) == 0
+    found = json.loads(Path("a.json").read_text())["annotations"]
+    assert {tuple(each["segmentation"]["size"]) for each in found} == {(205, 300)}
+
+
+def test_a_metric_finishes_short_masks_and_missing_boxes():
+    masks = torch.zeros(1, 20, 29, dtype=torch.bool)
+    masks[0, 5:10, 2:8] = True
+    found = dict(masks=masks, bboxes=torch.zeros(1, 4), scores=torch.ones(1), labels=torch.ones(1))
+    stored = Detections.from_sample(dict(img_id=1, ori_shape=(20, 30), pred_instances=found))
+    assert stored.mask_size == (20, 30) and stored.boxes.tolist() == [[2, 5, 6, 5]]
+    assert stored.labels.dtype == "int64"
 
 
 def test_a_head_that_cannot_be_served_is_refused_by_name(coco, capsys):
