@@ -51,11 +51,14 @@ class QSchedulerHook(ClassCountsHook):
 
     def before_train(self, runner: Runner) -> None:
         super().before_train(runner)
-        self.before_train_iter(runner, 0)  # HeadStartHook uses the loss before the first step
+        self._set_ramp(runner)  # HeadStartHook uses the loss before the first step
 
     def before_train_iter(self, runner: Runner, batch_idx: int, data_batch: Any = None) -> None:
-        if not self._scheduled:
-            return
+        if self._scheduled:
+            lam = getattr(self._scheduled[0], "lam", 1.0) * self._set_ramp(runner)
+            runner.message_hub.update_scalar("train/lam", lam)
+
+    def _set_ramp(self, runner: Runner) -> float:
         # Read from the runner at every step, so that a resumed run needs no state of ours.
         time = self._time(runner.epoch, runner.iter, runner.max_iters)
         ramp = linear_ramp(time, self.begin, self.end)
@@ -64,8 +67,7 @@ class QSchedulerHook(ClassCountsHook):
             loss.ramp = ramp
             if hasattr(loss, "exponent"):
                 loss.exponent = self.sharpen if sharpened else 1.0
-        lam = getattr(self._scheduled[0], "lam", 1.0) * ramp
-        runner.message_hub.update_scalar("train/lam", lam)
+        return ramp
 
     def _time(self, epoch: int, iteration: int, max_iters: int) -> float:
         return {"epoch": epoch, "iter": iteration, "fraction": iteration / max_iters}[self.unit]

@@ -74,7 +74,7 @@ def test_folders_with_odd_names_and_no_validation_set(squares, tmp_path, local_w
     train, val = (each.dataset for each in (runner.train_dataloader, runner.val_dataloader))
     assert model.head.loss_module.class_counts == [88, 19, 5] and len(val) == 28
     assert len(logged("work", "accuracy/recall/\"'{{$HOME}} é")) == 1
-    assert train[0]["inputs"].shape == val[0]["inputs"].shape == (3, 64, 64)
+    assert train[0]["inputs"].shape == val[0]["inputs"].shape == (3, 96, 96)
     for key, value in model.backbone.timm_model.state_dict().items():
         assert torch.equal(value, local_weights[key])
 
