@@ -16,7 +16,7 @@ compare --split val --seeds 0 --losses supcon reot:lam=0.5 reot:lam=1
 compare --seeds 0 1 --losses supcon simclr reot:lam=1 kcl tsc
 compare --seeds 0 1 --losses kcl tsc
 
-# Whether SupCon's tie with SimCLR comes from the short training: 80 minutes more.
+# Whether SupCon's tie with SimCLR comes from the short training: 90 minutes more.
 reot compare resnet8_reot_16e_cifar10-lt-folders --then resnet8_probe_8e_cifar10-lt-folders \
     --work-dir work_dirs/contrastive_100 --seeds 0 --losses supcon simclr \
     --cfg-options train_cfg.max_epochs=100 train_cfg.val_interval=25

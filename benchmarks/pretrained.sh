@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # The pretrained classifiers of docs/results.md. Run it again to resume.
-# Usage: bash benchmarks/pretrained.sh tuning|frozen|adapted, with plankton's class folders in
-# data/plankton. On two cores the three take about half an hour, half an hour and 90 minutes.
+# Usage: bash benchmarks/pretrained.sh tuning|frozen|largest|adapted, with plankton's class folders
+# in data/plankton. On two cores the first two take half an hour each, and the others an hour.
 set -euo pipefail
 
 python -m benchmarks.cifar_folders 100
@@ -57,6 +57,11 @@ frozen() {
     compare plankton "${losses[@]}" --folds 5
     python -m benchmarks.backbone_choice "${sample[@]}" --without work_dirs/plankton
     compare plankton --losses stock reot
+}
+
+largest() {
+    init cifar_base $cifar --freeze --backbone vit_base_patch16_224.augreg_in21k --image-size 192
+    compare cifar_base "${losses[@]}"
 }
 
 adapted() {
