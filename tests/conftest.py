@@ -3,6 +3,7 @@ import os
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 import timm
 import torch
@@ -10,10 +11,14 @@ from hypothesis import settings
 from mmengine.config import Config
 from mmengine.registry import DefaultScope
 from mmengine.visualization import Visualizer
+from PIL import Image
+from pycocotools import mask as rle
 
 from reot_mm.runtime.configs import load_config
-from reot_mm.workflows.demo.digits import write_digit_scenes
+from reot_mm.workflows.demo.digits import SIDE, write_digit_scenes
 from tests.helpers import tiny_classifier, tiny_detector, write_class_folders
+
+WIDE = 110
 
 settings.register_profile("seeded", derandomize=True, max_examples=30, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -80,7 +85,10 @@ def pretraining(squares, tmp_path):
 
 @pytest.fixture
 def coco(scenes, tmp_path):
-    """The scenes as plain COCO files, with gaps in the ids and other ids and order in val."""
+    """The scenes as plain COCO files, with gaps in the ids and other ids and order in val.
+
+    They are widened, since a square image hides a swap of height and width.
+    """
     root = shutil.copytree(scenes[0], tmp_path / "my dätä")
     for split in ("train", "val"):
         contents = json.loads((root / f"{split}.json").read_text())
@@ -90,8 +98,13 @@ def coco(scenes, tmp_path):
             del category["frequency"]
         for annotation in contents["annotations"]:
             annotation.update(category_id=renumber(annotation["category_id"]), iscrowd=0)
+            mask = np.pad(rle.decode(annotation["segmentation"]), ((0, 0), (0, WIDE - SIDE)))
+            counts = rle.encode(np.asfortranarray(mask))["counts"].decode()
+            annotation["segmentation"] = dict(size=[SIDE, WIDE], counts=counts)
         for image in contents["images"]:
             del image["neg_category_ids"], image["coco_url"]
+            image["width"], path = WIDE, root / image["file_name"]
+            Image.open(path).crop((0, 0, WIDE, SIDE)).save(path)
         if split == "val":
             contents["categories"].reverse()
         empty = contents["images"][0]["id"]

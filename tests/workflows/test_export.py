@@ -30,7 +30,7 @@ def test_the_default_detector_runs_from_anywhere_without_the_plugin(coco, tmp_pa
         f"m = init_detector(*{files!r}, device='cpu'); "
         f"print(inference_detector(m, {photo!r}).ori_shape, m.dataset_meta['classes'])"
     )
-    assert f"(96, 96) {cfg.metainfo.classes}" in python_without(["reot_mm"], code)
+    assert f"(96, 110) {cfg.metainfo.classes}" in python_without(["reot_mm"], code)
 
 
 @pytest.mark.parametrize("loss", ["reot", "ldam", "logit_adjustment"])

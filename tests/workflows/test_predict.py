@@ -124,7 +124,7 @@ def test_a_configs_own_file_is_predicted_as_validation_loads_it(coco, capsys):
     trained(coco, "--val-images", "elsewhere")
     listed = edit_json(coco / "val.json", lambda file: file["images"][0].update(height=64))
     path, exif = Path("elsewhere", listed["images"][0]["file_name"]), Image.Exif()
-    (photo := Image.open(path).crop((0, 0, 96, 64))).save(path, "JPEG")
+    (photo := Image.open(path).crop((0, 0, 110, 64))).save(path, "JPEG")
     upright = predict(coco / "val.json", "a.json", "--threshold", 0.05)
     exif[ExifTags.Base.Orientation] = 6  # which the labelling tool ignored
     photo.save(path, "JPEG", exif=exif)
