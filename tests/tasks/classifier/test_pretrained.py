@@ -181,7 +181,7 @@ def test_a_rebalanced_model_exports(squares, flag, loss):
     expected = merged(model.state_dict())
     # An export has logit adjustment in its offset.
     expected["head.offset"] = expected["head.offset"] - expected.pop("head.log_shares", 0)
-    torch.testing.assert_close(dict(weights), expected)
+    torch.testing.assert_close(dict(weights), expected, atol=0, rtol=0)
     assert weights["head.offset"].any() and not any("parametriz" in key for key in weights)
 
     # The manual's example, on a photo that has to be resized.
