@@ -37,8 +37,6 @@ def survey_data(source: Source) -> Survey:
     path = _training_path(existing(source.path), source)
     for kind in FORMATS:
         if kind.recognises(path, source):
-            if kind is class_folders:
-                _refuse_parts_of_a_detection_set(path, source)
             survey = kind.survey(path, source)
             survey.faults += [*_ignored_flags(source, kind.FLAGS), *survey.namesakes()]
             return survey
@@ -46,20 +44,6 @@ def survey_data(source: Source) -> Survey:
         f"Cannot tell what kind of data {path} is.{_contents(path)} We read: "
         f"{'; '.join(kind.TITLE for kind in FORMATS)}."
     )
-
-
-def _refuse_parts_of_a_detection_set(path: Path, source: Source) -> None:
-    folders = on_disk.class_folders(path)
-    if all(
-        any(kind.recognises(each, source) for kind in LABEL_FOLDERS)
-        or any(kind.files_in(each) for kind in (coco, cvat))
-        for each in folders.values()
-    ):
-        raise BadValue(
-            f"The folders of {path} ({some_of(list(folders))}) each hold labelled objects, so they "
-            "are not taken for classes. Name one of them, or merge them. To classify the images "
-            "by their folder, list them in a CSV file."
-        )
 
 
 def _contents(path: Path) -> str:

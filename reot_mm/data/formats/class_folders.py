@@ -3,6 +3,7 @@
 from collections import Counter
 from pathlib import Path
 
+from reot_mm.checks import some_of
 from reot_mm.data.folders import class_folders, files_under, is_image
 from reot_mm.data.survey import (
     SPLIT_NAME,
@@ -15,6 +16,8 @@ from reot_mm.data.survey import (
     union,
 )
 from reot_mm.errors import BadValue
+
+from . import coco, cvat, labelme, voc, yolo
 
 TITLE = "a folder for each class"
 NOT_CLASSES = {"images", "jpegimages", "imgs", "annotations"}
@@ -32,9 +35,21 @@ def recognises(path: Path, source: Source) -> bool:
     )
 
 
+def _holds_objects(folder: Path, source: Source) -> bool:
+    return any(kind.recognises(folder, source) for kind in (yolo, voc, labelme)) or any(
+        kind.files_in(folder) for kind in (coco, cvat)
+    )
+
+
 def survey(path: Path, source: Source) -> Survey:
     faults: list[str] = []
-    trained = class_folders(path).keys()
+    trained = class_folders(path)
+    if all(_holds_objects(each, source) for each in trained.values()):
+        raise BadValue(
+            f"The folders of {path} ({some_of(list(trained))}) each hold labelled objects, so they "
+            "are not taken for classes. Name one of them, or merge them. To classify the images "
+            "by their folder, list them in a CSV file."
+        )
 
     def read(name: str, root: Path) -> Split:
         split = Split(root, Counter(), {"type": "ClassFolders", "data_root": str(root)})
@@ -49,7 +64,7 @@ def survey(path: Path, source: Source) -> Survey:
                 f"{root} has one folder, {next(iter(folders))}, and each class needs its own. Name "
                 "the folder that holds them, or a list or annotation file."
             )
-        if folders and trained.isdisjoint(folders):
+        if folders and trained.keys().isdisjoint(folders):
             raise BadValue(
                 f"No folder of {root}, such as {next(iter(folders))}, is a training class. Sort "
                 "its images into folders with the names of those."

@@ -46,11 +46,13 @@ def survey(path: Path, source: Source) -> Survey:
         raise BadValue("An image has one class. Give --label once.")
     labels: dict[str, dict[str, str]] = defaultdict(dict)
     files, faults = split_paths(path, source.val), list[str]()
-    trained_on: list[str] = []  # the header of the training file's classes, once that is read
-    tables = read_splits(
-        files, lambda name, file: _read(file, name, source, trained_on, faults), faults
+    training, header = _read(path, "train", source, None, faults)
+    others = read_splits(
+        {name: file for name, file in files.items() if name != "train"},
+        lambda name, file: _read(file, name, source, header, faults)[0],
+        faults,
     )
-    for table in tables.values():
+    for table in (training, *others.values()):
         for split, found in table.items():
             labels[split] |= found
     if not labels["train"]:
@@ -109,8 +111,12 @@ def _only(table: Table, columns: list[int], what: str, flag: str) -> int:
 
 
 def _read(
-    path: Path, name: str, source: Source, trained_on: list[str], faults: list[str]
-) -> dict[str, dict[str, str]]:
+    path: Path, name: str, source: Source, trained_on: str | None, faults: list[str]
+) -> tuple[dict[str, dict[str, str]], str]:
+    """Each split's images with their classes, and the header of the classes.
+
+    ``trained_on`` is that header in the training file.
+    """
     table, image = read_image_table(path, source.image_column)
     headers = [loosely(each) for each in table.header]
     if boxes := [each for each in headers if each in BOX_HEADERS]:
@@ -127,8 +133,8 @@ def _read(
     if source.label:
         label = table.column(source.label[0])
     elif trained_on:  # an unlabelled file's only other column may hold ids
-        if not (alike := [i for i in others if headers[i] in trained_on] or named):
-            raise BadValue(f"{path} has no column {trained_on[0]!r}, as the training file has.")
+        if not (alike := [i for i in others if headers[i] == trained_on] or named):
+            raise BadValue(f"{path} has no column {trained_on!r}, as the training file has.")
         label = _only(table, alike, "the classes", "--label")
     else:
         label = _only(table, named or others, "the classes", "--label")
@@ -136,7 +142,6 @@ def _read(
             MEASUREMENT.fullmatch(r.cells[label]) for r in table.rows if not r.fault
         ):
             _only(table, [], "the classes", "--label")
-        trained_on.append(headers[label])
 
     rows = [row for row in table.rows if _usable(row, (image, label), split, path, faults)]
     found: dict[str, dict[str, str]] = {}
@@ -153,7 +158,7 @@ def _read(
                 outcome = "counts once" if agreed else "is left out, since its classes differ"
                 faults.append(f"{path} lists {each} {len(given)} times. It {outcome}")
         found[own] = {each: given[0] for each, given in classes.items() if len(set(given)) == 1}
-    return found
+    return found, headers[label]
 
 
 def _usable(

@@ -86,8 +86,8 @@ def survey(path: Path, source: Source) -> Survey:
     if not names:
         faults.append(f"Found no class names in {home}, so the classes are named by their numbers")
     given = {"train": source.images, "val": source.val_images}
-    splits = {}
-    for name in filter(places.__contains__, SPLITS):
+    splits = {"train": _read(places["train"], home, names, given["train"])}
+    for name in filter(places.__contains__, SPLITS[1:]):
         # Another export, or another folder of labelImg, may number the classes in its own order.
         apart = _described(existing(source.val)) if name == "val" and source.val else None
         own = _names(*(apart or (settings, home)), places[name][0]) or names
