@@ -15,9 +15,11 @@ SHARE = 0.2
 
 def identical_groups(paths: Collection[str]) -> list[list[str]]:
     """Files with the same bytes form a group. Groups are in the order of their names."""
-    groups = defaultdict(list)
+    sizes = {path: Path(path).stat().st_size for path in paths if Path(path).is_file()}
+    of_size, groups = Counter(sizes.values()), defaultdict(list)
     for path in sorted(paths):
-        key = hashlib.sha256(Path(path).read_bytes()).digest() if Path(path).is_file() else path
+        may_have_copy = path in sizes and of_size[sizes[path]] > 1  # most photos need no reading
+        key = hashlib.sha256(Path(path).read_bytes()).digest() if may_have_copy else path
         groups[key].append(path)
     return list(groups.values())
 
