@@ -1,4 +1,7 @@
-"""Low-rank adapters (LoRA, Hu et al. 2022), as torch's parametrizations."""
+"""Low-rank adapters (LoRA, Hu et al. 2022), as torch's parametrizations.
+
+peft would bring in transformers, whose current release cannot be imported beside torch 2.1.
+"""
 
 import math
 from functools import partial
