@@ -16,6 +16,10 @@ from .wrappers import layers, source_datasets
 
 MISSING = -100  # the label that every loss ignores
 MIXING_WRAPPER = "MultiImageMixDataset"
+MIXING_FAULT = (
+    f"{MIXING_WRAPPER} draws the images that it mixes in by itself, so a sampler or repeat_factors "
+    "reaches only a part of the objects. Resample inside it, with ClassBalancedDataset."
+)
 # Samplers that draw every sample equally often, by (top-level package, class name).
 EVEN_SAMPLERS = {
     ("torch", "SequentialSampler"),
@@ -120,10 +124,7 @@ def count_classes(
     for mixed in (each for each in layers(dataset) if type(each).__name__ == MIXING_WRAPPER):
         partners = counts_as_list(count_labels(mixed), size, ignore_index)
         if not np.allclose(np.divide(drawn, sum(drawn)), np.divide(partners, sum(partners))):
-            raise BadValue(
-                f"{MIXING_WRAPPER} draws the images that it mixes in by itself, so only a part of "
-                "the objects is resampled. Resample inside it, with ClassBalancedDataset."
-            )
+            raise BadValue(MIXING_FAULT)
     return ClassCounts(once, drawn)
 
 

@@ -60,8 +60,8 @@ class Fold(Dataset):
         for other in self.sources[1:]:
             check_class_order(self.sources[0], other)
         self.metainfo = self.sources[0].metainfo
-        pooled = [(source, index) for source in self.sources for index in range(len(source))]
-        self.dealt = deal(*groups_and_labels(self.sources), folds, seed)
+        pooled = pool_of(self.sources)
+        self.dealt = deal(*groups_and_labels(pooled), folds, seed)
         check_flag("rest", rest)
         self._samples = [
             each for each, own in zip(pooled, self.dealt, strict=True) if (own == fold) != rest
@@ -85,9 +85,12 @@ class Fold(Dataset):
         return len(self._samples)
 
 
-def groups_and_labels(sources: Sequence[Any]) -> tuple[list[Hashable], list[list[int]]]:
-    """Of each pooled sample: all that the folds depend on, beside the seed."""
-    pooled = [(source, index) for source in sources for index in range(len(source))]
+def pool_of(sources: Sequence[Any]) -> list[tuple[Any, int]]:
+    return [(source, index) for source in sources for index in range(len(source))]
+
+
+def groups_and_labels(pooled: list[tuple[Any, int]]) -> tuple[list[Hashable], list[list[int]]]:
+    """Of each sample: all that the folds depend on, beside the seed."""
     return [_group(*each) for each in pooled], [_labels(*each) for each in pooled]
 
 

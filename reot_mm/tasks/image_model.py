@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -24,10 +24,14 @@ from reot_mm.data.counts import distinct_counts
 from reot_mm.data.image_guard import labelled_as_stored, orientation
 from reot_mm.data.images import decoded
 from reot_mm.data.survey import SPLITS
+from reot_mm.data.unlabelled import images_named_by
 from reot_mm.data.wrappers import source_datasets
 from reot_mm.errors import BadValue, FileFault
 from reot_mm.runtime.checkpoints import load_weights, our_entry, read_checkpoint
 from reot_mm.runtime.configs import with_test_set
+
+if TYPE_CHECKING:
+    from .base import Task
 
 REPORTS_IN_A_LOG = 5
 
@@ -39,7 +43,7 @@ def scored_dataset(cfg: Config) -> Any:
     return source_datasets(loader.dataset)[0]
 
 
-def image_folder_of(cfg: Config, annotations: Path) -> Path | None:
+def _image_folder_of(cfg: Config, annotations: Path) -> Path | None:
     """Where the config looks for the images of this file, if it is one of its own."""
     loaders = filter(None, (cfg.get(f"{split}_dataloader") for split in SPLITS))
     for dataset in (each for loader in loaders for each in source_datasets(loader.dataset)):
@@ -130,6 +134,14 @@ class ImageModel:
         if len({each["inputs"].shape for each in inputs}) > 1:  # padding would change the scores
             return [sample for each in inputs for sample in self._predict([each])]
         return self.model.test_step(pseudo_collate(inputs)) if inputs else []
+
+
+def model_and_images(
+    task: "Task", cfg: Config, checkpoint: str, source: Path, image_column: str | None
+) -> tuple[ImageModel, list[str]]:
+    """The images are listed first, so that a wrong path is refused before the model loads."""
+    images = images_named_by(source, image_column, _image_folder_of(cfg, source))
+    return ImageModel(task.for_new_images(cfg), checkpoint, images), list(images)
 
 
 def picture_path(folder: Path, image: str, root: Path) -> Path:

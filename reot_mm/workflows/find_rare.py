@@ -9,10 +9,9 @@ import numpy as np
 from mmengine.config import Config
 
 from reot_mm.data.survey import RARE_UP_TO
-from reot_mm.data.unlabelled import images_named_by
 from reot_mm.tasks import task_of
 from reot_mm.tasks.base import Wanted
-from reot_mm.tasks.image_model import ImageModel, image_folder_of
+from reot_mm.tasks.image_model import model_and_images
 
 RAREST_SHARE = 0.2  # of the classes, where none is rare by its count
 
@@ -25,9 +24,8 @@ class Pick(NamedTuple):
 
 def find_rare(cfg: Config, checkpoint: str, source: Path, wanted: Wanted) -> tuple[list[Pick], str]:
     """With a summary."""
-    images = images_named_by(source, wanted.image_column, image_folder_of(cfg, source))
-    task, paths = task_of(cfg), list(images)
-    model = ImageModel(task.for_new_images(cfg), checkpoint, images)
+    task = task_of(cfg)
+    model, paths = model_and_images(task, cfg, checkpoint, source, wanted.image_column)
     counts = np.array(model.train_counts)
     trained = counts[counts > 0]
     limit = RARE_UP_TO[task.unit]

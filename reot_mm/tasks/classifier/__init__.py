@@ -10,14 +10,13 @@ from torch import Tensor
 
 from reot_mm.data.holdout import held_out_images
 from reot_mm.data.survey import Split, Survey, labelled_images
-from reot_mm.data.unlabelled import images_named_by
 from reot_mm.environment import require
 from reot_mm.errors import BadValue
 from reot_mm.losses import LOSSES
 from reot_mm.losses.method import methods_of
 from reot_mm.runtime.configs import type_name
 from reot_mm.tasks.base import Choices, Site, Task, Wanted
-from reot_mm.tasks.image_model import ImageModel, scored_dataset
+from reot_mm.tasks.image_model import ImageModel, model_and_images, scored_dataset
 from reot_mm.tasks.image_recipes import swap_dataset, swap_metric
 
 from .recipe import fit_backbone
@@ -99,8 +98,7 @@ class Classifier(Task):
     def predict(self, cfg: Config, checkpoint: str, source: Path, out: Path, wanted: Wanted) -> str:
         from .predict import write_labels
 
-        paths = list(images_named_by(source, wanted.image_column))
-        model = ImageModel(self.for_new_images(cfg), checkpoint)
+        model, paths = model_and_images(self, cfg, checkpoint, source, wanted.image_column)
         write_labels(model, paths, out, wanted.show_dir)
         return f"{len(paths) - model.unread:,} of {len(paths):,} images have a label."
 

@@ -10,16 +10,21 @@ from mmengine.registry import DATASETS, HOOKS, MODELS
 
 from reot_mm.data.holdout import split_objects
 from reot_mm.data.survey import Split, Survey
-from reot_mm.data.unlabelled import images_named_by
 from reot_mm.environment import require
 from reot_mm.errors import BadValue
 from reot_mm.runtime.configs import as_list, parts_of, type_name
 from reot_mm.tasks.base import Choices, Task, Wanted
-from reot_mm.tasks.image_model import ImageModel, image_folder_of, scored_dataset
+from reot_mm.tasks.image_model import ImageModel, model_and_images, scored_dataset
 from reot_mm.tasks.image_recipes import resize, swap_dataset, swap_metric
 
 from .additions import paste, repeat_factors
-from .recipe import DEFAULT_BACKBONE, fit_to_freezing, set_backbone
+from .recipe import (
+    DEFAULT_BACKBONE,
+    fit_to_freezing,
+    load_masks_as_bitmaps,
+    set_backbone,
+    training_steps,
+)
 from .weights import start_from_weights
 
 # For a detector whose config has no test-time augmentation of its own: a flip, as in mmdet.
@@ -107,11 +112,10 @@ class Detector(Task):
         return FLIP_MODEL, [*pipeline[:-1], {"type": "TestTimeAug", "transforms": [flips, pack]}]
 
     def predict(self, cfg: Config, checkpoint: str, source: Path, out: Path, wanted: Wanted) -> str:
-        images = images_named_by(source, wanted.image_column, image_folder_of(cfg, source))
-        model = ImageModel(self.for_new_images(cfg), checkpoint, images)
+        model, paths = model_and_images(self, cfg, checkpoint, source, wanted.image_column)
         from .predict import write_objects
 
-        return write_objects(model, checkpoint, list(images), out, wanted)
+        return write_objects(model, checkpoint, paths, out, wanted)
 
     def for_new_images(self, cfg: Config) -> Config:
         require(*self.packages, purpose="Detecting objects")
@@ -151,11 +155,11 @@ class Detector(Task):
                 "such as Faster R-CNN."
             )
         self.set_class_count(cfg, len(survey.classes))
-        for step in parts_of([cfg.train_dataloader, cfg.get("custom_hooks")]):
+        for step in training_steps(cfg):
             if step.get("with_mask") and not self.predicts_masks(cfg):
                 step["with_mask"] = False
-            if survey.has_run_lengths and step.get("poly2mask") is False:
-                step["poly2mask"] = True  # or MMDetection would ignore those objects
+        if survey.has_run_lengths:
+            load_masks_as_bitmaps(cfg)
         if choices.backbone or not choices.base:
             name = choices.backbone or DEFAULT_BACKBONE
             set_backbone(cfg, name, choices.freeze, self.pyramid_strides(cfg))

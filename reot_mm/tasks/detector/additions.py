@@ -5,10 +5,12 @@ import math
 from mmengine.config import Config
 
 from reot_mm.checks import check_integer, check_positive, check_range
-from reot_mm.data.counts import MIXING_WRAPPER
+from reot_mm.data.counts import MIXING_FAULT, MIXING_WRAPPER
 from reot_mm.data.wrappers import layers, source_datasets
 from reot_mm.errors import BadValue
-from reot_mm.runtime.configs import parts_of, resamples, type_name
+from reot_mm.runtime.configs import resamples, type_name
+
+from .recipe import load_masks_as_bitmaps
 
 
 def repeat_factors(cfg: Config, threshold: float | None = None) -> None:
@@ -17,10 +19,7 @@ def repeat_factors(cfg: Config, threshold: float | None = None) -> None:
     if resamples(loader):
         raise BadValue("The config already resamples its training set. Leave out repeat_factors.")
     if MIXING_WRAPPER in map(type_name, layers(loader.dataset)):
-        raise BadValue(
-            f"{MIXING_WRAPPER} draws the images that it mixes in by itself, so repeat_factors "
-            "would reach only a part of the objects. Resample inside it, with ClassBalancedDataset."
-        )
+        raise BadValue(MIXING_FAULT)
     endless = type_name(loader.get("sampler")) == "InfiniteSampler"
     threshold = threshold if threshold is None else check_range("threshold", threshold, 0, 1)
     loader.sampler = {"type": "RepeatFactorSampler", "threshold": threshold, "endless": endless}
@@ -29,9 +28,7 @@ def repeat_factors(cfg: Config, threshold: float | None = None) -> None:
 def paste(cfg: Config, copies: int = 5, rare_up_to: int = 10) -> None:
     """Pastes each rare object into other training images."""
     settings = {"copies": copies, "rare_up_to": rare_up_to}
-    for step in parts_of([cfg.train_dataloader, cfg.get("custom_hooks")]):
-        if step.get("poly2mask") is False:
-            step["poly2mask"] = True  # or MMDetection would ignore the pasted objects
+    load_masks_as_bitmaps(cfg)
     for dataset in source_datasets(cfg.train_dataloader.dataset):
         source = dict(dataset)
         dataset.clear()

@@ -1,6 +1,6 @@
 """The edits that fit a detector's config to a user's data and backbone."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
@@ -76,3 +76,15 @@ def _pyramid_of(probe: Any, name: str, strides: list[int]) -> tuple[tuple[int, .
         f"{name} has no channels-first feature pyramid for any image size. Use a ViT, a ResNet or "
         "a ConvNeXt."
     )
+
+
+def training_steps(cfg: Config) -> Iterator[Any]:
+    """With those of a pipeline that a hook switches to."""
+    return parts_of([cfg.train_dataloader, cfg.get("custom_hooks")])
+
+
+def load_masks_as_bitmaps(cfg: Config) -> None:
+    """A pipeline that keeps polygons ignores every object whose mask is run-length encoded."""
+    for step in training_steps(cfg):
+        if step.get("poly2mask") is False:
+            step["poly2mask"] = True

@@ -12,7 +12,7 @@ from mmengine.config import Config
 from mmengine.evaluator import Evaluator
 from mmengine.registry import DATASETS, init_default_scope
 
-from reot_mm.data.folds import groups_and_labels
+from reot_mm.data.folds import groups_and_labels, pool_of
 from reot_mm.data.wrappers import source_datasets
 from reot_mm.errors import BadValue
 from reot_mm.metrics.logits import Logits
@@ -55,11 +55,13 @@ def pooled_datasets(cfg: Config) -> list[Any]:
 def check_same_folds(arms: dict[str, Config]) -> None:
     """By their samples, since two configs from ``reot init`` list the same ones in two files."""
     (baseline, first), *others = arms.items()
+    expected = None
     for arm, cfg in others:
         pools = pooled_datasets(first), pooled_datasets(cfg)
         if len(pools[0]) == len(pools[1]) and all(map(same_samples, *pools)):
             continue
-        if _pooled_samples(first) != _pooled_samples(cfg):
+        expected = expected or _pooled_samples(first)
+        if _pooled_samples(cfg) != expected:
             raise BadValue(
                 f"{arm} has other samples than {baseline}, so their folds would not compare. Give "
                 "both the same data, or leave out --folds to score them on one test set."
@@ -68,7 +70,7 @@ def check_same_folds(arms: dict[str, Config]) -> None:
 
 def _pooled_samples(cfg: Config) -> Any:
     init_default_scope(cfg.get("default_scope", "mmengine"))
-    return groups_and_labels([DATASETS.build(each) for each in pooled_datasets(cfg)])
+    return groups_and_labels(pool_of([DATASETS.build(each) for each in pooled_datasets(cfg)]))
 
 
 def starting_checkpoints(cfg: Config) -> list[str]:
