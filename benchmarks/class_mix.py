@@ -4,7 +4,8 @@ python -m benchmarks.class_mix FOLDER
 
 FOLDER is a finished `reot compare` of classifiers with a uniform test set. One half of that set is
 scored, in subsets at imbalance 10. A long-tailed subset of the other half stands for a user's
-labelled validation set.
+labelled validation set. A run whose loss used the class counts is taken to expect a uniform mix,
+which does not hold for LDAM or a weak prior.
 """
 
 import argparse
@@ -25,6 +26,7 @@ from reot_mm.workflows.compare.summary import Scores, summarise
 from reot_mm.workflows.methods import correction_in
 
 IMBALANCE, VALIDATION_IMBALANCE = 10, 50
+FEW_LABELS = 100
 
 
 def accuracies(stored: Logits, corrected: bool, tune: bool) -> dict[str, dict]:
@@ -47,6 +49,7 @@ def accuracies(stored: Logits, corrected: bool, tune: bool) -> dict[str, dict]:
     }
     validation = subset(other, ranks, VALIDATION_IMBALANCE).tolist()
     labelled = logits[validation], labels[validation]
+    few = np.random.RandomState(0).permutation(validation)[:FEW_LABELS]
     table: dict[str, dict] = defaultdict(dict)
     for name, rows in subsets.items():
         own = logits[rows]
@@ -55,6 +58,9 @@ def accuracies(stored: Logits, corrected: bool, tune: bool) -> dict[str, dict]:
             "true mix": sinkhorn_offsets(own, labels[rows].bincount()),
             "estimated": correct_for_class_mix(
                 own, prior, train_shares=shares, labelled=labelled
+            ).offsets,
+            f"estimated, {FEW_LABELS} labels": correct_for_class_mix(
+                own, prior, train_shares=shares, labelled=(logits[few], labels[few])
             ).offsets,
             "estimated, without labels": correct_for_class_mix(
                 own, prior, train_shares=shares

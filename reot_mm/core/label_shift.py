@@ -3,7 +3,7 @@
 EM alone takes every error of a class's logit for a change in its share, and so makes it worse.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 import torch.nn.functional as F
@@ -28,6 +28,7 @@ class MixCorrection:
     offsets: Tensor  # [K], to add to the logits; all 0 unless ``shifted``
     class_mix: Tensor  # [K]; the model's prior unless ``shifted``
     shifted: bool
+    calibrated: bool = False  # whether the offsets rest on the labelled samples
 
 
 @torch.no_grad()
@@ -44,29 +45,43 @@ def correct_for_class_mix(
         model_prior: The mix that the model expects, as for ``estimate_class_mix``.
         train_shares: With them, what rare classes have in common is estimated from all of them.
         labelled: The logits and labels of held-out samples of any mix, to calibrate with. Without
-            them, only a large shift is corrected.
+            them, or with too few, only a large shift is corrected.
     """
     logits = as_matrix(logits)
     prior = as_shares("model_prior", model_prior, logits)
     log_shares = as_shares("train_shares", train_shares, logits).log()
     trend = log_shares - log_shares.mean()
-    scale, bias = _calibration(*labelled, prior, trend) if labelled else (1.0, 0 * prior)
-    posterior = (scale * logits + bias).log_softmax(1)
+    unchanged = MixCorrection(torch.zeros_like(prior), prior, False)
+    needed = chi2.isf(SIGNIFICANCE, len(prior) - 1)
+    if labelled:
+        found, evidence, _ = _estimate(logits, prior, trend, *_calibration(*labelled, prior, trend))
+        # As in a test of two samples: the calibration's own noise would pass for a shift.
+        labels = len(labelled[1])
+        if evidence * labels / (labels + len(logits)) > needed:
+            return replace(found, calibrated=True)
+        if evidence <= needed:
+            return unchanged
+    # There are no labels, or too few to tell.
+    found, evidence, gain = _estimate(logits, prior, trend, 1.0, 0 * prior)
+    return found if evidence > needed and gain > UNCALIBRATED_GAIN else unchanged
 
+
+def _estimate(
+    logits: Tensor, prior: Tensor, trend: Tensor, scale: float, bias: Tensor
+) -> tuple[MixCorrection, float, float]:
+    """With the likelihood-ratio statistic of a shift, and the top-1 that it promises to gain."""
+    posterior = (scale * logits + bias).log_softmax(1)
     # First one number for the whole tail; single classes then depart from it as their data says.
     mixes = (prior.log() + POWERS.to(prior)[:, None] * trend).softmax(1)
     rough = mixes[(posterior.exp() @ (mixes / prior).T).log().sum(0).argmax()]
     mix = estimate_class_mix(posterior + (rough / prior).log(), rough, smoothing=SMOOTHING)
 
     moved = posterior + (mix / prior).log()
-    likelihood_ratio = 2 * float(moved.logsumexp(1).sum())
     believed = moved.softmax(1)
     gain = (believed.amax(1, True) - believed.gather(1, logits.argmax(1, True))).mean()
-    significant = likelihood_ratio > chi2.isf(SIGNIFICANCE, len(prior) - 1)
-    if not (significant and (labelled or gain > UNCALIBRATED_GAIN)):
-        return MixCorrection(torch.zeros_like(prior), prior, False)
     offsets = (bias + (mix / prior).log()) / scale
-    return MixCorrection(offsets - offsets @ mix, mix, True)
+    correction = MixCorrection(offsets - offsets @ mix, mix, True)
+    return correction, 2 * float(moved.logsumexp(1).sum()), float(gain)
 
 
 def _calibration(

@@ -192,3 +192,42 @@ def test_a_detectors_strength_is_the_best_on_the_named_file(detector, scenes, tm
 def test_an_estimate_never_reads_the_labels_of_its_own_images(biased, tmp_path, fit_on, calibrated):
     request = Request(fit_on=fit_on, class_mix="estimate", score=False)
     assert rebalance(*biased, tmp_path / "out.pth", request).record["calibrated"] == calibrated
+
+
+def test_an_estimate_knows_the_validation_images_by_their_folder(biased, squares, tmp_path):
+    told, request = [], Request(fit_on=str(squares / "test"), class_mix="estimate")
+    assert not rebalance(*biased, tmp_path / "out.pth", request, told.append).record["calibrated"]
+    assert any("optimistic" in line for line in told)
+
+
+@pytest.mark.parametrize("same", [True, False])
+def test_scores_on_the_images_of_a_correction_are_called_optimistic(biased, tmp_path, same):
+    cfg, told = type(biased[0])(biased[0].to_dict()), []
+    cfg.val_dataloader.batch_size = 7
+    cfg.val_dataloader.dataset.part = int(same)
+    rebalance(cfg, biased[1], tmp_path / "out.pth", Request(fit_on="val"), told.append)
+    assert any("optimistic" in line for line in told) == same
+
+
+@pytest.mark.parametrize("split", ["train", "val"])
+def test_classes_in_another_order_than_the_checkpoints_are_refused(
+    biased, squares, tmp_path, split
+):
+    for name, new_name in zip("abc", "zbc", strict=True):
+        shutil.copytree(squares / "test" / name, tmp_path / "renamed" / new_name)
+    cfg = type(biased[0])(biased[0].to_dict())
+    cfg[f"{split}_dataloader"].dataset = dict(
+        cfg.test_dataloader.dataset.dataset, data_root=str(tmp_path), data_prefix="renamed"
+    )
+    request = Request(fit_on="test", class_mix="estimate", score=False)
+    with pytest.raises(ValueError, match="another order than the checkpoint"):
+        rebalance(cfg, biased[1], tmp_path / "out.pth", request)
+
+
+def test_an_estimate_reads_the_given_counts_under_a_uniform_prior(biased, tmp_path):
+    (counts := tmp_path / "counts.json").write_text("[1, 2]")
+    request = Request(
+        fit_on="val", class_mix="estimate", model_prior="uniform", class_counts=counts
+    )
+    with pytest.raises(ValueError, match="has 2 numbers"):
+        rebalance(*biased, tmp_path / "out.pth", request)

@@ -36,6 +36,23 @@ def test_without_a_shift_nothing_moves(samples, calibrated):
     assert not found.shifted and not found.offsets.any()
 
 
+@pytest.mark.parametrize("labels", [20, 100, 500])
+def test_the_noise_of_a_few_labels_is_no_shift(labels):
+    for _ in range(5):
+        logits, _ = calibrated_logits(TRAINED_ON, TRAINED_ON, 10000)
+        labelled = calibrated_logits(TRAINED_ON, TRAINED_ON, labels)
+        found = correct_for_class_mix(logits, TRAINED_ON, labelled=labelled)
+        assert not found.shifted and not found.offsets.any()
+
+
+def test_too_few_labels_do_as_well_as_none():
+    logits, _ = calibrated_logits(TRAINED_ON, TRAINED_ON[::-1], 4000)
+    labelled = calibrated_logits(TRAINED_ON, TRAINED_ON, 3)
+    found = correct_for_class_mix(logits, TRAINED_ON, labelled=labelled)
+    assert found.shifted and not found.calibrated
+    assert torch.equal(found.offsets, correct_for_class_mix(logits, TRAINED_ON).offsets)
+
+
 def test_labels_of_another_model_are_refused():
     with pytest.raises(ValueError, match="labelled must be"):
         correct_for_class_mix(torch.zeros(4, 3), None, labelled=(torch.zeros(2, 4), torch.ones(2)))

@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.utils.data import DataLoader
 
 from reot_mm.checks import is_number
+from reot_mm.data.class_order import ClassOrder
 from reot_mm.data.counts import (
     class_labels,
     count_classes,
@@ -54,6 +55,7 @@ def training_counts(trained: TrainedModel) -> list[float]:
         raise BadValue(
             f"The training set has {declared} classes, the model {trained.num_classes}. {fix}"
         )
+    ClassOrder.of_checkpoint(trained.meta).check(loader.dataset)
     counts = count_classes(loader, trained.num_classes)
     if our_entry(trained.meta).get("train_counts") not in (None, counts.distinct):
         raise BadValue(
@@ -73,17 +75,33 @@ def unlabelled_loader(trained: TrainedModel, source: str) -> DataLoader:
     return trained.runner.build_dataloader(settings, seed=0)
 
 
+def names_set(cfg: Config, split: str, source: str) -> bool:
+    """Whether ``'val'``, ``'test'``, an annotation file or a folder is the config's ``split``."""
+    if source in ("val", "test"):
+        return source == split or scores_val_as_test(cfg)
+    datasets = source_datasets(cfg[f"{split}_dataloader"].dataset)
+    return any(_is_place_of(each, source) for each in datasets)
+
+
+def _is_place_of(dataset: dict[str, Any], source: str) -> bool:
+    prefix = dataset.get("data_prefix") or ""
+    own = dataset.get("ann_file") or (
+        prefix.get("img_path") if isinstance(prefix, dict) else prefix
+    )
+    return Path(dataset.get("data_root") or "", own or "").resolve() == Path(source).resolve()
+
+
 def validation_logits(trained: TrainedModel, fit_on: str) -> tuple[Tensor, Tensor] | None:
     """With their labels. None if there are none, or if those are the images to fit on."""
     cfg = trained.cfg
-    same = fit_on == "val" or (fit_on == "test" and scores_val_as_test(cfg))
-    if same or not cfg.get("val_dataloader"):
+    if not cfg.get("val_dataloader") or names_set(cfg, "val", fit_on):
         return None
     try:
         dataset = (loader := unlabelled_loader(trained, "val")).dataset
         labels = class_labels(dataset)
     except (FileNotFoundError, BadValue):
         return None
+    ClassOrder.of_checkpoint(trained.meta).check(dataset)
     in_order = DataLoader(dataset, loader.batch_size or 1, collate_fn=loader.collate_fn)
     return trained.logits(in_order), torch.from_numpy(labels)
 

@@ -18,7 +18,14 @@ from reot_mm.runtime.checkpoints import our_entry
 from reot_mm.runtime.configs import as_list, scores_val_as_test, with_test_set
 from reot_mm.runtime.threshold_hook import note_threshold
 
-from .data import read_weights, training_counts, unlabelled_loader, validate_on, validation_logits
+from .data import (
+    names_set,
+    read_weights,
+    training_counts,
+    unlabelled_loader,
+    validate_on,
+    validation_logits,
+)
 from .model import TrainedModel
 
 STRENGTHS = (0.0, 0.2, 0.4, 0.6, 0.8, 1.0, 1.25, 1.5)
@@ -61,7 +68,6 @@ def rebalance(
     if request.tune_on and not cfg.get("val_dataloader"):
         raise BadValue("--tune-on needs the config's val_dataloader. Add it, or give --strength.")
     cfg = with_test_set(cfg)
-    same_sets = cfg.get("val_dataloader") == cfg.get("test_dataloader")
     if request.tune_on not in (None, "val"):
         validate_on(cfg, Path(request.tune_on))
 
@@ -74,8 +80,8 @@ def rebalance(
         tell(f"Wrote {out}")
         if not (request.score and _has_labelled_test_set(trained, tell)):
             return Outcome(record, {}, {})
-        used = {request.fit_on, request.tune_on, "val" if record.get("calibrated") else None}
-        if "test" in used or ("val" in used and same_sets):
+        used = (request.fit_on, request.tune_on, "val" if record.get("calibrated") else None)
+        if any(names_set(cfg, "test", source) for source in filter(None, used)):
             tell("The correction was made on the test images, so their scores are optimistic.")
         before = trained.score("test")
         with trained.shifted(offsets):
@@ -116,7 +122,10 @@ def _estimated(
     trained: TrainedModel, request: Request, logits: Tensor, tell: Callable[[str], None]
 ) -> tuple[Tensor, dict[str, Any]]:
     uniform = request.model_prior == "uniform"
-    counts = our_entry(trained.meta).get("train_counts") if uniform else _counts(trained, request)
+    needs_counts = request.class_counts or not uniform
+    counts = (
+        _counts(trained, request) if needs_counts else our_entry(trained.meta).get("train_counts")
+    )
     shares = class_shares(counts) if counts else None
     if labelled := validation_logits(trained, str(request.fit_on)):
         tell(f"Calibrated on the {len(labelled[1])} labelled images of the validation set.")
@@ -127,6 +136,8 @@ def _estimated(
     )
     if not found.shifted:
         tell("The images show no clear shift of the class mix, so the model stays as it is.")
+    elif labelled and not found.calibrated:
+        tell("Those are too few to rely on, so the correction is made without their labels.")
     record = {"method": "estimate", "images": len(logits), "class_mix": found.class_mix.tolist()}
     return found.offsets, record | {"calibrated": labelled is not None}
 
