@@ -6,9 +6,10 @@ set -euo pipefail
 reot init "${1:-data/taco}/train.json" --freeze --out work_dirs/taco.py --force
 compare() { reot compare work_dirs/taco.py --work-dir work_dirs/taco "$@"; }
 
-compare --seeds 0 1 2 --losses stock reot stock+retrain+paste
 compare --seeds ${SEEDS:-0} --losses stock reot seesaw eqlv2 stock+repeat_factors stock+norcal \
     stock+retrain stock+retrain+reot stock+retrain+reot:background=joint \
     stock+repeat_factors+retrain+reot:lam=0.1,gamma=0.5,background=joint \
     stock+repeat_factors+retrain+reot+repeat_factors \
     stock+retrain+paste stock+retrain+reot+paste
+# Last, so that comparison.json lists these for benchmarks.class_thresholds.
+compare --seeds 0 1 2 --losses stock reot stock+retrain+paste
