@@ -26,7 +26,7 @@ from reot_mm.workflows.compare.summary import Scores, summarise
 from reot_mm.workflows.methods import correction_in
 
 IMBALANCE, VALIDATION_IMBALANCE = 10, 50
-FEW_LABELS = 100
+FEW_LABELS = 200
 
 
 def accuracies(stored: Logits, corrected: bool, tune: bool) -> dict[str, dict]:

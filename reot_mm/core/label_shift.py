@@ -3,7 +3,8 @@
 EM alone takes every error of a class's logit for a change in its share, and so makes it worse.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -14,9 +15,10 @@ from reot_mm.errors import BadValue
 
 from .inference import Logits, Weights, as_matrix, as_shares, estimate_class_mix
 
-# These three were chosen with `benchmarks.class_mix --tune`.
+# These four were chosen with `benchmarks.class_mix --tune`.
 BIAS_SPREAD = 0.6  # how far a class's logit is expected to be off, before the labels say more
 SMOOTHING = 50.0  # imagined samples a class
+LABELS_A_CLASS = 2  # on average; a calibration on fewer was often worse than none
 UNCALIBRATED_GAIN = 0.05  # of top-1; a smaller one, as raw logits promise it, was often a loss
 
 SIGNIFICANCE = 0.001
@@ -52,36 +54,50 @@ def correct_for_class_mix(
     log_shares = as_shares("train_shares", train_shares, logits).log()
     trend = log_shares - log_shares.mean()
     unchanged = MixCorrection(torch.zeros_like(prior), prior, False)
-    needed = chi2.isf(SIGNIFICANCE, len(prior) - 1)
     if labelled:
-        found, evidence, _ = _estimate(logits, prior, trend, *_calibration(*labelled, prior, trend))
-        # As in a test of two samples: the calibration's own noise would pass for a shift.
-        labels = len(labelled[1])
-        if evidence * labels / (labels + len(logits)) > needed:
-            return replace(found, calibrated=True)
-        if evidence <= needed:
-            return unchanged
+        scale, bias = _calibration(*labelled, prior, trend)
+        shifts, labels = _shifts(scale * logits + bias, prior, trend), len(labelled[1])
+        if labels >= LABELS_A_CLASS * len(prior):
+            # As in a test of two samples: the calibration's own noise would pass for a shift.
+            weight = labels / (labels + len(logits))
+            if clear := [shift for shift in shifts if weight * shift.evidence > 1]:
+                return _correction(clear[0].mix, prior, scale, bias, calibrated=True)
+            if shifts[0].evidence <= 1:
+                return unchanged
     # There are no labels, or too few to tell.
-    found, evidence, gain = _estimate(logits, prior, trend, 1.0, 0 * prior)
-    return found if evidence > needed and gain > UNCALIBRATED_GAIN else unchanged
+    mix, evidence = _shifts(logits, prior, trend)[0]
+    believed = (logits + (mix / prior).log()).softmax(1)
+    gain = (believed.amax(1, True) - believed.gather(1, logits.argmax(1, True))).mean()
+    if evidence > 1 and gain > UNCALIBRATED_GAIN:
+        return _correction(mix, prior, 1.0, 0 * prior, calibrated=False)
+    return unchanged
 
 
-def _estimate(
-    logits: Tensor, prior: Tensor, trend: Tensor, scale: float, bias: Tensor
-) -> tuple[MixCorrection, float, float]:
-    """With the likelihood-ratio statistic of a shift, and the top-1 that it promises to gain."""
-    posterior = (scale * logits + bias).log_softmax(1)
-    # First one number for the whole tail; single classes then depart from it as their data says.
+class _Shift(NamedTuple):
+    mix: Tensor
+    evidence: float  # the likelihood-ratio statistic, over its critical value
+
+
+def _shifts(logits: Tensor, prior: Tensor, trend: Tensor) -> tuple[_Shift, _Shift]:
+    """A share for each class; and one number for the whole tail, which needs less data."""
+    posterior = logits.log_softmax(1)
     mixes = (prior.log() + POWERS.to(prior)[:, None] * trend).softmax(1)
     rough = mixes[(posterior.exp() @ (mixes / prior).T).log().sum(0).argmax()]
-    mix = estimate_class_mix(posterior + (rough / prior).log(), rough, smoothing=SMOOTHING)
+    # Single classes depart from that as far as their data says.
+    fine = estimate_class_mix(posterior + (rough / prior).log(), rough, smoothing=SMOOTHING)
 
-    moved = posterior + (mix / prior).log()
-    believed = moved.softmax(1)
-    gain = (believed.amax(1, True) - believed.gather(1, logits.argmax(1, True))).mean()
+    def tested(mix: Tensor, freedom: int) -> _Shift:
+        statistic = 2 * float((posterior + (mix / prior).log()).logsumexp(1).sum())
+        return _Shift(mix, statistic / chi2.isf(SIGNIFICANCE, freedom))
+
+    return tested(fine, len(prior) - 1), tested(rough, 1)
+
+
+def _correction(
+    mix: Tensor, prior: Tensor, scale: float, bias: Tensor, calibrated: bool
+) -> MixCorrection:
     offsets = (bias + (mix / prior).log()) / scale
-    correction = MixCorrection(offsets - offsets @ mix, mix, True)
-    return correction, 2 * float(moved.logsumexp(1).sum()), float(gain)
+    return MixCorrection(offsets - offsets @ mix, mix, True, calibrated)
 
 
 def _calibration(

@@ -41,7 +41,9 @@ def test_the_noise_of_a_few_labels_is_no_shift(labels):
     for _ in range(5):
         logits, _ = calibrated_logits(TRAINED_ON, TRAINED_ON, 10000)
         labelled = calibrated_logits(TRAINED_ON, TRAINED_ON, labels)
-        found = correct_for_class_mix(logits, TRAINED_ON, labelled=labelled)
+        found = correct_for_class_mix(
+            logits, TRAINED_ON, train_shares=TRAINED_ON, labelled=labelled
+        )
         assert not found.shifted and not found.offsets.any()
 
 
@@ -51,6 +53,16 @@ def test_too_few_labels_do_as_well_as_none():
     found = correct_for_class_mix(logits, TRAINED_ON, labelled=labelled)
     assert found.shifted and not found.calibrated
     assert torch.equal(found.offsets, correct_for_class_mix(logits, TRAINED_ON).offsets)
+
+
+def test_a_shift_of_the_whole_tail_is_found_where_no_single_class_shows_it():
+    shares = (100 ** -torch.linspace(0, 1, 60)).tolist()
+    logits, labels = calibrated_logits(shares, [share**0.4 for share in shares], 3000)
+    labelled = calibrated_logits(shares, shares, 600)
+    found = correct_for_class_mix(logits, shares, train_shares=shares, labelled=labelled)
+    assert found.calibrated and accuracy(logits + found.offsets, labels) > accuracy(logits, labels)
+    steps = found.class_mix.log().diff()
+    torch.testing.assert_close(steps, steps.mean().expand(59))
 
 
 def test_labels_of_another_model_are_refused():
