@@ -22,3 +22,8 @@ compare 10 --losses softmax focal ldam logit_adjustment cb_ce cb_focal balanced_
 compare 10 --losses $ramp ldam
 compare 100 --losses balanced_softmax $ramp
 compare 100 --losses softmax balanced_softmax $ramp
+
+# The weak models of the class mix table, in float32.
+reot compare resnet8_reot_20e_cifar100-lt-folders --work-dir work_dirs/cifar100_mix \
+    --losses softmax $ramp
+python -m benchmarks.class_mix work_dirs/cifar100_mix

@@ -50,8 +50,8 @@ frozen() {
     init cifar_tiny $cifar --freeze --image-size 128
     for name in cifar_small cifar_tiny; do
         compare $name "${losses[@]}"
-        python -m benchmarks.class_mix work_dirs/$name --arms softmax reot
     done
+    python -m benchmarks.class_mix work_dirs/cifar_small --arms softmax reot
 
     init plankton data/plankton --freeze
     compare plankton "${losses[@]}" --folds 5
@@ -62,6 +62,7 @@ frozen() {
 largest() {
     init cifar_base $cifar --freeze --backbone vit_base_patch16_224.augreg_in21k --image-size 192
     compare cifar_base "${losses[@]}"
+    python -m benchmarks.class_mix work_dirs/cifar_base --arms softmax reot
 }
 
 adapted() {
