@@ -12,7 +12,9 @@ WORDS = {"segm": "mask", "bbox": "box", "ece": "calibration error"}
 
 
 def title_of(metric: str) -> str:
-    short = metric.rpartition("/")[2]
+    prefix, _, short = metric.rpartition("/")
+    if prefix == "knn":  # a linear probe has metrics of the same short names
+        return f"kNN {title_of(short)}"
     if short in ("many", "medium", "few"):
         return f"{short}-shot accuracy"
     return TITLES.get(short) or " ".join(WORDS.get(word, word) for word in short.split("_"))

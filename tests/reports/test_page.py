@@ -18,7 +18,7 @@ from reot_mm.metrics.mistakes import describe_detector
 from reot_mm.metrics.truth import CocoFile
 from reot_mm.reports.comparison import table_cells, write_comparison
 from reot_mm.reports.page import _log
-from reot_mm.reports.verdict import verdict
+from reot_mm.reports.verdict import title_of, verdict
 from reot_mm.workflows.compare.comparison import Comparison
 from reot_mm.workflows.compare.runs import FORMAT, Run
 from reot_mm.workflows.compare.summary import summarise
@@ -91,6 +91,11 @@ def verdict_of(**arms):
     }
     rows = summarise(scores)
     return verdict(rows, ["accuracy/balanced", "accuracy/ece"]), table_cells(rows, ["ece"])
+
+
+def test_a_verdict_tells_knn_accuracy_from_a_probes():
+    assert title_of("knn/top1") == "kNN top-1 accuracy"
+    assert title_of("accuracy/top1") == "top-1 accuracy"
 
 
 def test_after_a_failed_seed_the_verdict_quotes_the_paired_ones():
