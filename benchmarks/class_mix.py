@@ -49,7 +49,7 @@ def accuracies(stored: Logits, corrected: bool, tune: bool) -> dict[str, dict]:
     }
     validation = subset(other, ranks, VALIDATION_IMBALANCE).tolist()
     labelled = logits[validation], labels[validation]
-    few = np.random.RandomState(0).permutation(validation)[:FEW_LABELS]
+    few = np.random.RandomState(0).permutation(validation)[:FEW_LABELS].tolist()
     table: dict[str, dict] = defaultdict(dict)
     for name, rows in subsets.items():
         own = logits[rows]
