@@ -28,4 +28,4 @@ reot compare resnet8_reot_16e_cifar10-lt-folders --then resnet8_probe_8e_cifar10
     --cfg-options $views.smallest_area=0.8 "$views.jitter=[0,0,0,0]"
 
 # Whether it comes from the probe.
-for name in 100 mild; do python -m benchmarks.probe_check work_dirs/contrastive_$name; done
+python -m benchmarks.probe_check work_dirs/contrastive_100
