@@ -1,5 +1,6 @@
 """Which images a folder holds. Needs no toolkit, so `reot inspect` shares it."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -25,6 +26,11 @@ def files_under(folder: Path) -> Iterator[str]:
     for path in sorted(folder.iterdir()):
         if not _is_leftover(path.name):
             yield from files_under(path) if path.is_dir() else [str(path)]
+
+
+def matching(folder: Path, pattern: str) -> list[Path]:
+    """``glob`` in either case, since Windows does not mind ``TRAIN.JSON``."""
+    return sorted(folder.glob(re.sub("[a-z]", lambda x: f"[{x[0]}{x[0].upper()}]", pattern)))
 
 
 def class_folders(root: Path) -> dict[str, Path]:

@@ -160,6 +160,31 @@ def test_every_format_gives_the_same_boxes(tmp_path, write):
     assert found.has_masks == (write in (roboflow, cvat))
 
 
+@pytest.mark.parametrize("write", [ultralytics, darknet, bare_yolo, voc, cvat, labelme])
+def test_a_label_files_suffix_may_be_in_capitals(tmp_path, write):
+    write(tmp_path)
+    for file in [each for each in tmp_path.rglob("*.*") if each.name != "train.txt"]:
+        if write is not darknet or file.suffix == ".txt":  # its other files are named in obj.data
+            file.rename(file.with_suffix(file.suffix.upper()))
+    assert objects_in(tmp_path) == EXPECTED
+
+
+@pytest.mark.parametrize("name", ["train.JSON", "result.JSON", "annotations/train.Json"])
+def test_a_coco_file_in_capitals_is_found_by_its_folder(tmp_path, name):
+    split = survey_data(Source(bare_yolo(tmp_path / "yolo"))).splits["train"]
+    photos(tmp_path / "coco/images")
+    put(tmp_path / "coco" / name, json.dumps(split.dataset["ann_file"]))
+    assert objects_in(tmp_path / "coco") == EXPECTED
+
+
+def test_a_rectangles_corners_may_be_text(tmp_path):
+    corners_as_text = [["20", "5"], ["100", "30"]]  # as text, "100" is less than "20"
+    edit_json(
+        labelme(tmp_path) / "b.1.json", lambda c: c["shapes"][0].update(points=corners_as_text)
+    )
+    assert ("b.1", NAMES[1], 20, 5, 100, 30) in objects_in(tmp_path)
+
+
 def test_six_real_exports_agree(real_data, tmp_path):
     with tarfile.open(real_data / "formats.tar.xz") as archive:
         archive.extractall(tmp_path)

@@ -77,8 +77,10 @@ def _training_path(path: Path, source: Source) -> Path:
         each for each in folders if SPLIT_NAME.search(each.name) and on_disk.class_folders(each)
     ]
     kinds = TRAINING_FILES + (() if with_classes else TRAINING_TABLES)
-    patterns = ([each for each in path.glob(kind) if TRAIN.search(each.name)] for kind in kinds)
-    beside_images = [file for each in folders if not with_classes for file in each.glob("*.json")]
+    patterns = ([x for x in on_disk.matching(path, kind) if TRAIN.search(x.name)] for kind in kinds)
+    beside_images = [
+        x for each in folders if not with_classes for x in on_disk.matching(each, "*.json")
+    ]
     files = next(filter(None, patterns), beside_images)
     found = sorted(each for each in files + with_classes if not each.name.startswith("."))
     if not found:  # one file, without a split

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from reot_mm.data.annotation_file import AnnotationFile, has_mask, image_name, is_trained_on
+from reot_mm.data.folders import matching
 from reot_mm.data.images import find_split_images
 from reot_mm.data.survey import Source, Split, Survey, split_paths, union
 from reot_mm.data.text import start_of
@@ -19,7 +20,7 @@ def recognises(path: Path, source: Source) -> bool:
 
 
 def files_in(folder: Path) -> list[Path]:
-    files = (each for place in ("", "annotations/") for each in folder.glob(f"{place}[!.]*.json"))
+    files = matching(folder, "[!.]*.json") + matching(folder, "annotations/[!.]*.json")
     return [each for each in files if re.search(rb'"(images|categories)"\s*:', start_of(each))]
 
 

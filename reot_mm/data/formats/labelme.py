@@ -5,8 +5,6 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
-from globox import BoundingBox
-
 from reot_mm.data.annotation_file import read_json
 from reot_mm.data.survey import Source, Survey
 from reot_mm.data.text import start_of
@@ -69,19 +67,15 @@ def _add_shapes(split: LabelledObjects, file: Path, shapes: list[dict[str, Any]]
     for number, shape in enumerate(shapes, 1):
         with split.reading(place := f"{file}: shape {number}"):
             kind = (shape.get("shape_type") or "polygon").strip().lower()
-            group, shape["label"] = (
-                shape.get("group_id"),
-                "" if shape["label"] is None else shape["label"],
-            )
-            if kind == "rectangle":
-                split.add(place, BoundingBox.from_labelme(shape))
-            elif kind == "polygon":
-                polygon = [float(value) for x, y in shape["points"] for value in (x, y)]
-                objects[str(shape["label"]), place if group is None else group].append(
-                    (place, polygon)
-                )
-            else:
+            label = "" if shape["label"] is None else str(shape["label"])
+            group = shape.get("group_id")
+            if kind not in ("rectangle", "polygon"):
                 raise BadValue(f"it is a {kind}, and only rectangles and polygons are read")
+            points = [float(value) for x, y in shape["points"] for value in (x, y)]
+            if kind == "rectangle":
+                split.add(place, box_around(label, [points]))
+            else:
+                objects[label, place if group is None else group].append((place, points))
     for (label, _), parts in objects.items():
         places, polygons = zip(*parts, strict=True)
         with split.reading(places[0]):

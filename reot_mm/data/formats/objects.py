@@ -13,7 +13,7 @@ import globox
 from PIL import Image
 
 from reot_mm.data.annotation_file import AnnotationFile
-from reot_mm.data.folders import class_folders, files_under, is_image
+from reot_mm.data.folders import class_folders, files_under, is_image, matching
 from reot_mm.data.image_guard import SIDEWAYS, orientation
 from reot_mm.data.limits import MAX_ANNOTATION_BYTES, check_file_size
 from reot_mm.data.survey import (
@@ -193,7 +193,7 @@ def read_each_split(
 
 
 def label_files(folder: Path, suffix: str) -> list[Path]:
-    return sorted(each for each in folder.glob("[!.]*") if each.suffix.lower() == suffix)
+    return matching(folder, f"[!.]*{suffix}")
 
 
 def read_xml(path: Path) -> ElementTree.Element:

@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import yaml
 from globox import BoundingBox
 
-from reot_mm.data.folders import files_under, is_image
+from reot_mm.data.folders import files_under, is_image, matching
 from reot_mm.data.limits import MAX_CLASSES
 from reot_mm.data.survey import (
     SPLITS,
@@ -145,7 +146,7 @@ def _names(settings: dict[str, Any], home: Path, images: Path) -> dict[int, str]
     if not isinstance(names, list | dict):
         folders = (_beside(images), images, home, home.parent)
         files = [_located(as_path(names), home)] if names else []
-        files += [each for folder in folders for name in NAME_FILES for each in folder.glob(name)]
+        files += [x for folder in folders for name in NAME_FILES for x in matching(folder, name)]
         file = next(filter(None, files), None)
         names = [line for _, line in numbered_lines(file)] if file else []
     listed = list(names.items() if isinstance(names, dict) else enumerate(names))
@@ -158,19 +159,25 @@ def _names(settings: dict[str, Any], home: Path, images: Path) -> dict[int, str]
 
 def _pairs(place: Path, home: Path) -> Iterator[tuple[Path | None, Path]]:
     """Each photo with its label file; and the label files whose photo is not where it should be."""
+    by_stem = cache(lambda folder: {each.stem: each for each in label_files(folder, ".txt")})
+
+    def labels_of(photo: Path) -> Path:
+        usual = _beside(photo).with_suffix(".txt")
+        return by_stem(usual.parent).get(usual.stem, usual)
+
     if place.is_dir():
         photos = [Path(each) for each in files_under(place) if is_image(each)]
-        labels = [_beside(photo).with_suffix(".txt") for photo in photos]
+        labels = list(map(labels_of, photos))
         yield from zip(photos, labels, strict=True)
         taken, folder = set(labels), _beside(place)
         files = map(Path, files_under(folder)) if folder.is_dir() else ()
-        spare = (each for each in files if each.suffix == ".txt" and each not in taken)
+        spare = (each for each in files if each.suffix.lower() == ".txt" and each not in taken)
         yield from ((None, each) for each in spare if OBJECT_LINE.search(start_of(each)))
         return
     for _, line in numbered_lines(place):
         entry = as_path(line)
         if photo := _located(entry, place.parent) or _located(entry, home):
-            yield photo, _beside(photo).with_suffix(".txt")
+            yield photo, labels_of(photo)
         else:
             labels_at = entry.with_suffix(".txt")
             yield None, _located(labels_at, home) or home / labels_at
