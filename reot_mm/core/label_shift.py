@@ -47,7 +47,8 @@ def correct_for_class_mix(
         model_prior: The mix that the model expects, as for ``estimate_class_mix``.
         train_shares: With them, what rare classes have in common is estimated from all of them.
         labelled: The logits and labels of held-out samples of any mix, to calibrate with. Without
-            them, or with too few, only a large shift is corrected.
+            them, or with too few of them or of their classes, only a large shift is
+            corrected.
     """
     logits = as_matrix(logits)
     prior = as_shares("model_prior", model_prior, logits)
@@ -57,7 +58,8 @@ def correct_for_class_mix(
     if labelled:
         scale, bias = _calibration(*labelled, prior, trend)
         shifts, labels = _shifts(scale * logits + bias, prior, trend), len(labelled[1])
-        if labels >= LABELS_A_CLASS * len(prior):
+        # With most classes absent, their biases would be guessed, and the guess pass for a shift.
+        if labels >= LABELS_A_CLASS * len(prior) and 2 * len(labelled[1].unique()) > len(prior):
             # As in a test of two samples: the calibration's own noise would pass for a shift.
             weight = labels / (labels + len(logits))
             if clear := [shift for shift in shifts if weight * shift.evidence > 1]:

@@ -68,3 +68,12 @@ def test_a_shift_of_the_whole_tail_is_found_where_no_single_class_shows_it():
 def test_labels_of_another_model_are_refused():
     with pytest.raises(ValueError, match="labelled must be"):
         correct_for_class_mix(torch.zeros(4, 3), None, labelled=(torch.zeros(2, 4), torch.ones(2)))
+
+
+def test_labels_that_lack_most_classes_are_no_sign_of_a_shift():
+    shares, uniform = 100 ** -torch.linspace(0, 1, 10), [0.1] * 10
+    for _ in range(20):
+        logits, _ = calibrated_logits(uniform, uniform, 1000)
+        labelled = calibrated_logits(uniform, shares * (torch.arange(10) < 3), 300)
+        found = correct_for_class_mix(logits, None, train_shares=shares, labelled=labelled)
+        assert not found.shifted
