@@ -5,6 +5,7 @@ from typing import Any
 from mmengine.config import Config
 from mmengine.registry import METRICS
 
+from reot_mm.data.class_order import ClassOrder
 from reot_mm.data.wrappers import source_datasets
 from reot_mm.errors import BadValue
 from reot_mm.runtime.checkpoints import load_weights, read_checkpoint, unwrapped
@@ -28,7 +29,8 @@ def score_checkpoint(
     cfg = Config(cfg.to_dict() | {"load_from": checkpoint, "resume": False})
     with terminal_runner(cfg, task.headlines, verbose) as runner:
         # First, since mmengine only warns of weights that do not fit, and scores the rest.
-        load_weights(unwrapped(runner.model), read_checkpoint(checkpoint), checkpoint)
+        load_weights(unwrapped(runner.model), stored := read_checkpoint(checkpoint), checkpoint)
+        ClassOrder.of_checkpoint(stored.get("meta", {})).check(runner.test_dataloader.dataset)
         if out is not None:
             dump = METRICS.build({"type": task.dump_metric, "out_file_path": out})
             runner.test_evaluator.metrics.append(dump)

@@ -190,13 +190,17 @@ def test_a_detectors_strength_is_the_best_on_the_named_file(detector, scenes, tm
 
 @pytest.mark.parametrize(("fit_on", "calibrated"), [("val", False), ("test", True)])
 def test_an_estimate_never_reads_the_labels_of_its_own_images(biased, tmp_path, fit_on, calibrated):
-    request = Request(fit_on=fit_on, class_mix="estimate", score=False)
-    assert rebalance(*biased, tmp_path / "out.pth", request).record["calibrated"] == calibrated
+    told, request = [], Request(fit_on=fit_on, class_mix="estimate", score=False)
+    record = rebalance(*biased, tmp_path / "out.pth", request, told.append).record
+    assert any("Calibrated on" in line for line in told) == calibrated
+    unused = any("no clear shift" in line or "without them" in line for line in told)
+    assert record["calibrated"] == (calibrated and not unused)
 
 
 def test_an_estimate_knows_the_validation_images_by_their_folder(biased, squares, tmp_path):
     told, request = [], Request(fit_on=str(squares / "test"), class_mix="estimate")
-    assert not rebalance(*biased, tmp_path / "out.pth", request, told.append).record["calibrated"]
+    rebalance(*biased, tmp_path / "out.pth", request, told.append)
+    assert any("No other images have labels" in line for line in told)
     assert any("optimistic" in line for line in told)
 
 
@@ -231,3 +235,50 @@ def test_an_estimate_reads_the_given_counts_under_a_uniform_prior(biased, tmp_pa
     )
     with pytest.raises(ValueError, match="has 2 numbers"):
         rebalance(*biased, tmp_path / "out.pth", request)
+
+
+def test_a_stock_config_is_not_scored_with_shifted_labels(biased, squares, tmp_path):
+    for name in "ac":
+        shutil.copytree(squares / "test" / name, tmp_path / "gap" / name)
+    cfg = type(biased[0])(biased[0].to_dict())
+    del cfg.default_hooks["q_scheduler"]
+    cfg.custom_hooks, cfg.work_dir = [], str(tmp_path)
+    lacking = dict(cfg.test_dataloader.dataset.dataset, data_root=str(tmp_path), data_prefix="gap")
+    cfg.val_dataloader.dataset = cfg.test_dataloader.dataset = lacking
+    cfg.val_evaluator = cfg.test_evaluator = dict(type="Accuracy")
+    for name, request in dict(tuned=Request(tune_on="val", score=False), scored=Request()).items():
+        with pytest.raises(ValueError, match="'c' is label 1 there, not 2"):
+            rebalance(cfg, biased[1], tmp_path / f"{name}.pth", request)
+    with pytest.raises(ValueError, match="'c' is label 1 there, not 2"):
+        score_checkpoint(cfg, biased[1])
+
+
+def test_an_estimate_knows_listed_validation_images_by_their_folder(biased, squares, tmp_path):
+    images = sorted((squares / "test").glob("*/*.png"))
+    listed = "".join(f"{x.parent.name}/{x.name} {'abc'.index(x.parent.name)}\n" for x in images)
+    (tmp_path / "val.txt").write_text(listed)
+    cfg, told = type(biased[0])(biased[0].to_dict()), []
+    cfg.val_dataloader.dataset = dict(
+        type="ImageList",
+        ann_file=str(tmp_path / "val.txt"),
+        data_root=str(squares / "test"),
+        pipeline=cfg.test_dataloader.dataset.dataset.pipeline,
+    )
+    request = Request(fit_on=str(squares / "test"), class_mix="estimate", score=False)
+    rebalance(cfg, biased[1], tmp_path / "out.pth", request, told.append)
+    assert any("No other images have labels" in line for line in told)
+
+
+def test_an_estimate_falls_back_on_the_counts_of_the_loss(biased, tmp_path):
+    def estimated(name, **counts):
+        checkpoint, told = load(biased[1]), []
+        checkpoint["meta"]["reot"] = dict(format=1, **counts)
+        torch.save(checkpoint, source := tmp_path / f"{name}.pth")
+        request = Request(fit_on="test", class_mix="estimate", model_prior="uniform", score=False)
+        out = tmp_path / f"{name}-out.pth"
+        offsets = rebalance(biased[0], str(source), out, request, told.append).record["offsets"]
+        return offsets, any("--class-counts" in line for line in told)
+
+    expected = estimated("metric", train_counts=COUNTS.tolist())
+    assert estimated("loss", loss_counts={"head.loss": COUNTS.tolist()}) == expected
+    assert not expected[1] and estimated("none")[1]

@@ -11,7 +11,6 @@ from torch import Tensor
 from torch.utils.data import DataLoader
 
 from reot_mm.checks import is_number
-from reot_mm.data.class_order import ClassOrder
 from reot_mm.data.counts import (
     class_labels,
     count_classes,
@@ -55,7 +54,7 @@ def training_counts(trained: TrainedModel) -> list[float]:
         raise BadValue(
             f"The training set has {declared} classes, the model {trained.num_classes}. {fix}"
         )
-    ClassOrder.of_checkpoint(trained.meta).check(loader.dataset)
+    trained.class_order.check(loader.dataset)
     counts = count_classes(loader, trained.num_classes)
     if our_entry(trained.meta).get("train_counts") not in (None, counts.distinct):
         raise BadValue(
@@ -75,33 +74,38 @@ def unlabelled_loader(trained: TrainedModel, source: str) -> DataLoader:
     return trained.runner.build_dataloader(settings, seed=0)
 
 
-def names_set(cfg: Config, split: str, source: str) -> bool:
-    """Whether ``'val'``, ``'test'``, an annotation file or a folder is the config's ``split``."""
+def stored_counts(trained: TrainedModel) -> list[float] | None:
+    """The training counts that the checkpoint's metric or loss was given."""
+    entry = our_entry(trained.meta)
+    known = [entry.get("train_counts"), *entry.get("loss_counts", {}).values()]
+    return next(filter(None, known), None)
+
+
+def names_set(trained: TrainedModel, split: str, source: str) -> bool:
+    """Whether ``'val'``, ``'test'``, an annotation file or a folder has the images of ``split``."""
     if source in ("val", "test"):
-        return source == split or scores_val_as_test(cfg)
-    datasets = source_datasets(cfg[f"{split}_dataloader"].dataset)
-    return any(_is_place_of(each, source) for each in datasets)
-
-
-def _is_place_of(dataset: dict[str, Any], source: str) -> bool:
-    prefix = dataset.get("data_prefix") or ""
-    own = dataset.get("ann_file") or (
-        prefix.get("img_path") if isinstance(prefix, dict) else prefix
+        return source == split or scores_val_as_test(trained.cfg)
+    if (place := Path(source).resolve()).is_dir():
+        dataset = getattr(trained.runner, f"{split}_dataloader").dataset
+        paths = (dataset.get_data_info(index).get("img_path") for index in range(len(dataset)))
+        folders = {Path(path).parent for path in paths if path}
+        return any(folder.resolve().is_relative_to(place) for folder in folders)
+    return any(
+        Path(each.get("data_root") or "", each.get("ann_file") or "").resolve() == place
+        for each in source_datasets(trained.cfg[f"{split}_dataloader"].dataset)
     )
-    return Path(dataset.get("data_root") or "", own or "").resolve() == Path(source).resolve()
 
 
 def validation_logits(trained: TrainedModel, fit_on: str) -> tuple[Tensor, Tensor] | None:
     """With their labels. None if there are none, or if those are the images to fit on."""
-    cfg = trained.cfg
-    if not cfg.get("val_dataloader") or names_set(cfg, "val", fit_on):
-        return None
     try:
+        if not trained.cfg.get("val_dataloader") or names_set(trained, "val", fit_on):
+            return None
         dataset = (loader := unlabelled_loader(trained, "val")).dataset
         labels = class_labels(dataset)
     except (FileNotFoundError, BadValue):
         return None
-    ClassOrder.of_checkpoint(trained.meta).check(dataset)
+    trained.class_order.check(dataset)
     in_order = DataLoader(dataset, loader.batch_size or 1, collate_fn=loader.collate_fn)
     return trained.logits(in_order), torch.from_numpy(labels)
 

@@ -11,6 +11,7 @@ from mmengine.config import Config
 from mmengine.runner import save_checkpoint
 from torch import Tensor
 
+from reot_mm.data.class_order import ClassOrder
 from reot_mm.errors import BadValue
 from reot_mm.files import written_whole
 from reot_mm.runtime.adapters import merged
@@ -31,6 +32,7 @@ class TrainedModel:
     def __init__(self, cfg: Config, checkpoint: str, work_dir: str) -> None:
         self.checkpoint = read_checkpoint(checkpoint)
         self.meta = self.checkpoint.get("meta", {})
+        self.class_order = ClassOrder.of_checkpoint(self.meta)
         if record := our_entry(self.meta).get("rebalanced"):
             raise BadValue(
                 f"{checkpoint} is already rebalanced, and would be corrected twice. Start from "
@@ -72,6 +74,7 @@ class TrainedModel:
         return (adjusted(logits) if adjusted else logits).cpu()
 
     def score(self, split: str) -> dict[str, float]:
+        self.class_order.check(getattr(self.runner, f"{split}_dataloader").dataset)
         return self.runner.val() if split == "val" else self.runner.test()
 
     def save(self, path: Path, record: dict[str, Any]) -> None:

@@ -14,13 +14,13 @@ from reot_mm.checks import check_range
 from reot_mm.core import class_shares, correct_for_class_mix, sinkhorn_offsets
 from reot_mm.core.inference import as_shares
 from reot_mm.errors import BadValue, ExistingFile
-from reot_mm.runtime.checkpoints import our_entry
 from reot_mm.runtime.configs import as_list, scores_val_as_test, with_test_set
 from reot_mm.runtime.threshold_hook import note_threshold
 
 from .data import (
     names_set,
     read_weights,
+    stored_counts,
     training_counts,
     unlabelled_loader,
     validate_on,
@@ -81,7 +81,7 @@ def rebalance(
         if not (request.score and _has_labelled_test_set(trained, tell)):
             return Outcome(record, {}, {})
         used = (request.fit_on, request.tune_on, "val" if record.get("calibrated") else None)
-        if any(names_set(cfg, "test", source) for source in filter(None, used)):
+        if any(names_set(trained, "test", source) for source in filter(None, used)):
             tell("The correction was made on the test images, so their scores are optimistic.")
         before = trained.score("test")
         with trained.shifted(offsets):
@@ -123,9 +123,11 @@ def _estimated(
 ) -> tuple[Tensor, dict[str, Any]]:
     uniform = request.model_prior == "uniform"
     needs_counts = request.class_counts or not uniform
-    counts = (
-        _counts(trained, request) if needs_counts else our_entry(trained.meta).get("train_counts")
-    )
+    counts = _counts(trained, request) if needs_counts else stored_counts(trained)
+    if not counts:
+        tell(
+            "The checkpoint has no training counts. With --class-counts, smaller shifts are found."
+        )
     shares = class_shares(counts) if counts else None
     if labelled := validation_logits(trained, str(request.fit_on)):
         tell(f"Calibrated on the {len(labelled[1])} labelled images of the validation set.")
@@ -137,9 +139,9 @@ def _estimated(
     if not found.shifted:
         tell("The images show no clear shift of the class mix, so the model stays as it is.")
     elif labelled and not found.calibrated:
-        tell("Those are too few to rely on, so the correction is made without their labels.")
+        tell("Those are too few, or lack most classes, so the correction is made without them.")
     record = {"method": "estimate", "images": len(logits), "class_mix": found.class_mix.tolist()}
-    return found.offsets, record | {"calibrated": labelled is not None}
+    return found.offsets, record | {"calibrated": found.calibrated}
 
 
 def _from_counts(
