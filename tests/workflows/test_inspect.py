@@ -92,6 +92,12 @@ def test_molecules_are_counted_in_the_training_split(tmp_path, inspect, capsys):
     assert "line 3: a NUL" in capsys.readouterr().err
 
 
+def test_a_split_among_the_class_folders_is_refused(squares, tmp_path, capsys):
+    root = shutil.copytree(squares / "train", tmp_path / "mixed")
+    shutil.copytree(squares / "test", root / "val")
+    assert main(["inspect", str(root)]) == 1 and "not a class" in capsys.readouterr().err
+
+
 def test_splits_are_found_and_never_taken_for_classes(squares, tmp_path, inspect, capsys):
     shutil.copytree(squares / "train", tmp_path / "training_set")
     shutil.copytree(squares / "test", tmp_path / "dev")

@@ -59,6 +59,12 @@ def survey(path: Path, source: Source) -> Survey:
                 f"The folders of {root} ({', '.join(folders)}) look like splits, not classes. Name "
                 "the training one, which needs a folder for each class."
             )
+        for folder in folders.values():
+            if SPLIT_NAME.search(folder.name) and folders.keys() & class_folders(folder):
+                raise BadValue(
+                    f"{folder} holds class folders, so it looks like a split, not a class. Move it "
+                    f"out of {root}, and name it with --val."
+                )
         if len(folders) == 1 and name == "train":
             raise BadValue(
                 f"{root} has one folder, {next(iter(folders))}, and each class needs its own. Name "
