@@ -84,8 +84,9 @@ def _legend(comparison: Comparison) -> str:
     if comparison.test_is_val:
         scored = "the validation set, which is also the config's test set"
     covered = "seeds and the choice of images" if comparison.covers_images else "seeds"
+    results = [run.result() or {} for run in comparison.runs if comparison.folds]
     if comparison.folds:
-        pooled = all((run.result() or {}).get("pooled", True) for run in comparison.runs)
+        pooled = all(each.get("pooled", True) for each in results)
         scored = f"{comparison.folds} folds, which each seed draws anew; "
         scored += (
             "their predictions are scored as one set" if pooled else "their scores are averaged"
@@ -100,6 +101,11 @@ def _legend(comparison: Comparison) -> str:
         sentences.append("†: one seed, so the interval covers only the images and is too narrow.")
     elif any(row.pairs == 1 for row in comparison.rows):
         sentences.append("One seed gives no interval.")
+    if unscored := max((each.get("unscored_folds", 0) for each in results), default=0):
+        sentences.append(
+            f"Up to {unscored} of the {comparison.folds} folds lack a class, so their samples are "
+            "in NO SCORE. Lower --folds."
+        )
     starts = (name for run in comparison.runs for name in starting_checkpoints(run.cfg))
     if comparison.folds and (named := ", ".join(dict.fromkeys(starts))):
         sentences.append(

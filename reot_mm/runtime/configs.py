@@ -123,8 +123,27 @@ def scores_val_as_test(cfg: Config) -> bool:
 
 
 def same_samples(first: Any, second: Any) -> bool:
-    """Whether two datasets' configs differ at most in their pipelines."""
+    """Whether two datasets' configs differ at most in pipelines and in how paths are spelt."""
+    if isinstance(first, list) and isinstance(second, list) and len(first) == len(second):
+        return all(map(same_samples, first, second))
     if not (isinstance(first, dict) and isinstance(second, dict)):
         return first == second
+    first, second = _with_whole_paths(first), _with_whole_paths(second)
     keys = (first.keys() | second.keys()) - {"pipeline", "test_mode"}
     return all(same_samples(first.get(key), second.get(key)) for key in keys)
+
+
+def _with_whole_paths(dataset: dict[str, Any]) -> dict[str, Any]:
+    def whole(path: Any) -> Any:
+        if isinstance(path, dict):
+            return tuple((key, whole(path[key])) for key in sorted(path))
+        return (
+            Path(dataset.get("data_root") or "", path).resolve() if isinstance(path, str) else path
+        )
+
+    return {
+        **dataset,
+        "data_root": None,
+        "data_prefix": whole(dataset.get("data_prefix") or ""),
+        "ann_file": whole(dataset.get("ann_file") or None),
+    }

@@ -48,6 +48,15 @@ def inside_repeats(loader: Any) -> Any:
     return loader
 
 
+def fit_last_batch(loader: Any, samples: int) -> None:
+    """BatchNorm cannot train on a last batch of one small image; but an only batch must stay."""
+    batches, rest = divmod(samples, loader.get("batch_size", 1))
+    if batches and rest == 1:
+        loader.drop_last = True
+    elif not batches:
+        loader.pop("drop_last", None)
+
+
 def swap_metric(cfg: Config, split: str, metric: dict[str, Any], best_key: str) -> None:
     if cfg.get(f"{split}_evaluator"):
         cfg[f"{split}_evaluator"] = metric | {"classwise": True}

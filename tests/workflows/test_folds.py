@@ -28,7 +28,7 @@ from reot_mm.workflows.compare.folds import (
 )
 from reot_mm.workflows.rebalance.run import Request, rebalance
 from tests.helpers import drafted, saved, tiny_classifier
-from tests.tasks.molecule.molecules import csv_text
+from tests.tasks.molecule.molecules import ROWS, csv_text
 
 
 @given(st.lists(st.integers(0, 4), min_size=5), st.integers(2, 5), st.integers(0, 9))
@@ -65,6 +65,29 @@ def test_tuning_leaves_out_a_validation_set_that_is_also_the_test_set(classifier
     classifier.test_dataloader = classifier.val_dataloader
     assert sum(len(test) for _, test in folds_of(classifier, "val")) == 140
     assert sum(len(test) for _, test in folds_of(classifier, "test")) == 185
+
+
+def test_a_set_is_the_same_however_its_path_is_spelt(classifier, squares):
+    own = classifier.test_dataloader.dataset.dataset
+    classifier.test_dataloader.dataset = own
+    classifier.val_dataloader.dataset = dict(own, data_root=f"{squares}/test/", data_prefix="")
+    assert sum(len(test) for _, test in folds_of(classifier, "val")) == 140
+    assert sum(len(test) for _, test in folds_of(classifier, "test")) == 230
+
+
+def test_a_fold_smaller_than_a_batch_still_trains(classifier, tmp_path):
+    classifier.train_dataloader.update(batch_size=139, drop_last=True)  # as `reot init` sets it
+    command = ["compare", saved(classifier, tmp_path), "--work-dir", str(tmp_path), "--seeds", "0"]
+    assert main([*command, "--folds", "2"]) == 0
+
+
+def test_folds_without_a_score_are_reported(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    rows = [(smiles, amine * smiles.startswith("c1ccccc1"), *rest) for smiles, amine, *rest in ROWS]
+    Path("m.csv").write_text(csv_text(rows))
+    drafted("m.csv", "--label", "amine", "--split-column", "set", "--epochs", 1)
+    assert main(["compare", "mine.py", "--folds", "2", "--seeds", "0"]) == 0
+    assert "1 of the 2 folds lack a class" in " ".join(capsys.readouterr().out.split())
 
 
 def test_joined_datasets_are_dealt_by_class(classifier):

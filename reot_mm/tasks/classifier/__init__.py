@@ -17,7 +17,7 @@ from reot_mm.losses.method import methods_of
 from reot_mm.runtime.configs import type_name
 from reot_mm.tasks.base import Choices, Site, Task, Wanted
 from reot_mm.tasks.image_model import ImageModel, model_and_images, scored_dataset
-from reot_mm.tasks.image_recipes import swap_dataset, swap_metric
+from reot_mm.tasks.image_recipes import fit_last_batch, swap_dataset, swap_metric
 
 from .recipe import fit_backbone
 
@@ -158,7 +158,5 @@ class Classifier(Task):
     def fit_split(self, cfg: Config, survey: Survey, split: str, dataset: dict[str, Any]) -> None:
         swap_dataset(loader := cfg[f"{split}_dataloader"], dataset)
         swap_metric(cfg, split, {"type": "LongTailAccuracy"}, "accuracy/balanced")
-        if split == "train":  # BatchNorm cannot train on a last batch of one small image
-            batches, rest = divmod(sum(survey.counts().values()), loader.get("batch_size", 1))
-            if batches and rest == 1:
-                loader.drop_last = True
+        if split == "train":
+            fit_last_batch(loader, sum(survey.counts().values()))

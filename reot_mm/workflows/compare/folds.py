@@ -136,6 +136,7 @@ def joined_result(folds: list[Run], folder: Path, split: str) -> dict[str, Any]:
         "seconds": sum(each["seconds"] for each in results),
         "folds": [run.folder.name for run in folds],
         "pooled": pooled,
+        "unscored_folds": sum(set(each["scores"]["test"].values()) == {None} for each in results),
     }
 
 
