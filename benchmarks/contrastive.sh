@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The contrastive tables of docs/results.md: about three hours on two cores.
+# The contrastive tables of docs/results.md: about four hours on two cores.
 set -euo pipefail
 
 python -m benchmarks.cifar_folders 10
@@ -16,16 +16,13 @@ compare --split val --seeds 0 --losses supcon reot:lam=0.5 reot:lam=1
 compare --seeds 0 1 --losses supcon simclr reot:lam=1 kcl tsc
 compare --seeds 0 1 --losses kcl tsc
 
-# Whether SupCon's tie with SimCLR comes from the short training.
-reot compare resnet8_reot_16e_cifar10-lt-folders --then resnet8_probe_8e_cifar10-lt-folders \
-    --work-dir work_dirs/contrastive_100 --seeds 0 --losses supcon simclr \
-    --cfg-options train_cfg.max_epochs=100 train_cfg.val_interval=25
-
-# Whether it comes from the views: these crop little, and keep their colours but for greyscale.
+# What SupCon's lead over SimCLR depends on: the length of training, the views and the probe.
+lead() {
+    reot compare resnet8_reot_16e_cifar10-lt-folders --then resnet8_probe_8e_cifar10-lt-folders \
+        --work-dir "work_dirs/contrastive_$1" --seeds 0 --losses supcon simclr "${@:2}"
+}
 views=train_dataloader.dataset.pipeline.0
-reot compare resnet8_reot_16e_cifar10-lt-folders --then resnet8_probe_8e_cifar10-lt-folders \
-    --work-dir work_dirs/contrastive_mild --seeds 0 --losses supcon \
-    --cfg-options $views.smallest_area=0.8 "$views.jitter=[0,0,0,0]"
-
-# Whether it comes from the probe.
+lead 16
+lead 100 --cfg-options train_cfg.max_epochs=100 train_cfg.val_interval=25
+lead mild --cfg-options $views.smallest_area=0.8 "$views.jitter=[0,0,0,0]"
 python -m benchmarks.probe_check work_dirs/contrastive_100
