@@ -133,13 +133,16 @@ def same_samples(first: Any, second: Any) -> bool:
     return all(same_samples(first.get(key), second.get(key)) for key in keys)
 
 
+def in_data_root(dataset: dict[str, Any], path: str) -> Path:
+    """Where a dataset's config looks for ``path``; an absolute one stays as it is."""
+    return Path(dataset.get("data_root") or "", path)
+
+
 def _with_whole_paths(dataset: dict[str, Any]) -> dict[str, Any]:
     def whole(path: Any) -> Any:
         if isinstance(path, dict):
             return tuple((key, whole(path[key])) for key in sorted(path))
-        return (
-            Path(dataset.get("data_root") or "", path).resolve() if isinstance(path, str) else path
-        )
+        return in_data_root(dataset, path).resolve() if isinstance(path, str) else path
 
     return {
         **dataset,

@@ -1,10 +1,11 @@
 """Builds a Runner as the toolkits' own tools do, for any task."""
 
 from pathlib import Path
+from typing import Any
 
 from mmengine.config import Config
 from mmengine.device import get_device
-from mmengine.registry import RUNNERS
+from mmengine.registry import DATASETS, RUNNERS, init_default_scope
 from mmengine.runner import Runner
 
 from reot_mm.errors import BadValue
@@ -20,6 +21,12 @@ from .recovery import latest_checkpoint
 from .threshold_hook import ThresholdHook
 
 STOCK_HOOKS = ("runtime_info", "timer", "sampler_seed", "logger", "param_scheduler", "checkpoint")
+
+
+def build_dataset(cfg: Config, dataset: dict[str, Any]) -> Any:
+    """One of the config's datasets, without a Runner to set the scope."""
+    init_default_scope(cfg.get("default_scope", "mmengine"))
+    return DATASETS.build(dataset)
 
 
 def build_runner(cfg: Config) -> Runner:

@@ -16,7 +16,7 @@ from reot_mm.data.image_guard import guard_loading
 from reot_mm.data.wrappers import source_datasets
 from reot_mm.errors import BadValue
 
-from .configs import type_name
+from .configs import in_data_root, type_name
 
 # What MMDetection's COCO and LVIS datasets read without asking whether it is there.
 ANNOTATION_FIELDS = ("coco_url", "file_name", "height", "width", "area", "bbox", "category_id")
@@ -66,7 +66,7 @@ def saves_by_iteration(cfg: Config) -> bool:
 def _check_coco_dataset(dataset: dict[str, Any]) -> None:
     """MMDetection's reader drops a class that it cannot find, and takes "0" for true."""
     classes = (dataset.get("metainfo") or {}).get("classes")
-    path = Path(dataset.get("data_root") or "", dataset["ann_file"])
+    path = in_data_root(dataset, dataset["ann_file"])
     if not (classes and path.is_file()):  # COCO's own files are large, and known to be sound
         return
     file = AnnotationFile(str(path), keep_masks=False)

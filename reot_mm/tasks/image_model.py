@@ -28,7 +28,7 @@ from reot_mm.data.unlabelled import images_named_by
 from reot_mm.data.wrappers import source_datasets
 from reot_mm.errors import BadValue, FileFault
 from reot_mm.runtime.checkpoints import load_weights, our_entry, read_checkpoint
-from reot_mm.runtime.configs import with_test_set
+from reot_mm.runtime.configs import in_data_root, with_test_set
 
 if TYPE_CHECKING:
     from .base import Task
@@ -47,10 +47,10 @@ def _image_folder_of(cfg: Config, annotations: Path) -> Path | None:
     """Where the config looks for the images of this file, if it is one of its own."""
     loaders = filter(None, (cfg.get(f"{split}_dataloader") for split in SPLITS))
     for dataset in (each for loader in loaders for each in source_datasets(loader.dataset)):
-        root, prefix = Path(dataset.get("data_root") or ""), dataset.get("data_prefix")
-        own = root / str(dataset.get("ann_file"))
+        prefix = dataset.get("data_prefix")
+        own = in_data_root(dataset, str(dataset.get("ann_file")))
         if isinstance(prefix, dict) and "img" in prefix and own.resolve() == annotations.resolve():
-            return root / prefix["img"]
+            return in_data_root(dataset, prefix["img"])
     return None
 
 

@@ -10,7 +10,6 @@ import numpy as np
 import torch
 from mmengine.config import Config
 from mmengine.evaluator import Evaluator
-from mmengine.registry import DATASETS, init_default_scope
 
 from reot_mm.data.folds import groups_and_labels, pool_of
 from reot_mm.data.wrappers import source_datasets
@@ -23,6 +22,7 @@ from reot_mm.runtime.configs import (
     scores_val_as_test,
     with_test_set,
 )
+from reot_mm.runtime.launch import build_dataset
 from reot_mm.tasks import task_of
 from reot_mm.tasks.image_recipes import inside_repeats
 
@@ -69,8 +69,7 @@ def check_same_folds(arms: dict[str, Config]) -> None:
 
 
 def _pooled_samples(cfg: Config) -> Any:
-    init_default_scope(cfg.get("default_scope", "mmengine"))
-    return groups_and_labels(pool_of([DATASETS.build(each) for each in pooled_datasets(cfg)]))
+    return groups_and_labels(pool_of([build_dataset(cfg, each) for each in pooled_datasets(cfg)]))
 
 
 def starting_checkpoints(cfg: Config) -> list[str]:
@@ -115,8 +114,7 @@ def joined_result(folds: list[Run], folder: Path, split: str) -> dict[str, Any]:
     parts = [part for run in folds if (part := run.logits("test"))]
     if pooled := len(parts) == len(folds):
         # In the pool's order, so that every seed's bootstrap draws the same samples.
-        init_default_scope(folds[0].cfg.get("default_scope", "mmengine"))
-        dealt = DATASETS.build(folds[0].cfg.test_dataloader.dataset).dealt
+        dealt = build_dataset(folds[0].cfg, folds[0].cfg.test_dataloader.dataset).dealt
         rows = np.argsort(dealt, kind="stable").argsort()
         joined = Logits(
             np.concatenate([each.logits for each in parts])[rows],

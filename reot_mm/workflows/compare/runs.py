@@ -18,6 +18,7 @@ from mmengine.config import Config
 
 from reot_mm import files
 from reot_mm.metrics.logits import Logits
+from reot_mm.runtime.configs import in_data_root
 
 FORMAT = 1  # of result.json, resamples.json, mistakes.json and comparison.json
 STOPPED = "Stopped: "  # starts the line of output.log that says why a run failed
@@ -103,7 +104,7 @@ def _file_digests(node: Any) -> Iterator[tuple[str, str]]:
         for name in (node.get(key) for key in FILE_KEYS):
             if not isinstance(name, str):
                 continue
-            for path in {Path(node.get("data_root") or "", name), Path(name)}:
+            for path in {in_data_root(node, name), Path(name)}:
                 if path.is_file():
                     yield (
                         str(path),

@@ -16,7 +16,6 @@ import numpy as np
 from mmengine import dist
 from mmengine.config import Config
 from mmengine.hooks import Hook
-from mmengine.registry import DATASETS, init_default_scope
 from mmengine.runner import Runner
 
 from reot_mm.data.class_order import check_class_order
@@ -30,7 +29,7 @@ from reot_mm.metrics.logits import LogitRecorder, Logits
 from reot_mm.runtime.checkpoints import read_checkpoint
 from reot_mm.runtime.config_source import write_config
 from reot_mm.runtime.configs import has_own_test_set, parts_of, type_name
-from reot_mm.runtime.launch import build_runner, resume_from
+from reot_mm.runtime.launch import build_dataset, build_runner, resume_from
 from reot_mm.runtime.preflight import check_scoring
 from reot_mm.tasks import task_of
 from reot_mm.tasks.image_recipes import fit_last_batch
@@ -107,8 +106,7 @@ def train_and_score(cfg: Config, folder: Path, observer: Observer) -> dict[str, 
     cfg.work_dir = str(folder)
     if "Fold" in map(type_name, layers((cfg.get("train_dataloader") or {}).get("dataset", {}))):
         # Here, since only dealing tells a fold's size, and that reads every image.
-        init_default_scope(cfg.get("default_scope", "mmengine"))
-        fit_last_batch(cfg.train_dataloader, len(DATASETS.build(cfg.train_dataloader.dataset)))
+        fit_last_batch(cfg.train_dataloader, len(build_dataset(cfg, cfg.train_dataloader.dataset)))
     write_config(folder / "config.py", cfg)  # for `reot test`; of the last stage, if there are two
     cfg = Config(cfg.to_dict(), filename=str(folder / "config.py"))
     for step in parts_of([cfg.get("val_dataloader"), cfg.get("test_dataloader")]):

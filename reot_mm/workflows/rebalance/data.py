@@ -19,7 +19,7 @@ from reot_mm.data.counts import (
 from reot_mm.data.wrappers import source_datasets
 from reot_mm.errors import BadValue, MissingFile
 from reot_mm.runtime.checkpoints import our_entry
-from reot_mm.runtime.configs import as_list, scores_val_as_test, type_name
+from reot_mm.runtime.configs import as_list, in_data_root, scores_val_as_test, type_name
 from reot_mm.tasks.classifier import gives_rgb
 
 from .model import TrainedModel
@@ -91,7 +91,7 @@ def names_set(trained: TrainedModel, split: str, source: str) -> bool:
         folders = {Path(path).parent for path in paths if path}
         return any(folder.resolve().is_relative_to(place) for folder in folders)
     return any(
-        Path(each.get("data_root") or "", each.get("ann_file") or "").resolve() == place
+        in_data_root(each, each.get("ann_file") or "").resolve() == place
         for each in source_datasets(trained.cfg[f"{split}_dataloader"].dataset)
     )
 
