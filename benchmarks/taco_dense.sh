@@ -5,7 +5,7 @@ set -euo pipefail
 taco=${1:-data/taco}
 rows=(stock reot:strength=0.25 reot:strength=0.5 stock+repeat_factors efl federated)
 
-python -m benchmarks.taco_split "$taco/train.json" work_dirs/tune
+python -m benchmarks.tuning_split "$taco/train.json" work_dirs/tune
 ln -sfn "$(realpath "$taco/images")" work_dirs/tune/images
 reot init work_dirs/tune --family dense --freeze --out work_dirs/dense_tune.py --force
 reot compare work_dirs/dense_tune.py --work-dir work_dirs/dense_tune --seeds 10 --no-fixed-ap \

@@ -6,9 +6,10 @@ be invalidated: other weights, pixels or preprocessing simply look in another pl
 """
 
 import hashlib
-import zipfile
+import io
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +19,10 @@ from torch import Tensor, nn
 
 from reot_mm.files import written_whole
 
-FORMAT = 1  # part of MODEL, so that a release never reads another format's entries
+# Part of MODEL, so that a release never reads another format's entries. Those of format 1 may have
+# been computed in training mode.
+FORMAT = 2
+CHECKSUM_BYTES = 32
 Maps = tuple[Tensor, ...]
 
 
@@ -29,7 +33,7 @@ class FeatureCache:
         digest = hashlib.sha256(f"{FORMAT} {settings}".encode())
         for name in sorted(weights):
             digest.update(name.encode() + as_bytes(weights[name]))
-        self.folder = root / digest.hexdigest()[:16]
+        self.folder, self._backbone = root / digest.hexdigest()[:16], backbone
         # The class's own, since the instance's may already lead here.
         self._compute: Callable[[Tensor], Maps] = type(backbone).forward.__get__(backbone)
 
@@ -55,7 +59,8 @@ class FeatureCache:
 
     def computed(self, images: Sequence[Tensor]) -> list[Maps]:
         """As they are stored, so that a run does not depend on who filled the cache."""
-        with torch.no_grad(), torch.autocast(images[0].device.type, enabled=False):
+        float32 = torch.autocast(images[0].device.type, enabled=False)
+        with torch.no_grad(), float32, evaluating(self._backbone):
             levels = self._compute(torch.stack(list(images)).float())
         return [tuple(map(_compact, maps)) for maps in zip(*levels, strict=True)]
 
@@ -63,6 +68,18 @@ class FeatureCache:
         """Each image is cut to its own shape, so that its entry does not depend on its batch."""
         images = own_parts(batch, shapes)
         return tuple(map(_stacked, zip(*self.features(images), strict=True)))
+
+
+@contextmanager
+def evaluating(model: nn.Module) -> Iterator[None]:
+    """In training mode, BatchNorm and dropout would make an entry depend on its batch."""
+    modes = {module: module.training for module in model.modules()}
+    model.eval()
+    try:
+        yield
+    finally:
+        for module, mode in modes.items():
+            module.training = mode
 
 
 def own_parts(batch: Tensor, shapes: Sequence[Sequence[int] | None]) -> list[Tensor]:
@@ -82,17 +99,23 @@ def _compact(features: Tensor) -> Tensor:
 
 
 def write_arrays(path: Path, tensors: Maps) -> None:
-    with written_whole(path, durable=False) as partial, partial.open("wb") as file:
-        np.savez(file, *(each.numpy() for each in tensors))
+    """An ``.npz`` file, then its checksum: a zip's own checksums leave out its directory."""
+    np.savez(buffer := io.BytesIO(), *(each.numpy() for each in tensors))
+    with written_whole(path, durable=False) as partial:
+        partial.write_bytes(buffer.getvalue() + hashlib.sha256(buffer.getvalue()).digest())
 
 
 def read_arrays(path: Path) -> Maps | None:
+    """None if the file is missing or damaged."""
     try:
-        with np.load(path) as stored:
-            return tuple(torch.from_numpy(stored[name]) for name in stored.files)
-    # A zip has checksums, so what a power cut has damaged is computed again.
-    except (FileNotFoundError, zipfile.BadZipFile, EOFError, ValueError):
+        contents = path.read_bytes()
+    except FileNotFoundError:
         return None
+    arrays, checksum = contents[:-CHECKSUM_BYTES], contents[-CHECKSUM_BYTES:]
+    if hashlib.sha256(arrays).digest() != checksum:
+        return None
+    with np.load(io.BytesIO(arrays)) as stored:
+        return tuple(torch.from_numpy(stored[name]) for name in stored.files)
 
 
 def _stacked(maps: Sequence[Tensor]) -> Tensor:
