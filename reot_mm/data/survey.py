@@ -10,13 +10,13 @@ from typing import Any, TypeVar
 
 from reot_mm.errors import BadValue
 
+from .rarity import rare_limit
 from .text import loosely
 
 SPLITS = ("train", "val", "test")
 SPLIT_NAME = re.compile(
     r"(?<![a-z])(train(ing)?|val(id(ation)?)?|test(ing)?)(?![a-z])", re.IGNORECASE
 )
-RARE_UP_TO = {"objects": 10, "images": 19, "molecules": 19}  # training samples of a class
 SPLIT_WORDS = {"val": ("val", "valid", "validation"), "test": ("test", "testing")}
 Read = TypeVar("Read")
 
@@ -96,7 +96,7 @@ class Survey:
 
     def rare(self) -> list[str]:
         """Those that the metrics call rare, or few-shot."""
-        limit = RARE_UP_TO[self.unit]
+        limit = rare_limit(self.unit)
         return [name for name, count in self.counts().items() if 0 < count <= limit]
 
     def missing(self) -> dict[str, list[str]]:

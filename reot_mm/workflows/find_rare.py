@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from mmengine.config import Config
 
-from reot_mm.data.survey import RARE_UP_TO
+from reot_mm.data.rarity import rare_limit
 from reot_mm.tasks import task_of
 from reot_mm.tasks.base import Wanted
 from reot_mm.tasks.image_model import model_and_images
@@ -28,7 +28,7 @@ def find_rare(cfg: Config, checkpoint: str, source: Path, wanted: Wanted) -> tup
     model, paths = model_and_images(task, cfg, checkpoint, source, wanted.image_column)
     counts = np.array(model.train_counts)
     trained = counts[counts > 0]
-    limit = RARE_UP_TO[task.unit]
+    limit = rare_limit(task.unit)
     if trained.min() > limit:
         limit = int(np.quantile(trained, RAREST_SHARE, method="lower"))
     rare = np.flatnonzero((counts > 0) & (counts <= limit)).tolist()
