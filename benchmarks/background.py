@@ -4,10 +4,10 @@ import argparse
 from pathlib import Path
 
 from reot_mm.reports.comparison import print_comparison, write_comparison
-from reot_mm.workflows.compare.comparison import compare
+from reot_mm.workflows.compare.comparison import run_plans
 from reot_mm.workflows.demo.config import digits_config
 from reot_mm.workflows.demo.digits import write_digit_scenes
-from reot_mm.workflows.methods import with_method
+from reot_mm.workflows.methods import plan_method
 
 SCENE_SEED = 50  # not a draw that the demo's figures use
 # classes: (the scenes, detections an image)
@@ -28,7 +28,7 @@ def measure(name: str, losses: list[str], seeds: list[int], work_dir: Path) -> N
     cfg.custom_imports.imports.append("benchmarks.false_positives")
     shown = {"type": "BoxesAtThreshold", "ann_file": cfg.val_evaluator.ann_file}
     cfg.val_evaluator = [{**cfg.val_evaluator, "classwise": False}, shown]
-    comparison = compare({loss: with_method(cfg, loss) for loss in losses}, seeds, work_dir)
+    comparison = run_plans({loss: plan_method(cfg, loss) for loss in losses}, seeds, work_dir)
     write_comparison(comparison, work_dir, METRICS)
     print_comparison(comparison, METRICS)
 

@@ -21,9 +21,9 @@ from reot_mm.core import class_shares, correct_for_class_mix, estimate_class_mix
 from reot_mm.data.subsets import long_tailed_indices, shuffled_members
 from reot_mm.metrics.logits import Logits
 from reot_mm.reports.comparison import markdown_table
+from reot_mm.tasks import task_of
 from reot_mm.workflows.compare.runs import logits_path
 from reot_mm.workflows.compare.summary import Scores, summarise
-from reot_mm.workflows.methods import correction_in
 
 IMBALANCE, VALIDATION_IMBALANCE = 10, 50
 FEW_LABELS = 200
@@ -86,7 +86,9 @@ if __name__ == "__main__":
             folder = arguments.folder / run["folder"]
             if (found := Logits.read(logits_path(folder, "test"))) is None:
                 parser.error(f"{folder} has no logits. Delete its result.json, and compare again.")
-            corrects = bool(correction_in(Config.fromfile(str(folder / "config.py"))))
+            corrects = bool(
+                task_of(cfg := Config.fromfile(str(folder / "config.py"))).correction_in(cfg)
+            )
             for inference, figures in accuracies(found, corrects, arguments.tune).items():
                 by_arm[run["arm"]][inference][run["seed"]] = figures
     for arm, scores in by_arm.items():

@@ -51,8 +51,8 @@ def read_stored(path: Path, section: str, version: int, fix: str) -> dict[str, A
         return None
     try:
         stored = json.loads(path.read_bytes())
-    except ValueError:
-        stored = None
+    except ValueError as error:
+        raise BadValue(f"{path} is damaged, or has a typo ({error}). {fix}") from None
     if isinstance(stored, dict) and stored.get("format", version) != version:
         raise BadValue(
             f"{path} has format {stored['format']!r}, and this release reads {version}. "

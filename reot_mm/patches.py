@@ -9,7 +9,7 @@
 import importlib
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.abc import MetaPathFinder
 from importlib.machinery import PathFinder
@@ -54,7 +54,10 @@ def patch_lvis() -> None:
 def force_cpu() -> None:
     """mmengine picks its device as it is imported, and has no setting for that."""
     import mmengine.device.utils
+    import torch
 
+    # CUDA reads the variable only once, and mmengine's logger would look for this rank's GPU in it.
+    torch.cuda.is_available = lambda: False
     mmengine.device.utils.DEVICE = "cpu"
     os.environ.update({DEVICE_VARIABLE: "cpu", "CUDA_VISIBLE_DEVICES": ""})
 
@@ -86,13 +89,13 @@ def resolve_lazy_parts(registry: Any) -> None:
 
 
 @contextmanager
-def replaced(owner: Any, method: str, stand_in: Callable) -> Iterator[None]:
-    """Of one object, for a while."""
-    earlier = vars(owner).get(method)
-    setattr(owner, method, stand_in)
+def replaced(owner: Any, name: str, stand_in: Any) -> Iterator[None]:
+    """A method or a setting of one object, for a while."""
+    earlier = vars(owner).get(name)
+    setattr(owner, name, stand_in)
     try:
         yield
     finally:
-        delattr(owner, method)
-        if earlier:
-            setattr(owner, method, earlier)
+        delattr(owner, name)
+        if earlier is not None:
+            setattr(owner, name, earlier)

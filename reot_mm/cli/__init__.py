@@ -23,6 +23,7 @@ COMMANDS = {
     "compare": "train several methods or configs over several seeds, and report which is best",
     "score": "score a COCO or LVIS results file, or compare two; needs no model",
     "rebalance": "make a trained model favour frequent classes less, without training again",
+    "namer": "fit a trained R-CNN a second stage that classifies each object from its crop",
     "predict": "run a trained model on new images or molecules, or find what to label next",
     "export": "write a model that runs without this plugin, or in ONNX Runtime",
     "doctor": "check the installation, and say how to fix what is missing",

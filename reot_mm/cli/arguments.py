@@ -6,7 +6,6 @@ from pathlib import Path
 
 from mmengine.config import Config, DictAction
 
-from reot_mm.errors import BadValue
 from reot_mm.runtime.configs import find_config, load_config
 from reot_mm.tasks import FAMILIES
 from reot_mm.workflows.methods import check_options_kept, with_method
@@ -17,7 +16,7 @@ LOSS_HELP = (
 ) + " ".join(
     dict.fromkeys(
         f"For {task.title}: {', '.join(task.methods)}"
-        + "".join(f", +{name}" for name in task.additions | task.second_stages)
+        + "".join(f", +{name}" for name in task.addition_names)
         + "."
         for task in FAMILIES
         if task.methods
@@ -76,8 +75,6 @@ def trained_config(arguments: Namespace) -> Config:
     cfg = load_config(arguments.config, arguments.cfg_options)
     if arguments.loss:
         cfg = with_method(cfg, arguments.loss)
-        if "then" in cfg:
-            raise BadValue(f"{arguments.loss} has two stages, which only `reot compare` runs.")
         check_options_kept(arguments.cfg_options, [cfg])
     return cfg
 

@@ -2,7 +2,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from reot_mm.reports.comparison import print_comparison, write_comparison
-from reot_mm.workflows.compare.comparison import compare, fit_to_hardware, make_arms
+from reot_mm.workflows.compare.comparison import make_plans, on_hardware, run_plans
 
 from .arguments import LOSS_HELP, add_cfg_options, add_no_fixed_ap, add_speed_flags, positive, seed
 
@@ -66,17 +66,16 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    arms = make_arms(
+    plans = make_plans(
         arguments.configs,
         arguments.losses,
         arguments.cfg_options,
         arguments.then,
         arguments.then_loss,
     )
-    for cfg in arms.values():
-        fit_to_hardware(cfg, arguments.gpus_per_run, arguments.amp, arguments.auto_scale_lr)
-    comparison = compare(
-        arms,
+    hardware = arguments.gpus_per_run, arguments.amp, arguments.auto_scale_lr
+    comparison = run_plans(
+        {method: on_hardware(plan, *hardware) for method, plan in plans.items()},
         arguments.seeds,
         arguments.work_dir,
         split=arguments.split,

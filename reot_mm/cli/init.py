@@ -48,6 +48,11 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="FILE|URL|published",
         help="start from a trained detector; `published` takes the model zoo's weights of --base",
     )
+    parser.add_argument(
+        "--no-namer",
+        action="store_true",
+        help="the default R-CNN without the stage that classifies each object again from its crop",
+    )
     parser.add_argument("--epochs", type=positive, help="passes over the training data")
     parser.add_argument(
         "--image-size",

@@ -39,6 +39,11 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="N",
         help="list only the N images that most likely hold rare classes, with a contact sheet",
     )
+    parser.add_argument(
+        "--all-classes",
+        action="store_true",
+        help="detectors: report an object under every class that passes, as scoring needs",
+    )
     parser.add_argument("--image-column", metavar="COLUMN", help="of a CSV file of images")
     parser.add_argument("--smiles-column", default="smiles", help="default: %(default)s")
 
@@ -56,6 +61,10 @@ def run(arguments: Namespace) -> None:
     named = source if source.stem.strip(".") else Path(os.path.abspath(source))
     out = arguments.out or named.with_name(named.stem + ending)
     sheet = out.with_suffix(".png")
+    if wanted.find_rare and out.suffix.lower() == ".png":
+        raise BadValue(
+            f"--out names the list, and the contact sheet goes beside it. Give {out.stem}.csv."
+        )
     for path in (out, sheet) if wanted.find_rare else (out,):
         if path.exists():
             raise ExistingFile(f"{path} exists, and is never overwritten. Give another --out.")

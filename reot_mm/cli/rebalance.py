@@ -20,8 +20,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     way.add_argument(
         "--strength",
         type=float,
-        help="of the prior; a classifier's default is 1, which corrects in full. A model is at 0 "
-        "after cross-entropy, and counts as 1 after any loss that corrects",
+        help="of the prior; a classifier's default is 1, which corrects in full. It is the total: "
+        "what the model's loss has already corrected counts toward it",
     )
     way.add_argument(
         "--tune-on", metavar="val|ANNOTATIONS", help="choose the strength on this labelled set"

@@ -26,6 +26,12 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="COCO: the training file, which tells the rare classes",
     )
     parser.add_argument(
+        "--rare-by",
+        choices=["objects", "photos"],
+        default="objects",
+        help="what is counted in that file; configs from `reot init` count photos, as LVIS does",
+    )
+    parser.add_argument(
         "--thresholds-out",
         type=Path,
         metavar="FILE.json",
@@ -47,7 +53,7 @@ def run(arguments: Namespace) -> None:
     if out and out.exists():
         raise ExistingFile(f"{out} exists, and is never overwritten. Give another name.")
     with redirect_stdout(sys.stderr):  # warnings must stay out of the JSON
-        files = score_files(arguments.truth, paths, arguments.train, precision)
+        files = score_files(arguments.truth, paths, arguments.train, precision, arguments.rare_by)
     if arguments.json:
         print(json.dumps(as_flat_object(files)))
     else:

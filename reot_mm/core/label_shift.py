@@ -3,6 +3,7 @@
 EM alone takes every error of a class's logit for a change in its share, and so makes it worse.
 """
 
+import warnings
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,7 +14,8 @@ from torch import Tensor
 
 from reot_mm.errors import BadValue
 
-from .inference import Logits, Weights, as_matrix, as_shares, estimate_class_mix
+from .inference import Logits, Weights, as_matrix, as_shares, estimate_class_mix, sinkhorn_offsets
+from .transport import ConvergenceWarning
 
 # These four were chosen on the images that `benchmarks.class_mix --tune` scores.
 BIAS_SPREAD = 0.6  # how far a class's logit is expected to be off, before the labels say more
@@ -70,9 +72,23 @@ def correct_for_class_mix(
     mix, evidence = _shifts(logits, prior, trend)[0]
     believed = (logits + (mix / prior).log()).softmax(1)
     gain = (believed.amax(1, True) - believed.gather(1, logits.argmax(1, True))).mean()
-    if evidence > 1 and gain > UNCALIBRATED_GAIN:
+    if evidence > 1 and gain > UNCALIBRATED_GAIN and _beyond_bias(logits, prior, trend):
         return _correction(mix, prior, 1.0, 0 * prior, calibrated=False)
     return unchanged
+
+
+def _beyond_bias(logits: Tensor, prior: Tensor, trend: Tensor) -> bool:
+    """Whether the predictions lie further from ``prior`` than the model's own errors explain."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)  # that happens far from the prior
+        errors = sinkhorn_offsets(logits, prior)
+    weights = 1 / (BIAS_SPREAD**2 + 1 / (len(logits) * prior))
+    errors, trend = (x - x @ weights / weights.sum() for x in (errors, trend))
+    along = (errors * trend @ weights).square() / (trend.square() @ weights).clamp(min=1e-12)
+    overall = errors.square() @ weights
+    return bool(
+        along > chi2.isf(SIGNIFICANCE, 1) or overall > chi2.isf(SIGNIFICANCE, len(prior) - 1)
+    )
 
 
 class _Shift(NamedTuple):

@@ -108,6 +108,14 @@ def distinct_counts(dataset: Any) -> list[int]:
     return counts_as_list(labels, declared_class_count(dataset) or max(labels, default=0) + 1)
 
 
+@collector_paused()
+def photo_counts(dataset: Any) -> list[int]:
+    """The distinct photos that each class is in."""
+    sources = source_datasets(dataset)
+    labels = Counter(x for each in sources for own in sample_labels(each) for x in set(own))
+    return counts_as_list(labels, declared_class_count(dataset) or max(labels, default=0) + 1)
+
+
 def _distinct_labels(dataset: Any, task: int | None = None) -> Counter[int]:
     return sum((count_labels(each, task) for each in source_datasets(dataset)), Counter())
 

@@ -63,6 +63,14 @@ class SoftmaxLoss(Declared, nn.Module):
         """``[N]`` losses. ``counted`` marks the samples that stand for the batch's class mix."""
         raise NotImplementedError
 
+    def training_offsets(self, classes: int) -> Tensor | None:
+        """``[K]``: what it has taken off a classifier's logits, beside plain cross-entropy.
+
+        None where that is not one number a class.
+        """
+        weights = torch.ones(classes) if self.class_weight is None else self.class_weight
+        return -weights.cpu().double().log()
+
     def target_options(self, own_weight: Tensor | None = None) -> dict[str, Any]:
         """The keywords of ``core``'s losses. A method's ``own_weight`` multiplies the user's."""
         weight = self.class_weight

@@ -74,6 +74,9 @@ class LogitAdjustmentLoss(CountedLoss):
         super().__init__(class_counts, **common)
         self.tau = check_range("tau", tau)
 
+    def training_offsets(self, classes: int) -> Tensor | None:
+        return self.tau * self._shares.cpu().log() + super().training_offsets(classes)  # type: ignore[operator]
+
     def fit_to(self, place: Placement) -> None:
         super().fit_to(place)
         if not getattr(place.head, "adjusts_logits", False):
@@ -101,6 +104,10 @@ class ClassBalancedLoss(CountedLoss):
         super().__init__(class_counts, **common)
         self.beta = _check_beta(beta)
         self.gamma = check_range("gamma", gamma)
+
+    def training_offsets(self, classes: int) -> Tensor | None:
+        weights = _class_weights(self, torch.zeros(1, classes).double(), self.beta)
+        return None if self.gamma else super().training_offsets(classes) - weights.log()  # type: ignore[operator]
 
     def sample_losses(self, logits: Tensor, targets: Tensor, counted: Tensor) -> Tensor:
         weights = _class_weights(self, logits, self.beta)
@@ -145,6 +152,9 @@ class LDAMLoss(CountedLoss):
         if self.scale not in (None, scale):
             raise BadValue(f"{place} has scale={self.scale}, unlike its head. Leave it out.")
         self.scale = scale
+
+    def training_offsets(self, classes: int) -> None:
+        """A margin acts only on the true class."""
 
     def sample_losses(self, logits: Tensor, targets: Tensor, counted: Tensor) -> Tensor:
         counts = self.distinct_counts(logits)

@@ -23,6 +23,7 @@ from .placement import Placement, keep_classifier_in_graph
 
 DEFAULT_BACKGROUND = "separate"  # chosen by benchmarks/background.py
 QUERY_HEADS = ("DETRHead", "MaskFormerHead")  # their last logit is "no object"
+MOSTLY_DATASET = 0.7  # from this gamma, as in the paper, the batch's part of the prior is ignored
 RISKY_SMOOTHING = 0.1  # the score that smoothing alone gives the rarest class, over the right one
 
 
@@ -189,6 +190,12 @@ class REOTLoss(CountedLoss):
             return log_prior
         offset = 0.0 if self.background == "separate" else float(self.background)
         return F.pad(log_prior + math.log(len(shares)), (0, 1), value=offset)
+
+    def training_offsets(self, classes: int) -> Tensor | None:
+        if self.sample_wise or self.epsilon != 1 or (self.lam and self.gamma < MOSTLY_DATASET):
+            return None
+        prior = reot_prior(self._shares.cpu(), lam=self.lam * self.ramp, exponent=self.exponent)
+        return prior.log() + super().training_offsets(classes)  # type: ignore[operator]
 
     def get_cls_channels(self, num_classes: int) -> int:
         """Only bbox heads call this, so it tells us that the last logit is background."""

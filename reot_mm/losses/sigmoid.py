@@ -204,7 +204,7 @@ class EqualizedFocalLoss(WrappingLoss):
 
 
 def _by_row(weight: Tensor | None, logits: Tensor) -> Tensor:
-    """``[N, 1]`` or ``[N, K]``."""
+    """``[N, 1]`` or ``[N, K]``. FSAF gives the latter flattened."""
     if weight is None:
         return logits.new_ones(len(logits), 1)
-    return weight[:, None] if weight.ndim == 1 else weight
+    return weight.view(logits.shape) if weight.numel() == logits.numel() else weight.view(-1, 1)

@@ -8,6 +8,7 @@ from mmengine.evaluator import BaseMetric
 from mmengine.registry import METRICS
 
 from reot_mm.checks import check_flag, check_integer, check_range, warn
+from reot_mm.data.rarity import FEW_SHOT_BELOW, MANY_SHOT_ABOVE
 from reot_mm.errors import BadValue
 
 from .mistakes import Outcome, describe
@@ -57,8 +58,8 @@ class LongTailAccuracy(BaseMetric):
     def __init__(
         self,
         class_counts: Sequence[float] | None = None,
-        many_above: float = 100,
-        few_below: float = 20,
+        many_above: float = MANY_SHOT_ABOVE,
+        few_below: float = FEW_SHOT_BELOW,
         classwise: bool = False,
         bins: int = 15,
         collect_device: str = "cpu",

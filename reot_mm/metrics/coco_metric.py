@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from reot_mm.checks import check_choice, check_integer, check_range
+from reot_mm.data.rarity import COMMON_UP_TO, RARE_UP_TO
 from reot_mm.data.text import class_name
 from reot_mm.errors import BadValue
 
@@ -17,11 +18,13 @@ class FastCocoMetric(FastLVISMetric):
     """The metrics of ``FastLVISMetric`` for a plain COCO file, by COCO's rules.
 
     Args:
-        class_counts: The training objects of each class, which decide the groups.
+        class_counts: The training count of each class, which decides its group.
             ``ClassCountsHook`` and ``QSchedulerHook`` supply them.
         rare_up_to: A class with at most this many is rare.
         common_up_to: One with more than this is frequent.
         max_dets: The limit of detections for each class of an image.
+        rare_by: What those hooks count: a class's ``'objects'``, or the ``'photos'`` that it is in,
+            as LVIS does.
         **common: ``ann_file``, ``metric``, ``classwise`` and the rest of ``FastLVISMetric``.
     """
 
@@ -31,9 +34,10 @@ class FastCocoMetric(FastLVISMetric):
     def __init__(
         self,
         class_counts: Sequence[float] | None = None,
-        rare_up_to: float = 10,
-        common_up_to: float = 100,
+        rare_up_to: float = RARE_UP_TO,
+        common_up_to: float = COMMON_UP_TO,
         max_dets: int = 100,
+        rare_by: str = "objects",
         **common: Any,
     ) -> None:
         super().__init__(**common)
@@ -43,6 +47,7 @@ class FastCocoMetric(FastLVISMetric):
             check_choice("each of metric_items", item, AP_ITEMS + MORE_ITEMS)
         check_choice("backend", self.backend, ("hotcoco",))
         self.train_counts = class_counts
+        self.counts_photos = check_choice("rare_by", rare_by, ("objects", "photos")) == "photos"
         self.rare_up_to = check_range("rare_up_to", rare_up_to)
         self.common_up_to = check_range("common_up_to", common_up_to, rare_up_to)
         if "proposal_nums" in common:  # CocoMetric's name for it, whose largest is the limit

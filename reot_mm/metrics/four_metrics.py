@@ -32,7 +32,10 @@ def four_metrics(
     iou_thresholds: np.ndarray,
     resamples: int = 0,
 ) -> Scored:
-    """``unlimited`` are the detections without a threshold or a limit; fixed AP needs them."""
+    """``unlimited`` are the detections without a threshold or a limit.
+
+    Fixed AP needs them. Pooled AP ranks them too or, without them, all of ``results``.
+    """
     # F1 reads the first column, so 0.5 leads even where AP is not averaged over it.
     added = int(iou_thresholds[0] != 0.5)
     thresholds = [0.5] * added + iou_thresholds.tolist()
@@ -48,7 +51,9 @@ def four_metrics(
     by_class = {"AP": class_ap(for_ap(limited), weights)} if resamples else {}
     if unlimited is not None:
         every = every if unlimited is results else match(truth, unlimited, kind, thresholds)
-        by_class["fixed_AP"] = class_ap(for_ap(every.take(every.among_best)), weights)
+    best = for_ap(every.take(every.among_best))
+    if unlimited is not None:
+        by_class["fixed_AP"] = class_ap(best, weights)
     by_class["macro_F1"], threshold = class_f1(limited, weights)
     series = {
         f"{name}{group}": _defined_mean(values[:, members])
@@ -56,7 +61,7 @@ def four_metrics(
         for group, members in groups.items()
     }
     for group, members in groups.items():
-        series[f"pooled_AP{group}"] = pooled_ap(for_ap(limited), weights, members)
+        series[f"pooled_AP{group}"] = pooled_ap(best, weights, members)
     values = {
         name: float(np.nan_to_num(series[name][0], nan=-1)) for name in MORE_ITEMS if name in series
     }

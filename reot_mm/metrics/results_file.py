@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import hotcoco
 import numpy as np
@@ -25,6 +25,14 @@ from .matching import FIXED_AP_LIMIT
 from .truth import Truth
 
 UNLIMITED_BELOW = 1e-4  # the lowest score threshold in common use, which is LVIS's
+UNLIMITED_METRICS = ("fixed_AP", "pooled_AP")
+
+
+class Limit(NamedTuple):
+    """What shows that a threshold or a limit has dropped detections, and the metrics it lowers."""
+
+    sign: str = ""
+    lowers: tuple[str, ...] = ()
 
 
 class ResultsFile:
@@ -118,20 +126,23 @@ class ResultsFile:
         arrays: Any = map(np.array, (boxes, scores, labels))
         return Detections(key, *arrays, size, list(masks) if self.has_masks else None)  # type: ignore[call-arg]
 
-    def sign_of_limit(self) -> str | None:
-        """What shows that a threshold or a limit dropped detections that fixed AP counts."""
+    def limit(self) -> Limit:
         if not self.detections:
-            return "it has no detections"
+            return Limit("it has no detections", ("AP", *UNLIMITED_METRICS))
         labels = np.concatenate([each.labels for each in self.detections])
-        scores = np.concatenate([each.scores for each in self.detections])
-        short = np.bincount(labels, minlength=len(self.truth.categories)) < FIXED_AP_LIMIT
-        if not short.any():
-            return None
+        lowest = min(each.scores.min() for each in self.detections)
+        if np.bincount(labels, minlength=len(self.truth.categories)).min() >= FIXED_AP_LIMIT:
+            return Limit()
         sizes = np.array([len(each.labels) for each in self.detections])
         full = int((sizes == sizes.max()).sum())
         if full >= max(2, len(sizes) / 10):
-            return f"{full} images have exactly {sizes.max()} detections, and none has more"
-        return f"no score is below {scores.min():.2g}" if scores.min() >= UNLIMITED_BELOW else None
+            sign = f"{full} images have exactly {sizes.max()} detections, and none has more"
+            cuts_ap = sizes.max() < self.truth.max_dets
+        elif lowest >= UNLIMITED_BELOW:
+            sign, cuts_ap = f"no score is below {lowest:.2g}", True
+        else:
+            return Limit()
+        return Limit(sign, ("AP", *UNLIMITED_METRICS) if cuts_ap else UNLIMITED_METRICS)
 
 
 def _warn_of_other_sizes(own: AnnotationFile, truth: Truth, same: dict[Any, Any]) -> None:
@@ -148,18 +159,19 @@ def _warn_of_other_sizes(own: AnnotationFile, truth: Truth, same: dict[Any, Any]
 
 def _same_images(own: AnnotationFile, truth: Truth) -> dict[Any, Any]:
     """The truth's id for each id of ours that has one. One path may be the end of the other."""
-    by_last_part = defaultdict(list)
+    whole, by_ending = defaultdict(list), defaultdict(list)
     for key, image in own.images.items():
-        parts = image_name(image).split("/")[::-1]
-        by_last_part[parts[0]].append((key, parts))
+        whole[parts := tuple(image_name(image).split("/"))].append(key)
+        for start in range(1, len(parts)):
+            by_ending[parts[start:]].append(key)
     found: dict[Any, Any] = {}
     for key, image in truth.images.items():
-        parts = image_name(image).split("/")[::-1]
-        near = [(k, p) for k, p in by_last_part[parts[0]] if all(map(str.__eq__, p, parts))]
-        fitting = [k for k, p in near if p == parts] or [k for k, _ in near]
+        parts = tuple(image_name(image).split("/"))
+        shorter = (each for start in range(1, len(parts)) for each in whole.get(parts[start:], ()))
+        fitting = whole.get(parts) or [*by_ending.get(parts, ()), *shorter]
         if len(fitting) > 1 or (fitting and fitting[0] in found):
             raise BadValue(
-                f"Several images are named {parts[0]}, so {own.path} cannot be matched with "
+                f"Several images are named {parts[-1]}, so {own.path} cannot be matched with "
                 f"{truth.path}. Run `reot predict` on the latter."
             )
         found |= dict.fromkeys(fitting, key)

@@ -7,6 +7,7 @@ import numpy as np
 
 from reot_mm.checks import warn
 from reot_mm.data.annotation_file import OUTSIDE, TOO_SMALL, AnnotationFile
+from reot_mm.data.rarity import COMMON_UP_TO, RARE_UP_TO, frequency_group
 from reot_mm.errors import BadValue
 
 from .detections import Detections
@@ -62,10 +63,10 @@ class Truth(AnnotationFile):
             seen.add(each.image_id)
 
     def group_by_counts(
-        self, counts: Sequence[float], rare: float = 10, common: float = 100
+        self, counts: Sequence[float], rare: float = RARE_UP_TO, common: float = COMMON_UP_TO
     ) -> None:
         for category, count in zip(self.categories, counts, strict=True):
-            category["frequency"] = FREQUENCIES[int(count > rare) + int(count > common)]
+            category["frequency"] = frequency_group(count, rare, common)
 
     def labels_in(self, image_id: Any, field: str) -> list[int]:
         """Of one of LVIS's lists of categories."""

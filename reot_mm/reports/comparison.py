@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import astuple, fields
+from dataclasses import astuple
 from pathlib import Path
 
 from rich import box
@@ -15,9 +15,9 @@ from reot_mm.data.spreadsheet import write_csv
 from reot_mm.errors import BadValue
 from reot_mm.files import write_json, write_text
 from reot_mm.metrics.names import headline_metrics, matching
+from reot_mm.runtime.data_hook import seen_warning
 from reot_mm.tasks import FAMILIES
 from reot_mm.workflows.compare.comparison import Comparison
-from reot_mm.workflows.compare.folds import starting_checkpoints
 from reot_mm.workflows.compare.summary import CONFIDENCE, Row
 
 from .numbers import change_text, images_only, number_format
@@ -44,24 +44,30 @@ def choose_metrics(rows: Sequence[Row], wanted: Sequence[str] | None) -> list[st
 
 def _is_uniform(rows: Sequence[Row]) -> bool:
     """Whether balanced accuracy would only repeat top-1."""
-    means = {(row.arm, row.metric): row.mean or 0 for row in rows}
+    means = {(row.method, row.metric): row.mean or 0 for row in rows}
     return all(
-        math.isclose(mean, means.get((arm, "accuracy/top1"), -1))
-        for (arm, metric), mean in means.items()
+        math.isclose(mean, means.get((method, "accuracy/top1"), -1))
+        for (method, metric), mean in means.items()
         if metric == "accuracy/balanced"
     )
 
 
 def table_cells(summary: Sequence[Row], wanted: Sequence[str] | None) -> list[list[str]]:
-    """The header, then for each arm its means and, below them, its differences."""
-    rows = {(row.arm, row.metric): row for row in summary}
-    metrics, arms = choose_metrics(summary, wanted), list(dict.fromkeys(row.arm for row in summary))
+    """The header, then for each method its means and, below them, its differences."""
+    rows = {(row.method, row.metric): row for row in summary}
+    metrics, methods = (
+        choose_metrics(summary, wanted),
+        list(dict.fromkeys(row.method for row in summary)),
+    )
     short = [metric.rpartition("/")[2] for metric in metrics]
     cells = [["", "seeds", *(short if len(set(short)) == len(short) else metrics)]]
-    formats = [number_format(m, [rows[arm, m].mean for arm in arms]) for m in metrics]
-    for index, arm in enumerate(arms):
-        shown, every = [rows[arm, m] for m in metrics], [row for row in summary if row.arm == arm]
-        cells.append([arm, str(max(row.runs for row in every)), *map(_mean, shown, formats)])
+    formats = [number_format(m, [rows[method, m].mean for method in methods]) for m in metrics]
+    for index, method in enumerate(methods):
+        shown, every = (
+            [rows[method, m] for m in metrics],
+            [row for row in summary if row.method == method],
+        )
+        cells.append([method, str(max(row.runs for row in every)), *map(_mean, shown, formats)])
         if index > 0:
             cells.append(
                 [
@@ -106,19 +112,15 @@ def _legend(comparison: Comparison) -> str:
             f"Up to {unscored} of the {comparison.folds} folds lack a class, so their samples are "
             "in NO SCORE. Lower --folds."
         )
-    starts = (name for run in comparison.runs for name in starting_checkpoints(run.cfg))
-    if comparison.folds and (named := ", ".join(dict.fromkeys(starts))):
+    seen = ((run.result() or {}).get("seen_in_training", {}) for run in comparison.runs)
+    if count := max(each.get(comparison.split, 0) for each in seen):
+        sentences.append(seen_warning(count, "scored"))
+    if older := list(dict.fromkeys(run.method for run in comparison.runs if not run.files_checked)):
         sentences.append(
-            f"Every fold starts from {named}. If that was trained on these samples, the scores are "
-            "TOO HIGH."
+            "From an earlier release, and so unchecked for images and labels that have since "
+            f"changed, and with pooled AP under the limit per image: {', '.join(older)}."
         )
-    if older := list(dict.fromkeys(run.arm for run in comparison.runs if not run.files_checked)):
-        sentences.append(
-            f"From an earlier release, and unchecked for annotation files that have since swapped "
-            f"their contents: {', '.join(older)}."
-            + (" Their intervals cover seeds only." if comparison.covers_images else "")
-        )
-    if failed := "; ".join(f"{run.arm}, seed {run.seed}" for run in comparison.failed):
+    if failed := "; ".join(f"{run.method}, seed {run.seed}" for run in comparison.failed):
         sentences.append(f"FAILED and left out: {failed}.")
     return " ".join(sentences)
 
@@ -144,7 +146,7 @@ def write_comparison(
 ) -> None:
     """comparison.json and .csv hold every metric; comparison.md and .html hold the chosen ones."""
     write_json(folder / "comparison.json", comparison.to_dict())
-    header = [field.name for field in fields(Row)]
+    header = Row("", "", 0, None, None).stored()
     write_csv(folder / "comparison.csv", [header, *map(astuple, comparison.rows)])
     table = markdown_table(comparison.rows, metrics)
     legend = _markdown_text(_legend(comparison))

@@ -20,7 +20,7 @@ from rich.table import Table
 
 from reot_mm.files import write_figure
 from reot_mm.workflows.compare.runs import Run
-from reot_mm.workflows.demo.run import ARMS, SHOWN, Demo
+from reot_mm.workflows.demo.run import METHODS, SHOWN, Demo
 
 COLOURS = ("tab:gray", "tab:orange")
 SCENES = 6
@@ -44,7 +44,7 @@ def show_demo(demo: Demo, work_dir: Path) -> None:
 
 def _table(summary: dict[str, dict[str, Any]], categories: list[dict[str, Any]]) -> Table:
     table = Table("masks, %", box=SIMPLE_HEAD)
-    for title in ("classes", *ARMS, "change"):
+    for title in ("classes", *METHODS, "change"):
         table.add_column(title, justify="right")
     for prefix, title in (("", "15 detections per image"), ("fixed_", "fixed AP: no limit")):
         if not all(f"{prefix}AP" in figures for figures in summary.values()):
@@ -82,7 +82,7 @@ def draw_predictions(runs: Sequence[Run], categories: list[dict[str, Any]], path
             axes.imshow(pixels)
             axes.set(xticks=[], yticks=[])
             _outline(axes, predicted[predicted.scores >= SCORE_THRESHOLD], truth, categories)
-        row[0].set_ylabel(run.arm, fontsize=13)
+        row[0].set_ylabel(run.method, fontsize=13)
     figure.suptitle(
         f"Each object's best mask, if it scores {SCORE_THRESHOLD}. Green: right class. Red: wrong. "
         "(r): a rare class."

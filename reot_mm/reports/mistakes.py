@@ -10,7 +10,7 @@ from reot_mm.metrics.mistakes import THRESHOLDS
 from .figures import as_data_url, as_jpeg_url, plain_figure, thumbnail
 
 PAIRS = 8
-ByArm = dict[str, list[tuple[int, dict[str, Any]]]]  # each seed with its mistakes
+ByMethod = dict[str, list[tuple[int, dict[str, Any]]]]  # each seed with its mistakes
 
 
 def confused_pairs(runs: list[tuple[int, dict[str, Any]]]) -> list[tuple[str, str, float, int]]:
@@ -27,9 +27,9 @@ def gallery(mistakes: dict[str, Any]) -> list[dict[str, Any]]:
     return [error | {"url": as_jpeg_url(image)} for error, image in pictures if image]
 
 
-def threshold_plot(by_arm: ByArm, arms: list[str]) -> str | None:
+def threshold_plot(by_method: ByMethod, methods: list[str]) -> str | None:
     groups = list(
-        dict.fromkeys(g for runs in by_arm.values() for g in runs[0][1].get("curves", ()))
+        dict.fromkeys(g for runs in by_method.values() for g in runs[0][1].get("curves", ()))
     )
     if not groups:
         return None
@@ -38,12 +38,14 @@ def threshold_plot(by_arm: ByArm, arms: list[str]) -> str | None:
             figure.subplots(1, len(groups), squeeze=False)[0], groups, strict=True
         ):
             lines = {}
-            for arm, runs in by_arm.items():
+            for method, runs in by_method.items():
                 curves = [each["curves"][group] for _, each in runs if group in each["curves"]]
                 for name, style in (("recall", "--"), ("precision", "-")) if curves else ():
                     mean = 100 * np.array([each[name] for each in curves], float).mean(axis=0)
-                    (lines[arm],) = axes.plot(THRESHOLDS, mean, style, color=f"C{arms.index(arm)}")
+                    (lines[method],) = axes.plot(
+                        THRESHOLDS, mean, style, color=f"C{methods.index(method)}"
+                    )
             axes.set(title=f"{group} classes", xlabel="score threshold", xlim=(0, 1), ylim=(0, 102))
             axes.set_ylabel("precision (solid), recall (dashed), %")
-            axes.legend(lines.values(), [f" {arm}" for arm in lines], fontsize="small")
+            axes.legend(lines.values(), [f" {method}" for method in lines], fontsize="small")
         return as_data_url(figure)

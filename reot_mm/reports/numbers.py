@@ -26,7 +26,9 @@ def change_text(row: Row, shown: Callable[..., str]) -> str:
         return "n/a"
     interval = "" if row.low is None else f" [{shown(row.low, '+')}, {shown(row.high, '+')}]"
     mark = "†" if images_only(row) else ""
-    return shown(row.difference, "+") + interval + mark + direction(row.metric, row.difference)
+    is_clear = row.low is not None and row.high is not None and not row.low <= 0 <= row.high
+    word = direction(row.metric, row.difference) if is_clear else ""
+    return shown(row.difference, "+") + interval + mark + word
 
 
 def images_only(row: Row) -> bool:

@@ -11,7 +11,6 @@ from typing import Any
 
 import jinja2
 import numpy as np
-from mmengine.config import Config
 
 from reot_mm.data.wrappers import source_datasets
 from reot_mm.files import write_text
@@ -22,7 +21,7 @@ from reot_mm.workflows.compare.folds import pooled_datasets
 from reot_mm.workflows.compare.runs import Run
 
 from .figures import as_data_url, plain_figure
-from .mistakes import ByArm, confused_pairs, gallery, threshold_plot
+from .mistakes import ByMethod, confused_pairs, gallery, threshold_plot
 from .trade_off import STRENGTHS, trade_off_plot, trade_offs
 from .verdict import title_of, verdict
 
@@ -37,17 +36,17 @@ def write_page(
     results = [result for run in comparison.runs if (result := run.result())]
     counts: dict[str, int] = next((each["classes"] for each in results if each.get("classes")), {})
     measure, by_class = _class_scores(comparison, counts)
-    arms = list(comparison.scores)
+    methods = list(comparison.scores)
     trainings = [each for run in comparison.runs for each in run.trainings()]
-    logs = {arm: [_log(run) for run in trainings if run.arm == arm] for arm in arms}
+    logs = {method: [_log(run) for run in trainings if run.method == method] for method in methods}
     by_strength = trade_offs(comparison)
     curves = {"Training loss": "loss", "Lambda": "lam"} | {
         f"Validation {title_of(m)}": m for m in metrics[:1]
     }
-    mistakes: ByArm = defaultdict(list)
+    mistakes: ByMethod = defaultdict(list)
     for run in comparison.runs:
         if run.result() and (found := run.mistakes(comparison.split)):
-            mistakes[run.arm].append((run.seed, found))
+            mistakes[run.method].append((run.seed, found))
     examples = next((runs[0][1]["examples"] for runs in mistakes.values()), None)
     template = resources.files("reot_mm.reports").joinpath("page.html").read_text(encoding="utf-8")
     page = jinja2.Environment(autoescape=True, trim_blocks=True).from_string(template)
@@ -57,20 +56,22 @@ def write_page(
         checkpoints=[(run, _shown_checkpoint(run)) for run in trainings],
         strengths=STRENGTHS,
         trade_offs=by_strength,
-        trade_off_plot=trade_off_plot(by_strength, arms) if by_strength else None,
+        trade_off_plot=trade_off_plot(by_strength, methods) if by_strength else None,
         examples=examples,
-        threshold_plot=threshold_plot(mistakes, arms),
+        threshold_plot=threshold_plot(mistakes, methods),
         errors={
-            arm: (confused_pairs(runs), *runs[0], gallery(runs[0][1]))
-            for arm, runs in mistakes.items()
+            method: (confused_pairs(runs), *runs[0], gallery(runs[0][1]))
+            for method, runs in mistakes.items()
         },
         cells=cells,
         legend=legend,
-        baseline=arms[0],
+        baseline=methods[0],
         measure=measure,
-        class_plot=_class_plot(by_class, counts, measure, arms) if by_class else None,
+        class_plot=_class_plot(by_class, counts, measure, methods) if by_class else None,
         movers={
-            arm: _movers(by_class, arms[0], arm, counts) for arm in arms[1:] if arm in by_class
+            method: _movers(by_class, methods[0], method, counts)
+            for method in methods[1:]
+            if method in by_class
         },
         curves={title: url for title, key in curves.items() if (url := _curve(logs, key))},
         machines=sorted(
@@ -84,9 +85,9 @@ def _data(comparison: Comparison) -> dict[str, str]:
     """Where the samples that were trained on, and those that were scored, come from."""
     places = defaultdict(list)
     for run in comparison.runs:
-        cfg = with_test_set(Config(run.cfg.get("then") or run.cfg.to_dict()))
+        cfg = with_test_set(run.cfg)
         if comparison.folds:
-            sets = [("Folds of", each) for each in pooled_datasets(cfg)]
+            sets = [("Folds of", each) for each in pooled_datasets(run.plan)]
         else:
             splits = {"Trained on": "train", "Scored on": comparison.split}
             loaders = {title: cfg.get(f"{split}_dataloader") for title, split in splits.items()}
@@ -115,7 +116,7 @@ def _shown_checkpoint(run: Run) -> str:
 def _class_scores(
     comparison: Comparison, counts: dict[str, int]
 ) -> tuple[str, dict[str, dict[str, float]]]:
-    """What is measured; and for each arm and class, its mean over the seeds in percent."""
+    """What is measured; and for each method and class, its mean over the seeds in percent."""
     measure, by_class = "", defaultdict[str, dict[str, float]](dict)
     for row in comparison.rows:
         prefix, _, key = row.metric.partition("/")
@@ -124,38 +125,38 @@ def _class_scores(
         if name != key and name in counts and row.mean is not None:
             measure = "recall" if is_recall else "AP"
             in_percent = is_recall and prefix != "molecule"
-            by_class[row.arm][name] = row.mean * (1 if in_percent else 100)
+            by_class[row.method][name] = row.mean * (1 if in_percent else 100)
     return measure, by_class
 
 
 def _class_plot(
-    by_class: dict[str, dict[str, float]], counts: dict[str, int], measure: str, arms: list[str]
+    by_class: dict[str, dict[str, float]], counts: dict[str, int], measure: str, methods: list[str]
 ) -> str:
     with plain_figure(9, 4.2) as figure:
         axes, lines = figure.subplots(), {}
-        for arm, scores in by_class.items():
+        for method, scores in by_class.items():
             sizes, values = (
                 np.array([counts[name] for name in scores]),
                 np.array([*scores.values()]),
             )
-            logs, colour = np.log1p(sizes), f"C{arms.index(arm)}"
+            logs, colour = np.log1p(sizes), f"C{methods.index(method)}"
             bins = np.digitize(logs, np.linspace(logs.min(), logs.max(), BINS + 1)[1:-1])
             axes.scatter(sizes, values, s=14, alpha=0.35, color=colour, linewidths=0)
             means = [(sizes[bins == i].mean(), values[bins == i].mean()) for i in np.unique(bins)]
-            (lines[arm],) = axes.plot(*zip(*means, strict=True), color=colour)
+            (lines[method],) = axes.plot(*zip(*means, strict=True), color=colour)
         axes.set_xscale("symlog", linthresh=1)
         axes.xaxis.set_major_formatter("{x:,.0f}")
         present = [counts[name] for scores in by_class.values() for name in scores]
         axes.set_xlim(0.8 * min(present) - 0.1, 1.25 * max(present) + 0.1)
         axes.set(xlabel="training samples of the class", ylabel=f"{measure}, %")
-        axes.legend(lines.values(), [f" {arm}" for arm in lines])  # a leading _ would hide it
+        axes.legend(lines.values(), [f" {method}" for method in lines])  # a leading _ would hide it
         return as_data_url(figure)
 
 
 def _movers(
-    by_class: dict[str, dict[str, float]], baseline: str, arm: str, counts: dict[str, int]
+    by_class: dict[str, dict[str, float]], baseline: str, method: str, counts: dict[str, int]
 ) -> dict[str, list[tuple[str, int, float, float]]]:
-    before, after = by_class.get(baseline, {}), by_class[arm]
+    before, after = by_class.get(baseline, {}), by_class[method]
     rows = [(name, counts[name], before[name], after[name]) for name in after if name in before]
     rows.sort(key=lambda row: row[2] - row[3])
     return {
@@ -178,7 +179,7 @@ def _log(run: Run) -> list[dict[str, Any]]:
 def _curve(logs: dict[str, list[list[dict[str, Any]]]], key: str) -> str | None:
     with plain_figure(4.6, 3.2) as figure:
         axes, lines = figure.subplots(), {}
-        for index, (arm, runs) in enumerate(logs.items()):
+        for index, (method, runs) in enumerate(logs.items()):
             by_step = defaultdict(list)
             for log in runs:
                 for step, value in {line["step"]: line[key] for line in log if key in line}.items():
@@ -186,7 +187,7 @@ def _curve(logs: dict[str, list[list[dict[str, Any]]]], key: str) -> str | None:
             if steps := sorted(by_step):
                 scale = 100 if is_fraction(key) else 1
                 means = [scale * statistics.fmean(by_step[step]) for step in steps]
-                (lines[arm],) = axes.plot(
+                (lines[method],) = axes.plot(
                     steps, means, ".-" if len(steps) < 30 else "-", color=f"C{index}"
                 )
         if not any(len(line.get_xydata()) > 1 for line in lines.values()):  # type: ignore[arg-type]
@@ -195,5 +196,5 @@ def _curve(logs: dict[str, list[list[dict[str, Any]]]], key: str) -> str | None:
         axes.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
         if key == "lam":
             axes.set_ylim(-0.05, 1.05)
-        axes.legend(lines.values(), [f" {arm}" for arm in lines], fontsize="small")
+        axes.legend(lines.values(), [f" {method}" for method in lines], fontsize="small")
         return as_data_url(figure)

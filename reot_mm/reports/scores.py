@@ -28,10 +28,11 @@ def as_flat_object(files: Sequence[FileScores]) -> dict[str, float | None]:
 
 def limit_warnings(files: Sequence[FileScores]) -> list[str]:
     return [
-        f"Warning: {each.path} looks limited ({each.sign_of_limit}), so its fixed AP is too low. "
-        "For the true one, export without a score threshold or a limit per image."
+        f"Warning: {each.path} looks limited ({each.limit.sign}), so these are too low: "
+        f"{', '.join(each.limit.lowers).replace('_', ' ')}. For the true ones, export without a "
+        "score threshold or a limit per image, as `reot predict --all-classes --threshold 0` does."
         for each in files
-        if each.sign_of_limit
+        if each.limit.lowers
     ]
 
 
@@ -49,9 +50,9 @@ def print_scores(files: Sequence[FileScores], console: Console) -> None:
         for metric in ("AP", "fixed_AP", "pooled_AP", "macro_F1"):
             names = [f"{kind}_{metric}{group}" for group in groups]
             for index, each in enumerate(files):
-                note = " (limited!)" if metric == "fixed_AP" and each.sign_of_limit else ""
+                note = " (limited!)" if metric in each.limit.lowers else ""
                 if metric == "macro_F1":
-                    note = f" (threshold {each.values[f'{kind}_macro_F1_threshold']:.2f})"
+                    note += f" (threshold {each.values[f'{kind}_macro_F1_threshold']:.2f})"
                 cells = (
                     "n/a" if (v := each.values[name]) is None else f"{100 * v:.1f}"
                     for name in names

@@ -32,13 +32,12 @@ def verdict(summary: Sequence[Row], metrics: Sequence[str]) -> str:
     rows = [row for row in summary if row.metric in metrics[:1]]
     if not any(row.mean is not None for row in rows):
         return "No run has a score."
-    baseline, title = rows[0].arm, title_of(metrics[0])
+    baseline, title = rows[0].method, title_of(metrics[0])
     shown = number_format(metrics[0], [row.mean for row in rows])
     if not (others := [row for row in rows if row.difference is not None]):
         scored = next(row for row in rows if row.mean is not None)
-        return (
-            f"{scored.arm} has a {title} of {shown(scored.mean)}, and nothing to compare it with."
-        )
+        score = shown(scored.mean)
+        return f"{scored.method} has a {title} of {score}, and nothing to compare it with."
     others.sort(key=lambda row: row.difference or 0, reverse=not lower_is_better(metrics[0]))
     best = next((row for row in others if _side(row) > 0), others[0])
     scores = f"{shown(best.mean)} against {shown(rows[0].mean)}"
@@ -47,12 +46,14 @@ def verdict(summary: Sequence[Row], metrics: Sequence[str]) -> str:
         side = "lower" if gain < 0 else "higher"
         scores = f"{shown(abs(gain))} {side} on the seeds that both finished"
     if best.pairs < 2:
-        return f"One seed cannot tell whether {best.arm} beats {baseline}: its {title} is {scores}."
+        return (
+            f"One seed cannot tell whether {best.method} beats {baseline}: its {title} is {scores}."
+        )
     state = ("neither clearly better nor clearly worse", "better", "worse")[_side(best)]
     leads = len(others) > 1 and best is others[0]
-    who = f"The best of the others, {best.arm}," if leads else best.arm
+    who = f"The best of the others, {best.method}," if leads else best.method
     sentence = f"{who} is {state} than {baseline} in {title}: {scores}"
-    own = (row for row in summary if row.arm == best.arm and row.metric in metrics[1:])
+    own = (row for row in summary if row.method == best.method and row.metric in metrics[1:])
     if costs := [title_of(row.metric) for row in own if _side(row) < 0]:
         sentence += f"; it is worse in {' and '.join(costs)}"
     return f"{sentence}."

@@ -3,7 +3,6 @@
 import copy
 import difflib
 import tempfile
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,9 @@ from reot_mm.data.wrappers import layers
 from reot_mm.errors import MissingFile
 from reot_mm.files import write_text
 
+from .config_parts import as_list, in_data_root, parts_of, type_name  # noqa: F401
 from .config_source import config_source
+from .label_copies import restore_labels
 
 _PACKAGE = Path(__file__).parents[1]
 # A wheel carries the configs; an editable install reads those of its checkout.
@@ -68,27 +69,9 @@ def load_config(name: str | Path, options: dict[str, Any] | None = None) -> Conf
         if not cfg.get("default_scope") and package in ("mmdet", "mmpretrain"):
             cfg.default_scope = package
     cfg.merge_from_dict(options or {})
+    restore_labels(cfg, path)
+    cfg.merge_from_dict(options or {})  # a file that is named outright is read as it is
     return cfg
-
-
-def type_name(part: Any) -> str:
-    """The class that a config's dict names, without its module or scope."""
-    kind = (part or {}).get("type", "")
-    return str(getattr(kind, "__name__", kind)).rpartition(".")[2]
-
-
-def as_list(parts: Any) -> list[Any]:
-    """For the settings that take one part or several, such as evaluators and a cascade's heads."""
-    return list(parts) if isinstance(parts, list | tuple) else [parts] if parts else []
-
-
-def parts_of(node: Any) -> Iterator[Any]:
-    """Every dict in a config's value, from the outside in."""
-    if isinstance(node, dict):
-        yield node
-        node = list(node.values())
-    for child in node if isinstance(node, list | tuple) else ():
-        yield from parts_of(child)
 
 
 def resamples(loader: Any) -> bool:
@@ -131,11 +114,6 @@ def same_samples(first: Any, second: Any) -> bool:
     first, second = _with_whole_paths(first), _with_whole_paths(second)
     keys = (first.keys() | second.keys()) - {"pipeline", "test_mode"}
     return all(same_samples(first.get(key), second.get(key)) for key in keys)
-
-
-def in_data_root(dataset: dict[str, Any], path: str) -> Path:
-    """Where a dataset's config looks for ``path``; an absolute one stays as it is."""
-    return Path(dataset.get("data_root") or "", path)
 
 
 def _with_whole_paths(dataset: dict[str, Any]) -> dict[str, Any]:

@@ -14,15 +14,17 @@ from reot_mm.data.counts import (
     count_classes,
     declared_class_count,
     distinct_counts,
+    photo_counts,
 )
 from reot_mm.errors import BadValue, MissingFile
 from reot_mm.losses.placement import Placement, find_losses
 
 from .checkpoints import CHECKPOINT_FORMAT, our_entry, unwrapped
-from .configs import resamples
+from .configs import as_list, resamples
 from .loaders import SkippedBatches, saves_by_iteration
 
 NOT_A_METRIC = "^(?!.*(recall/|_precision|_auc/|_accuracy/))"  # of a class or a task
+COUNTERS = {"train_counts": distinct_counts, "train_photos": photo_counts}  # by checkpoint key
 
 
 @HOOKS.register_module()
@@ -35,16 +37,20 @@ class ClassCountsHook(Hook):
 
     def __init__(self) -> None:
         self._placements: list[Placement] = []
-        self._train_counts: list[int] | None = None
+        self._for_metrics: dict[str, list[int]] = {}  # by their keys in COUNTERS
         self._loaded: dict[str, Any] = {}  # our entry in the last checkpoint that was loaded
         self._order = ClassOrder("the model", [], [])
 
     def before_run(self, runner: Runner) -> None:
         keep_metrics_unsmoothed(runner)
+        for head in unwrapped(runner.model).modules():
+            if start := getattr(getattr(head, "loss_cls", None), "head_init", None):
+                head.init_cfg = [*as_list(head.init_cfg), start]
 
     def before_train(self, runner: Runner) -> None:
         self._placements = list(find_losses(unwrapped(runner.model)))
-        self._loaded.pop("train_counts", None)  # those of the weights that this run starts from
+        for key in COUNTERS:  # those of the weights that this run starts from
+            self._loaded.pop(key, None)
         self._check_run(runner)
         for placement in self._placements:
             placement.loss.fit_to(placement)
@@ -103,9 +109,12 @@ class ClassCountsHook(Hook):
         # A config may have two of these hooks, and each adds what it knows.
         entry = checkpoint["meta"].setdefault("reot", {"format": CHECKPOINT_FORMAT})
         entry["loss_counts"] = self._counts()
+        for loss in (each.loss for each in self._placements if each.loss.follows_schedule):
+            entry["schedule"] = {
+                x: getattr(loss, x) for x in ("ramp", "exponent") if hasattr(loss, x)
+            }
         entry["category_ids"] = self._order.category_ids
-        if self._train_counts is not None:
-            entry["train_counts"] = self._train_counts
+        entry.update(self._for_metrics)
 
     def after_load_checkpoint(self, runner: Runner, checkpoint: dict) -> None:
         self._loaded = our_entry(checkpoint.get("meta", {}))
@@ -119,34 +128,33 @@ class ClassCountsHook(Hook):
                 "model_prior='train' means the training set's own counts, but this config "
                 "resamples them. Give model_prior the counts that training draws."
             )
-        waiting = [metric for metric in metrics if getattr(metric, "train_counts", ()) is None]
-        if waiting and self._train_counts is None:
-            if training_set is not None:
-                self._train_counts = distinct_counts(training_set)
-            else:
-                self._train_counts = self._loaded.get("train_counts") or self._count_config(runner)
-        for metric in waiting:
-            metric.train_counts = self._train_counts
-
-    def _count_config(self, runner: Runner) -> list[int] | None:
-        if not (loader := runner.cfg.get("train_dataloader")):
-            return None
-        dataset = loader["dataset"]
-        try:
-            return distinct_counts(
-                DATASETS.build(dataset) if isinstance(dataset, dict) else dataset
-            )
-        except FileNotFoundError as error:
-            raise MissingFile(
-                f"The checkpoint holds no class counts, and the training set is not here: {error}. "
-                "Give the metric class_counts."
-            ) from None
+        for metric in (each for each in metrics if getattr(each, "train_counts", ()) is None):
+            key = "train_photos" if getattr(metric, "counts_photos", False) else "train_counts"
+            if key not in self._for_metrics and (known := self._loaded.get(key)):
+                self._for_metrics[key] = known
+            if key not in self._for_metrics:
+                dataset = _training_set(runner) if training_set is None else training_set
+                if dataset is not None:
+                    self._for_metrics |= {x: COUNTERS[x](dataset) for x in {key, "train_counts"}}
+            metric.train_counts = self._for_metrics.get(key)
 
     def _check_run(self, runner: Runner) -> None:
         """Refuse what can be refused before the slow count."""
 
     def _counts(self) -> dict[str, Any]:
         return {placed.path: placed.loss.class_counts for placed in self._placements}
+
+
+def _training_set(runner: Runner) -> Any:
+    """Of a run that only scores; None if its config has none."""
+    dataset = (runner.cfg.get("train_dataloader") or {}).get("dataset")
+    try:
+        return DATASETS.build(dataset) if isinstance(dataset, dict) else dataset
+    except FileNotFoundError as error:
+        raise MissingFile(
+            f"The checkpoint holds no class counts, and the training set is not here: {error}. "
+            "Give the metric class_counts."
+        ) from None
 
 
 def _check_resume(runner: Runner) -> None:

@@ -11,9 +11,9 @@ from mmengine.runner import Runner
 from reot_mm.errors import BadValue
 
 from .checkpoints import read_checkpoint
-from .config_source import write_config
 from .configs import LOADERS, as_list, type_name
 from .counts_hook import keep_metrics_unsmoothed
+from .data_hook import DataRecordHook
 from .distributed import prepare_ranks
 from .loaders import take_over_loaders
 from .preflight import PreflightHook
@@ -49,14 +49,16 @@ def build_runner(cfg: Config) -> Runner:
     prepare_ranks(cfg)
     # The Runner prints its config into every checkpoint, and yapf takes seconds to lay one out.
     vars(cfg)["_format_python_code"] = False
+    saved = Path(cfg.work_dir, Path(cfg.filename).name) if cfg.filename else None
+    record = DataRecordHook(saved, cfg.to_dict())
+    earlier = saved.read_bytes() if saved and saved.is_file() else None
     runner = RUNNERS.build(cfg) if "runner_type" in cfg else Runner.from_cfg(cfg)
+    if saved and earlier and runner.rank == 0:  # a run that is refused must not cost the last one's
+        saved.write_bytes(earlier)
     take_over_loaders(runner, meta if cfg.get("resume") and "iter" in (meta or {}) else None)
-    runner.register_hook(PreflightHook())
-    runner.register_hook(ThresholdHook())
+    for hook in (record, PreflightHook(), ThresholdHook()):
+        runner.register_hook(hook)
     keep_metrics_unsmoothed(runner)
-    saved = Path(runner.work_dir, Path(cfg.filename or "").name)
-    if runner.rank == 0 and saved.is_file() and b"{{" in saved.read_bytes():
-        write_config(saved, cfg)  # mmengine would fill in the braces of a path as it reads them
     return runner
 
 

@@ -11,7 +11,7 @@ from mmengine.runner import Runner
 from torch.utils.data import DataLoader
 
 from reot_mm.data.annotation_fields import TEXT
-from reot_mm.data.annotation_file import AnnotationFile
+from reot_mm.data.annotation_file import AnnotationFile, read_json
 from reot_mm.data.image_guard import guard_loading
 from reot_mm.data.wrappers import source_datasets
 from reot_mm.errors import BadValue
@@ -32,6 +32,8 @@ def take_over_loaders(runner: Runner, resumed: dict[str, Any] | None) -> None:
         for dataset in source_datasets(settings["dataset"]):
             if isinstance(dataset, dict) and type_name(dataset) == "CocoDataset":
                 _check_coco_dataset(dataset)
+            if isinstance(dataset, dict) and type_name(dataset) == "BaseDataset":
+                _check_listed_classes(dataset)
         try:
             loader = stock(settings, *arguments, **named)
         except KeyError as error:
@@ -79,6 +81,20 @@ def _check_coco_dataset(dataset: dict[str, Any]) -> None:
                 f"{path} has `{entry[TEXT]}` as text, which CocoDataset misreads. Write numbers, "
                 "or use AnnotatedImages, as `reot init` does."
             )
+
+
+def _check_listed_classes(dataset: dict[str, Any]) -> None:
+    """The file's labels number its own classes, and MMEngine would prefer the config's."""
+    classes = (dataset.get("metainfo") or {}).get("classes")
+    path = in_data_root(dataset, dataset.get("ann_file") or "")
+    if not (classes and path.suffix == ".json" and path.is_file()):
+        return
+    classes = fileio.list_from_file(classes) if isinstance(classes, str) else list(classes)
+    if (read_json(str(path)).get("metainfo") or {}).get("classes") not in (None, classes):
+        raise BadValue(
+            f"{path} has other classes than the config. Use the config that `reot init` wrote "
+            "with that file, or the one in the run's folder."
+        )
 
 
 class SkippedBatches:

@@ -24,7 +24,7 @@ FORMAT = 1
 
 
 def _path(folder: Path, model: nn.Module) -> Path:
-    digest = hashlib.sha256()
+    digest = hashlib.sha256(getattr(model, "scoring_settings", "").encode())
     for weight in model.parameters():
         digest.update(as_bytes(weight))
     return folder / "thresholds" / f"{digest.hexdigest()[:16]}.json"

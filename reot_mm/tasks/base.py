@@ -3,18 +3,22 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar, NoReturn
+from typing import Any, ClassVar, NoReturn, Protocol
 
+import torch
 from mmengine.config import Config
-from mmengine.registry import Registry
+from mmengine.registry import MODELS, Registry
 from torch import Tensor
 
+from reot_mm.data.counts import ClassCounts
 from reot_mm.data.survey import Split, Survey
 from reot_mm.errors import BadValue
 from reot_mm.losses.method import Method
+from reot_mm.runtime.configs import as_list, type_name
 
 from .image_model import ImageModel
 
+NAMER_NAMES = ("namer", "no_namer")  # as `--loss` spells them
 Site = tuple[dict[str, Any], str]  # a head's config, and the key of its loss
 
 
@@ -30,6 +34,7 @@ class Choices:
     image_size: int | None = None
     weights: str | None = None
     adapt: bool = False
+    no_namer: bool = False
 
 
 @dataclass(frozen=True)
@@ -39,9 +44,31 @@ class Wanted:
     show_dir: Path | None = None
     threshold: float | None = None
     thresholds: Path | None = None
+    all_classes: bool = False
     find_rare: int | None = None
     image_column: str | None = None
     smiles_column: str = "smiles"
+
+
+@dataclass(frozen=True)
+class NamerSettings:
+    """The settings of a naming stage: those of the model's part, and those of its hook."""
+
+    model: dict[str, Any]
+    hook: dict[str, Any]
+
+    def with_settings(self, settings: dict[str, Any]) -> "NamerSettings":
+        return NamerSettings(self.model | settings, self.hook)
+
+
+class Naming(Protocol):
+    """How a family's detectors get a stage that looks at each found object again."""
+
+    def attach(self, cfg: Config, namer: NamerSettings) -> Config: ...
+
+    def detach(self, cfg: Config) -> tuple[Config, NamerSettings | None]: ...
+
+    def fit(self, cfg: Config, model: Any, dataset: Any) -> None: ...
 
 
 class Task:
@@ -54,9 +81,12 @@ class Task:
     # Edits of a config that `--loss` also takes by name: of this stage, or into a second one.
     additions: ClassVar[dict[str, Callable[..., None]]] = {}
     second_stages: ClassVar[dict[str, Callable[..., None]]] = {}
+    corrections: ClassVar[dict[str, Callable[..., float]]] = {}  # each gives a strength
+    naming: Naming | None = None
     # A table shows the first group whose leading metric the runs have.
     headlines: Sequence[Sequence[str]] = ()
     has_background = False
+    foreign_corrections: Sequence[str] = ()  # the toolkit's losses for rare classes declare nothing
     takes_weights = False  # whether `reot init --weights` works
     has_adapters = False  # whether `reot init --adapt` works
     has_folds = False  # whether `reot compare --folds` works
@@ -76,6 +106,52 @@ class Task:
 
     def loss_sites(self, cfg: Config) -> list[Site]:
         return []
+
+    @property
+    def addition_names(self) -> list[str]:
+        stages = [*self.second_stages, *self.corrections]
+        return [*self.additions, *stages, *(NAMER_NAMES if self.naming else ())]
+
+    def fit_head(self, head: dict[str, Any], wanted: str | None, method: str) -> None:
+        """Make a head's config suit a new loss. ``wanted`` is the type that the loss asks for."""
+
+    def metrics_need_counts(self, cfg: Config) -> bool:
+        """Whether they cannot score without a hook that counts the training set."""
+        return False
+
+    def correction_in(self, cfg: Config) -> str | None:
+        """What in its losses moves the model away from the class shares that it trains on."""
+        for head, key in self.loss_sites(cfg):
+            loss = head.get(key) or {}
+            weights = as_list(loss.get("class_weight"))  # a query head only weights its background
+            if len(set(weights[: len(weights) - self.has_background])) > 1:
+                return "class_weight"
+            name = type_name(loss)
+            declared: Any = MODELS.get(name) if name in MODELS.module_dict else None
+            if name in self.foreign_corrections or (
+                hasattr(declared, "corrects") and declared.corrects(loss)
+            ):
+                return name
+        return None
+
+    def training_offsets(
+        self, cfg: Config, counts: ClassCounts, schedule: dict[str, float] | None = None
+    ) -> Tensor | None:
+        """``[K]``: what a classifier's training has taken off its logits; None if that is unknown.
+
+        ``schedule`` is where its hook had got to; by default, the end.
+        """
+        if not self.correction_in(cfg):
+            return torch.zeros(len(counts.drawn), dtype=torch.float64)
+        ((head, key),) = self.loss_sites(cfg)
+        if type_name(head[key]) not in MODELS.module_dict:  # the toolkit's, with class weights
+            weights = torch.tensor(head[key]["class_weight"], dtype=torch.float64)
+            return -weights.log() if type_name(head[key]) == "CrossEntropyLoss" else None
+        loss = MODELS.build(head[key])
+        if hasattr(loss, "set_class_counts") and not loss.counts_given:
+            loss.set_class_counts(counts)
+        vars(loss).update(schedule or {})
+        return loss.training_offsets(len(counts.drawn))
 
     def why_no_methods(self, cfg: Config) -> str:
         return f"The loss of {self.title} cannot be swapped by name. Write a config."

@@ -65,6 +65,18 @@ class PretrainedBackbone(BaseModule):
         if adapters:
             add_adapters(self.timm_model, **adapters)
         speed_up_depthwise(self.timm_model)
+        if self.gives_patches and not frozen:
+            self._freeze_unused()
+
+    @torch.enable_grad()
+    def _freeze_unused(self) -> None:
+        """Such as a ViT's pooling. DDP would wait for a gradient that never comes."""
+        weights = list(self.timm_model.parameters())
+        with torch.random.fork_rng([]):
+            maps = self._patch_maps(torch.zeros(1, 3, 2 * PATCH_STRIDE, 2 * PATCH_STRIDE))
+        gradients = torch.autograd.grad([each.sum() for each in maps], weights, allow_unused=True)
+        for weight, gradient in zip(weights, gradients, strict=True):
+            weight.requires_grad_(gradient is not None)
 
     def _count_fused_norms(self) -> int:
         return sum(isinstance(module, BatchNormAct2d) for module in self.modules())

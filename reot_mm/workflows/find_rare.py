@@ -9,6 +9,7 @@ import numpy as np
 from mmengine.config import Config
 
 from reot_mm.data.rarity import rare_limit
+from reot_mm.runtime.checkpoints import our_entry
 from reot_mm.tasks import task_of
 from reot_mm.tasks.base import Wanted
 from reot_mm.tasks.image_model import model_and_images
@@ -26,7 +27,8 @@ def find_rare(cfg: Config, checkpoint: str, source: Path, wanted: Wanted) -> tup
     """With a summary."""
     task = task_of(cfg)
     model, paths = model_and_images(task, cfg, checkpoint, source, wanted.image_column)
-    counts = np.array(model.train_counts)
+    photos = our_entry(model.meta).get("train_photos")
+    counts, unit = np.array(photos or model.train_counts), "photos" if photos else task.unit
     trained = counts[counts > 0]
     limit = rare_limit(task.unit)
     if trained.min() > limit:
@@ -36,7 +38,7 @@ def find_rare(cfg: Config, checkpoint: str, source: Path, wanted: Wanted) -> tup
     picks = spread_over(rare, scored, wanted.find_rare or 0, model.class_names(len(counts)))
     return picks, (
         f"{len(picks):,} of {len(paths):,} images, for the {len(rare)} classes with at most "
-        f"{limit} training {task.unit}."
+        f"{limit} training {unit}."
     )
 
 

@@ -9,19 +9,15 @@ from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
 from mmengine.config import Config, DictAction
-from mmengine.registry import MODELS
 
 from reot_mm.errors import BadValue
 from reot_mm.losses.method import Method
-from reot_mm.runtime.configs import as_list, type_name
+from reot_mm.runtime.configs import type_name
 from reot_mm.tasks import task_of
-from reot_mm.tasks.classifier import UNADJUSTED_HEADS
+from reot_mm.tasks.base import NAMER_NAMES, NamerSettings
 
-FOREIGN_CORRECTIONS = (
-    "SeesawLoss",
-    "EQLV2Loss",
-    "SigmoidEQLV2Loss",
-)  # the toolkits' losses declare nothing
+from .plan import Plan, Stage
+
 SCHEDULE_KEYS = ("begin", "end", "sharpen_at", "sharpen", "unit")
 
 
@@ -42,45 +38,73 @@ def parse_named(text: str, known: Collection[str], whose: str) -> tuple[str, dic
 
 
 def with_method(cfg: Config, text: str) -> Config:
-    """A copy of ``cfg`` that trains as ``text`` says, such as ``reot:gamma=0.5+repeat_factors``.
+    """A copy of ``cfg`` that trains as ``text`` says, such as ``reot:gamma=0.5+repeat_factors``."""
+    plan = plan_method(cfg, text)
+    if sum(stage.action != "name" for stage in plan.stages) > 1:
+        raise BadValue(f"{text} has two stages, which only `reot compare` runs.")
+    return plan.cfg
 
-    What follows a second stage's name is of that stage, which comes back under the key ``then``.
+
+def plan_method(cfg: Config, text: str | None) -> Plan:
+    """The stages that ``text`` names; without it, the config as it is.
+
+    What follows a later stage's name is of that stage. A namer is always a last stage of its own,
+    so that methods which differ only in that share their detector.
     """
     task = task_of(cfg)
-    if not task.methods:
+    if text and not (task.methods and task.loss_sites(cfg)):
         raise BadValue(task.why_no_methods(cfg))
-    stages: list[dict[str, str]] = [{}]  # the loss, and each edit by its name
-    for part in re.split(r"\+(?=[a-z])", text):
-        name, _ = parse_named(
-            part, [*task.methods, *task.additions, *task.second_stages], task.title
+    parts = re.split(r"\+(?=[a-z])", text) if text else []
+    named = [parse_named(x, [*task.methods, *task.addition_names], task.title) for x in parts]
+    naming = [(name, settings) for name, settings in named if name in NAMER_NAMES]
+    if len(naming) > 1:
+        raise BadValue(f"{text} has {naming[1][0]} too many. Give one of namer and no_namer.")
+    rest = [x for x, (name, _) in zip(parts, named, strict=True) if name not in NAMER_NAMES]
+    cfg, namer = task.naming.detach(cfg) if task.naming else (cfg, None)
+    stages = _stages(cfg, rest, text) if text else [Stage(cfg)]
+    for name, settings in naming:
+        if name == "no_namer" and settings:
+            raise BadValue(f"no_namer takes no settings; got {text}.")
+        namer = (
+            None if name == "no_namer" else (namer or NamerSettings({}, {})).with_settings(settings)
         )
-        stages += [{}] if name in task.second_stages else []
-        if (slot := "loss" if name in task.methods else name) in stages[-1] or len(stages) > 2:
+    if task.naming and namer:
+        stages.append(Stage(task.naming.attach(stages[-1].cfg, namer), "name"))
+    return Plan(tuple(stages))
+
+
+def _stages(cfg: Config, parts: list[str], text: str) -> list[Stage]:
+    task = task_of(cfg)
+    groups: list[dict[str, str]] = [{}]  # of each stage: the loss, and each edit by its name
+    for part in parts:
+        name = part.partition(":")[0]
+        if task.corrections.keys() & groups[-1].keys():
+            raise BadValue(f"{next(iter(groups[-1]))} trains nothing, so it comes last in {text}.")
+        groups += [{}] if name in task.second_stages | task.corrections else []
+        if (slot := "loss" if name in task.methods else name) in groups[-1]:
             raise BadValue(
                 f"{text} has {name} too many. Give a stage one loss and each addition once."
             )
-        stages[-1][slot] = part
-    loss, built = "stock", []
-    for stage in stages:
-        loss, edits = stage.get("loss", loss), [stage[slot] for slot in stage if slot != "loss"]
-        built.append(_with_loss(cfg, loss))
-        for edit in edits:
-            _apply(edit, task.additions | task.second_stages, built[-1])
-        if "rebalance" in built[-1] and len(stage) > 1:
-            raise BadValue(f"{edits[0]} trains nothing, so it comes last. Reorder {text}.")
-        if "rebalance" in built[-1]:
-            built[-1] = Config(built[0].to_dict() | {"rebalance": built[-1].rebalance})
-    if len(built) > 1:
-        built[0].then = built[1].to_dict()
-    return built[0]
+        groups[-1][slot] = part
+    loss, stages = "stock", list[Stage]()
+    for group in groups:
+        if task.corrections.keys() & group.keys():
+            (part,) = group.values()
+            stages.append(Stage(stages[-1].cfg, "rebalance", _call(part, task.corrections)))
+            continue
+        loss = group.pop("loss", loss)
+        stages.append(Stage(_with_loss(cfg, loss)))
+        for part in group.values():
+            _call(part, task.additions | task.second_stages, stages[-1].cfg)
+    return stages
 
 
-def _apply(text: str, edits: dict[str, Callable[..., None]], cfg: Config) -> None:
+def _call(text: str, edits: dict[str, Callable[..., Any]], *given: Any) -> Any:
     name, settings = parse_named(text, edits, "this model")
-    taken = list(inspect.signature(edits[name]).parameters)[1:]
+    taken = list(inspect.signature(edits[name]).parameters)[len(given) :]
     if unknown := settings.keys() - set(taken):
         raise BadValue(f"{name} takes {' and '.join(taken)}, not {', '.join(unknown)}.")
-    edits[name](cfg, **settings)
+    return edits[name](*given, **settings)
 
 
 def _with_loss(cfg: Config, text: str) -> Config:
@@ -102,12 +126,11 @@ def _with_loss(cfg: Config, text: str) -> Config:
         sizes = {name: head[name] for name in method.from_head}
         start = method.built_on(old) if method.built_on else {}
         head[key] = start | method.loss | sizes | _carried_over(old, method) | settings
-        _swap_head(head, method.head, name)
+        task.fit_head(head, method.head, name)
 
-    metrics = as_list(cfg.get("val_evaluator")) + as_list(cfg.get("test_evaluator"))
     if schedule is not None:
         cfg.default_hooks["q_scheduler"] = schedule | timing | {"type": "QSchedulerHook"}
-    elif method.needs_counts or "FastCocoMetric" in map(type_name, metrics):
+    elif method.needs_counts or task.metrics_need_counts(cfg):
         cfg.default_hooks["class_counts"] = {"type": "ClassCountsHook"}
     return cfg
 
@@ -142,22 +165,6 @@ def _same_value(node: Any, key: str, value: Any) -> bool:
     return node == value
 
 
-def _swap_head(head: dict[str, Any], wanted: str | None, method: str) -> None:
-    if type_name(head) in UNADJUSTED_HEADS:  # it works with its own loss only
-        head["type"] = UNADJUSTED_HEADS[type_name(head)]
-    if wanted in (None, type_name(head)):
-        return
-    if (wanted, type_name(head)) == ("LogitAdjustedClsHead", "CosineClsHead"):
-        head["type"] = "LogitAdjustedCosineClsHead"
-        return
-    if type_name(head) != "LinearClsHead":
-        raise BadValue(
-            f"{method} needs {wanted}, which can stand in for LinearClsHead but not for "
-            f"{head.get('type')}. Write a config with {wanted}."
-        )
-    head["type"] = wanted
-
-
 def _take_scheduler(cfg: Config) -> dict[str, Any]:
     """Remove the config's QSchedulerHook, and return its settings."""
     defaults, customs = cfg.get("default_hooks") or {}, cfg.get("custom_hooks") or []
@@ -166,20 +173,3 @@ def _take_scheduler(cfg: Config) -> dict[str, Any]:
     if customs:
         cfg.custom_hooks = [hook for hook in customs if hook not in found]
     return dict(found[0]) if found else {}
-
-
-def correction_in(cfg: Config) -> str | None:
-    """What in a config's losses moves the model away from the class shares that it trains on."""
-    task = task_of(cfg)
-    for head, key in task.loss_sites(cfg):
-        loss = head.get(key) or {}
-        weights = as_list(loss.get("class_weight"))  # a query head only weights its background
-        if len(set(weights[: len(weights) - task.has_background])) > 1:
-            return "class_weight"
-        name = type_name(loss)
-        declared: Any = MODELS.get(name) if name in MODELS.module_dict else None
-        if name in FOREIGN_CORRECTIONS or (
-            hasattr(declared, "corrects") and declared.corrects(loss)
-        ):
-            return name
-    return None

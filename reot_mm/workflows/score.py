@@ -1,18 +1,19 @@
 """Scores results files, without a model."""
 
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from reot_mm.data.annotation_file import AnnotationFile, has_mask
+from reot_mm.data.annotation_file import AnnotationFile, has_mask, is_trained_on
 from reot_mm.data.memory import collector_paused
 from reot_mm.errors import BadValue
 from reot_mm.metrics.benchmark_ap import AP_ITEMS, score_with_hotcoco
 from reot_mm.metrics.four_metrics import RESAMPLES, four_metrics, image_interval
 from reot_mm.metrics.matching import match
-from reot_mm.metrics.results_file import ResultsFile
+from reot_mm.metrics.results_file import Limit, ResultsFile
 from reot_mm.metrics.thresholds import Thresholds, thresholds_for
 from reot_mm.metrics.truth import Truth, read_truth
 
@@ -25,13 +26,17 @@ class FileScores(NamedTuple):
     path: Path
     values: dict[str, float | None]  # None for a group without objects
     resampled: dict[str, list[float]]
-    sign_of_limit: str | None
+    limit: Limit
     thresholds: Thresholds | None
 
 
 @collector_paused()
 def score_files(
-    truth_path: Path, paths: Sequence[Path], train: Path | None, precision: float | None = None
+    truth_path: Path,
+    paths: Sequence[Path],
+    train: Path | None,
+    precision: float | None = None,
+    rare_by: str = "objects",
 ) -> list[FileScores]:
     """Two files are also resampled, and scored only on what they both have."""
     truth = read_truth(str(truth_path))
@@ -47,7 +52,7 @@ def score_files(
     for category in () if truth.lvis_style else truth.categories:
         category.pop("frequency", None)
     if train:
-        counts = AnnotationFile(str(train), keep_masks=False).object_counts()
+        counts = _class_counts(AnnotationFile(str(train), keep_masks=False), rare_by)
         truth.category_names()  # classes are matched by name
         if counts.keys().isdisjoint(each["name"] for each in truth.categories):
             raise BadValue(
@@ -58,6 +63,14 @@ def score_files(
     return [
         _score(truth, each, ["bbox", "segm"][: 1 + masks], resamples, precision) for each in files
     ]
+
+
+def _class_counts(file: AnnotationFile, unit: str) -> Counter[str]:
+    """By class name: the objects that training would use, or the photos that those are in."""
+    names = file.category_names()
+    usable = (each for each in file.annotations if not file.fault_of(each) and is_trained_on(each))
+    pairs = [(names[each["category_id"]], each["image_id"]) for each in usable]
+    return Counter(name for name, _ in (set(pairs) if unit == "photos" else pairs))
 
 
 def _score(
@@ -81,7 +94,7 @@ def _score(
         thresholds = thresholds_for(
             precision, match(truth, file.detections, kinds[-1], [0.5]), names
         )
-    return FileScores(file.path, values, resampled, file.sign_of_limit(), thresholds)
+    return FileScores(file.path, values, resampled, file.limit(), thresholds)
 
 
 def differences(first: FileScores, second: FileScores) -> dict[str, tuple[float, float, float]]:

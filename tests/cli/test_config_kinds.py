@@ -25,7 +25,7 @@ def test_from_init_to_rebalance(squares, tmp_path, monkeypatch):
     data = shutil.copytree(squares, "{{$HOME:x}}")
     for command in (
         "train pure.py --loss reot:lam=0",
-        "test pure.py work/epoch_1.pth",
+        "test pure.py work/epoch_1.pth --show-dir shown",
         "rebalance pure.py work/epoch_1.pth --loss reot:lam=0",
         f"init {data} --base pure.py --out mine.py",
         "compare mine.py --losses reot:class_weight=[1,2,3] --seeds 0 --work-dir compared",
@@ -33,3 +33,20 @@ def test_from_init_to_rebalance(squares, tmp_path, monkeypatch):
         assert main(command.split()) == 0, command
     (run,) = json.loads(Path("compared/comparison.json").read_text())["runs"]
     assert run["scores"]["accuracy/top1"] > 0
+
+
+def test_a_pure_python_detector_is_drawn(detector, tmp_path):
+    names = "DetLocalVisualizer|DetVisualizationHook|MaskRCNN|LocalVisBackend"
+    imports = """
+from mmdet.engine import DetVisualizationHook
+from mmdet.models import MaskRCNN
+from mmdet.visualization import DetLocalVisualizer
+from mmengine.visualization import LocalVisBackend
+"""
+    detector.default_scope = None
+    text = re.sub(f"'({names})'", r"\1", Path(saved(detector, tmp_path)).read_text())
+    (pure := tmp_path / "pure.py").write_text(imports + text)
+    assert main(["train", str(pure), "--no-validate"]) == 0
+    weights, shown = f"{detector.work_dir}/iter_2.pth", tmp_path / "shown"
+    assert main(["test", str(pure), weights, "--show-dir", str(shown)]) == 0
+    assert len(list(shown.iterdir())) == 5

@@ -154,6 +154,30 @@ def test_a_reot_checkpoint_is_not_corrected_twice_even_under_a_stock_config(clas
     assert rebalance(*arguments, tmp_path / "out.pth", Request(fit_on="val")).after
 
 
+@pytest.mark.parametrize(
+    ("loss", "left"),
+    [
+        ("reot:lam=0.2", lambda shares: (0.8 / 3 + 0.2 * shares).log()),
+        ("logit_adjustment:tau=0.5", lambda shares: 0.5 * shares.log()),
+        ("stock:class_weight=[1,2,4]", lambda _: -torch.tensor([1, 2, 4]).log()),
+        ("cb_ce:beta=0.9", lambda _: (1 - 0.9**COUNTS).log()),
+        ("ldam", None),
+        ("reot:gamma=0", None),
+    ],
+)
+def test_strength_0_takes_back_what_training_added_and_no_more(classifier, tmp_path, loss, left):
+    classifier.default_hooks.q_scheduler = dict(type="QSchedulerHook")
+    classifier.train_dataloader.num_batch_per_epoch = 1
+    build_runner(cfg := with_method(classifier, loss.replace("ldam", "ldam:begin=0"))).train()
+    arguments = cfg, f"{cfg.work_dir}/epoch_1.pth", tmp_path / "out.pth"
+    if left is None:
+        with pytest.raises(ValueError, match="no known strength"):
+            rebalance(*arguments, Request(strength=0))
+        return
+    found = torch.tensor(rebalance(*arguments, Request(strength=0, score=False)).record["offsets"])
+    torch.testing.assert_close(found.diff(), left(COUNTS / COUNTS.sum()).diff())
+
+
 @pytest.mark.parametrize("stages", [1, 3])
 def test_detectors_lower_each_foreground_bias_and_leave_background(
     detector, scenes, tmp_path, stages

@@ -47,6 +47,19 @@ def test_the_noise_of_a_few_labels_is_no_shift(labels):
         assert not found.shifted and not found.offsets.any()
 
 
+@pytest.mark.parametrize("labels", [0, 15, 60])
+def test_a_models_own_errors_are_no_shift(labels):
+    shares, fired = 100 ** -torch.linspace(0, 1, 10), 0
+    for _ in range(40):
+        errors = 0.6 * torch.randn(10)
+        logits, known = (calibrated_logits(shares.tolist(), shares, n) for n in (1500, labels or 1))
+        labelled = (known[0] + errors, known[1]) if labels else None
+        fired += correct_for_class_mix(
+            logits[0] + errors, shares, train_shares=shares, labelled=labelled
+        ).shifted
+    assert fired == 0
+
+
 def test_too_few_labels_do_as_well_as_none():
     logits, _ = calibrated_logits(TRAINED_ON, TRAINED_ON[::-1], 4000)
     labelled = calibrated_logits(TRAINED_ON, TRAINED_ON, 3)

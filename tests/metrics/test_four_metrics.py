@@ -145,6 +145,24 @@ def test_fixed_ap_keeps_each_classes_best_as_mmdets_metric_does(tmp_path, monkey
         )
 
 
+def test_pooled_ap_counts_what_the_limit_an_image_drops(tmp_path, capsys):
+    truth, results = exported(tmp_path, 0, per_image=900)
+    edit_json(truth, as_plain_coco)
+    edit_json(results, lambda records: [each.pop("segmentation") for each in records])
+    unlimited, limited = (by_pycocotools(truth, results, "bbox", n)[1] for n in (900, 100))
+    found = scored(capsys, truth, results)["bbox_pooled_AP"]
+    assert found == pytest.approx(pooled_by_loop(unlimited), **EXACTLY) != pooled_by_loop(limited)
+
+
+@pytest.mark.parametrize(("lowest", "marked"), [(0.3, 3), (0, 0)])
+def test_a_threshold_marks_every_ap(tmp_path, capsys, lowest, marked):
+    truth, results = exported(tmp_path, 0)
+    records = [x | dict(score=lowest) for x in json.loads(results.read_text())[:21]]
+    results.write_text(json.dumps(records))
+    assert main(["score", str(truth), str(results)]) == 0
+    assert capsys.readouterr().out.count("AP (limited!)") == 2 * marked
+
+
 def test_a_limited_ap_is_never_called_fixed(tmp_path, capsys):
     truth, results = exported(tmp_path, 0)
     assert "lvis/bbox_fixed_AP" not in score(FastLVISMetric(str(truth)), predict(str(truth), 5))
@@ -186,6 +204,8 @@ def test_the_training_file_tells_the_rare_classes(tmp_path, capsys):
     (train := tmp_path / "train.json").write_text(json.dumps(contents))
     ours = scored(capsys, truth, results, "--train", train)
     assert ours["bbox_APf"] == ours["bbox_AP"] and ours["bbox_APc"] is None
+    ours = scored(capsys, truth, results, "--train", train, "--rare-by", "photos")
+    assert ours["bbox_APr"] == ours["bbox_AP"] and ours["bbox_APf"] is None
 
 
 @pytest.mark.parametrize(

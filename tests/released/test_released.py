@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -34,7 +35,7 @@ def test_a_comparison_keeps_its_finished_runs(release):
     assert main(command.split()) == 0
     again = json.loads((release / "compared/comparison.json").read_text())
     for old, new in zip(stored["runs"], again["runs"], strict=True):
-        assert {key: new[key] for key in old} == old
+        assert {key: new[key] for key in old} == old | {x: False for x in old if "checked" in x}
     assert not list(release.glob("compared/runs/*/*.pth"))
     assert "unchecked" in (release / "compared/comparison.md").read_text("utf-8")
 
@@ -50,3 +51,53 @@ def test_a_checkpoint_scores_as_it_did_and_resumes(release):
     assert [path.name for path in release.glob("on/*.pth")] == ["epoch_3.pth"]
     old, new = (read_checkpoint(name)["meta"]["reot"] for name in ("epoch_2.pth", "on/epoch_3.pth"))
     assert new["loss_counts"] == old["loss_counts"] == {"head.loss_module": [6, 2]}
+
+
+@pytest.fixture
+def detector(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(ROOT / "tests/released/0.2.0/detector", tmp_path / "release"))
+
+
+def read(name):
+    return json.loads(Path(name).read_text())
+
+
+@pytest.mark.parametrize(
+    ("folder", "flags"), [("compared", ""), ("staged", "--losses stock+norcal")]
+)
+def test_a_detectors_comparison_keeps_its_runs_and_details(detector, folder, flags):
+    (old,) = read(f"{folder}/comparison.json")["runs"]
+    assert main(f"compare config.py --seeds 0 --work-dir {folder} {flags}".split()) == 0
+    assert read(f"{folder}/comparison.json")["runs"] == [old | dict(files_checked=False)]
+    page = Path(folder, "comparison.html").read_text("utf-8")
+    assert "unchecked" in page and ("taken for" in page) == (folder == "compared")
+
+
+def test_a_detector_scores_and_predicts_as_it_did(detector, capsys):
+    model = ["config.py", "epoch_25.pth"]
+    for name, flags in (("noted", []), ("own", ["--thresholds", "thresholds.json"])):
+        assert main(["predict", *model, "val.json", "--out", name, "--all-classes", *flags]) == 0
+    assert "threshold 0.362, the best in validation" in capsys.readouterr().out
+    old, new = ([x["score"] for x in read(name)["annotations"]] for name in ("found.json", "noted"))
+    assert new == pytest.approx(old, abs=1e-4)
+    assert min(x["score"] for x in read("own")["annotations"]) >= read("thresholds.json")["shared"]
+    assert main(["score", "val.json", "found.json"]) == 0
+
+    assert main(["test", *model, "--work-dir", "tested"]) == 0
+    (scores,) = map(read, Path("tested").glob("*/2*.json"))
+    stored = read("compared/comparison.json")["runs"][0]["scores"]
+    for name in ("coco/segm_AP", "coco/segm_APr", "coco/bbox_APc"):
+        assert scores[name] == pytest.approx(stored[name], abs=0.02)  # its flat photos make ties
+
+
+def test_an_export_runs_in_the_toolkit_and_equals_a_new_one(detector):
+    from mmdet.apis import DetInferencer
+
+    for path in Path().glob("val*.png"):  # whose ties the check would take for differences
+        path.rename(f"kept-{path}")
+    assert main(["export", "config.py", "epoch_25.pth", "--out", "new"]) == 0
+    old, new = (
+        DetInferencer(f"{x}/config.py", f"{x}/weights.pth")("kept-val0.png")["predictions"][0]
+        for x in ("shipped", "new")
+    )
+    assert old["scores"] and new["scores"] == old["scores"]

@@ -22,6 +22,7 @@ from reot_mm.reports.verdict import title_of, verdict
 from reot_mm.workflows.compare.comparison import Comparison
 from reot_mm.workflows.compare.runs import FORMAT, Run
 from reot_mm.workflows.compare.summary import summarise
+from reot_mm.workflows.methods import plan_method
 from tests.helpers import saved, tiny_classifier
 
 ODD, FORMULA = "<script>alert('$\\x$')</script>", "=1+1"
@@ -53,7 +54,7 @@ def finished(folder, arm, seed, recalls):
         scores=dict(test=scores), classes={ODD: 500, FORMULA: 0}, machine=dict(device="x")
     )
     write_json(folder / "result.json", result | dict(format=FORMAT))
-    return Run(arm, seed, Config(), folder)
+    return Run(arm, seed, plan_method(Config(), None), folder)
 
 
 def test_scoring_the_best_epoch_is_no_point_of_the_curve(tmp_path):
@@ -114,6 +115,8 @@ def test_a_change_for_the_worse_never_reads_as_a_gain():
         "calibration error."
     )
     assert cells[-1][0] == "↳ change" and re.fullmatch(r"\+20.3 \[.*\] \(worse\)", cells[-1][2])
+    unclear = verdict_of(stock=stock, b=[(50, 1), (51, 40), (52, 24)])[1]
+    assert re.fullmatch(r"-2.3 \[.*\]", unclear[-1][2])
     assert "is worse than" in verdict_of(stock=stock, b=[(40, 1), (41, 1), (42.1, 1)])[0]
     assert "neither clearly" in verdict_of(stock=stock, b=[(70, 1), (41, 1), (52, 1)])[0]
     assert "One seed cannot tell" in verdict_of(stock=stock[:1], b=[(70, 1)])[0]

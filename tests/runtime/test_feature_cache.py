@@ -5,7 +5,7 @@ import pytest
 import torch
 from mmengine.registry import MODELS, init_default_scope
 
-from reot_mm.data.feature_cache import FeatureCache
+from reot_mm.data.feature_cache import FeatureCache, read_arrays, write_arrays
 from reot_mm.runtime.launch import build_runner
 from reot_mm.workflows.methods import with_method
 from tests.helpers import logged
@@ -74,6 +74,27 @@ def test_no_change_and_no_damage_meets_a_stale_entry(tmp_path):
     assert check(image) != entry
     backbone.bias.data += 1e6  # beyond half precision
     check(image)
+
+
+def test_any_flipped_bit_is_noticed(tmp_path):
+    write_arrays(path := tmp_path / "entry.npz", (torch.ones(2), torch.zeros(1)))
+    whole = path.read_bytes()
+    assert [each.tolist() for each in read_arrays(path)] == [[1, 1], [0]]
+    for place, byte in enumerate(whole):
+        path.write_bytes(whole[:place] + bytes([byte ^ 1 << place % 8]) + whole[place + 1 :])
+        assert read_arrays(path) is None
+
+
+class Noisy(torch.nn.Sequential):
+    def forward(self, images):
+        return (super().forward(images),)
+
+
+def test_a_backbone_in_training_mode_fills_the_cache_as_it_predicts(tmp_path):
+    backbone, image = Noisy(torch.nn.BatchNorm2d(3), torch.nn.Dropout()), 5 + torch.rand(3, 4, 6)
+    ((found,),) = FeatureCache(tmp_path, backbone, "", backbone.state_dict()).features([image])
+    torch.testing.assert_close(found, image, atol=5e-3, rtol=0)
+    assert backbone[1].training and not backbone[0].running_mean.any()
 
 
 @pytest.mark.parametrize(

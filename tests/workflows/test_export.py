@@ -17,6 +17,7 @@ pytestmark = pytest.mark.usefixtures("local_weights")
 
 def test_the_default_detector_runs_from_anywhere_without_the_plugin(coco, tmp_path):
     cfg = drafted(coco, "--freeze", "--image-size", 64)
+    assert cfg.model.type == "NamingRCNN"
     torch.save(build_runner(cfg).model.state_dict(), "a.pth")
     smaller = ["--cfg-options", "model.test_cfg.rcnn.max_per_img=5"]
     assert main(["export", "mine.py", "a.pth", "--out", "out", *smaller]) == 0

@@ -19,13 +19,15 @@ from reot_mm.data.folds import deal
 from reot_mm.metrics.logits import Logits
 from reot_mm.runtime.configs import load_config
 from reot_mm.runtime.launch import build_runner
-from reot_mm.workflows.compare.comparison import compare
+from reot_mm.workflows.compare.comparison import run_plans
 from reot_mm.workflows.compare.folds import (
     check_same_folds,
     fold_config,
     pooled_datasets,
     with_folds,
 )
+from reot_mm.workflows.methods import plan_method
+from reot_mm.workflows.plan import Folds
 from reot_mm.workflows.rebalance.run import Request, rebalance
 from tests.helpers import drafted, saved, tiny_classifier
 from tests.tasks.molecule.molecules import ROWS, csv_text
@@ -40,10 +42,14 @@ def test_each_class_is_spread_evenly(labels, folds, seed):
         assert np.ptp([placed[label, fold] for fold in range(folds)]) <= 1
 
 
+def folded(cfg, count, split):
+    return with_folds(plan_method(cfg, None), Folds(count, split)).seeded(0)
+
+
 def folds_of(cfg, split, count=3):
     init_default_scope(cfg.get("default_scope", "mmengine"))
     for fold in range(count):
-        own = fold_config(with_folds(cfg, count, split), fold)
+        own = fold_config(folded(cfg, count, split), fold)
         yield [DATASETS.build(own[f"{x}_dataloader"].dataset) for x in ("train", "test")]
 
 
@@ -101,11 +107,11 @@ def test_joined_datasets_are_dealt_by_class(classifier):
 
 def test_configs_need_the_same_samples_but_not_the_same_files(classifier, squares, tmp_path):
     moved = tiny_classifier(copied := shutil.copytree(squares, tmp_path / "data"), tmp_path)
-    arms = dict(base=with_folds(classifier, 2, "test"), moved=with_folds(moved, 2, "test"))
+    arms = dict(base=folded(classifier, 2, "test"), moved=folded(moved, 2, "test"))
     check_same_folds(arms)
     (copied / "train/c/0.png").unlink()
     with pytest.raises(ValueError, match="moved has other samples than base"):
-        compare(dict(base=classifier, moved=moved), [0], tmp_path, folds=2)
+        run_plans(arms, [0], tmp_path, folds=2)
 
 
 def test_molecules_keep_their_scaffolds_together(tmp_path, monkeypatch, capsys):
@@ -145,10 +151,9 @@ def test_the_folds_are_scored_as_one_set(classifier, tmp_path):
     assert run["scores"]["accuracy/few"] == run["scores"]["accuracy/recall/c"]
     page = (work / "comparison.html").read_text(encoding="utf-8")
     assert all(f"{name}/epoch_1.pth" in page for name in names)
-    assert f"Every fold starts from {classifier.load_from}" in page
 
     # Whatever the seed dealt, or the intervals of images without a file would be too narrow.
-    pool = map(DATASETS.build, pooled_datasets(with_folds(classifier, 2, "test")))
+    pool = map(DATASETS.build, pooled_datasets(folded(classifier, 2, "test")))
     in_order = [each.get_data_info(i)["img_path"] for each in pool for i in range(len(each))]
     assert Logits.read(work / run["folder"] / "logits-test.npz").paths.tolist() == in_order
 

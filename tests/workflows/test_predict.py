@@ -9,6 +9,7 @@ import torch
 from mmdet.apis import DetInferencer
 from mmpretrain import ImageClassificationInferencer
 from PIL import ExifTags, Image
+from pycocotools import mask as rle
 from pycocotools.coco import COCO
 
 from reot_mm.cli import main
@@ -20,6 +21,7 @@ from reot_mm.workflows.find_rare import spread_over
 from tests.helpers import drafted, edit_json, logged, quick, saved
 
 pytestmark = pytest.mark.usefixtures("local_weights")
+ALL = "--all-classes"
 MODEL = ["tiny.py", "work/epoch_1.pth"]
 
 
@@ -28,6 +30,7 @@ def trained(*flags):
     cfg.default_hooks.checkpoint = dict(type="CheckpointHook", interval=1, save_optimizer=False)
     cfg.randomness = dict(seed=0)
     if "roi_head" in cfg.model:
+        cfg.model.namer.crop_size = 32
         cfg.optim_wrapper.optimizer.lr = 1e-6  # so that it still finds something
         cfg.model.test_cfg.rpn.max_per_img = cfg.model.test_cfg.rcnn.max_per_img = 8
     write_config(Path("tiny.py"), cfg)
@@ -85,7 +88,7 @@ def test_a_model_that_was_trained_on_rgb_arrays_gets_rgb(classifier, squares):
 
 def test_a_detectors_file_is_coco_and_equals_the_toolkits(coco, capsys):
     model = trained(coco)
-    found = predict(coco / "val", "a.json", "--threshold", 0.05, "--show-dir", "shown")
+    found = predict(coco / "val", "a.json", "--threshold", 0.05, "--show-dir", "shown", ALL)
     api, paths = COCO("a.json"), [str(coco / "val" / x["file_name"]) for x in found["images"]]
     stock = DetInferencer("tiny.py", MODEL[1])(paths, return_datasamples=True)["predictions"]
     assert found["annotations"] and len(list(Path("shown").iterdir())) == 5
@@ -95,12 +98,23 @@ def test_a_detectors_file_is_coco_and_equals_the_toolkits(coco, capsys):
         assert [each["category_id"] - 1 for each in own] == other.labels.tolist()
         assert all(map(np.array_equal, map(api.annToMask, own), other.masks.numpy()))
 
+    objects = predict(coco / "val", "one.json", "--threshold", 0.05)["annotations"]
+    for key in range(1, 6):
+        boxes = [each["bbox"] for each in objects if each["image_id"] == key]
+        assert (np.triu(rle.iou(boxes, boxes, [0] * len(boxes)), 1) <= 0.5).all()
+    assert all(x["second_category_id"] != x["category_id"] for x in objects if "second_score" in x)
+    assert any(0 < x.get("second_score", 0) <= x["score"] for x in objects)
+    best = max(each["score"] for each in objects)
+    capsys.readouterr()
+    predict(coco / "val", "best.json", "--threshold", best)
+    assert "1 objects in 1 of 5 images" in capsys.readouterr().out
+
     shutil.rmtree("work/thresholds", ignore_errors=True)
     predict(paths[0], "b.json")
     assert "at threshold 0.3, since no validation" in capsys.readouterr().out
     scores = sorted(each["score"] for each in found["annotations"])
     note_threshold(Path("work"), model, {"coco/segm_macro_F1_threshold": scores[-3]})
-    assert len(predict(coco / "val.json", "c.json")["annotations"]) == 3
+    assert len(predict(coco / "val.json", "c.json", ALL)["annotations"]) == 3
     rebalance = ["rebalance", *MODEL, "--strength", "1", "--no-score", "--loss", "stock"]
     rebalance += ["--cfg-options", "train_dataloader.num_batch_per_epoch=8"]
     torch.save(dict(state_dict=read_checkpoint(MODEL[1])["state_dict"]), MODEL[1])
@@ -112,7 +126,7 @@ def test_a_detectors_file_is_coco_and_equals_the_toolkits(coco, capsys):
     chosen = names[found["annotations"][0]["category_id"] - 1]
     Path("t.json").write_text(json.dumps(dict(format=1, shared=1.01, classes={chosen: 0.05})))
     above = ("--cfg-options", "model.test_cfg.rcnn.score_thr=0.99")  # which the file overrules
-    kept = predict(coco / "val", "e.json", "--thresholds", "t.json", *above)["annotations"]
+    kept = predict(coco / "val", "e.json", "--thresholds", "t.json", ALL, *above)["annotations"]
     assert [x["score"] for x in kept] == [
         x["score"] for x in found["annotations"] if names[x["category_id"] - 1] == chosen
     ]

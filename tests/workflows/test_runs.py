@@ -9,12 +9,17 @@ from mmengine.config import Config
 
 from reot_mm.reports.comparison import write_comparison
 from reot_mm.runtime.configs import load_config
-from reot_mm.workflows.compare.comparison import Comparison, make_arms
+from reot_mm.workflows.compare import runs
+from reot_mm.workflows.compare.comparison import Comparison, make_plans
+from reot_mm.workflows.compare.fingerprints import Fingerprints
 from reot_mm.workflows.compare.pool import plan_slots
-from reot_mm.workflows.compare.runs import plan_run
 from reot_mm.workflows.compare.stage import Observer
-from reot_mm.workflows.methods import with_method
+from reot_mm.workflows.methods import plan_method, with_method
 from tests.runtime.toy import toy_runner
+
+
+def plan_run(method, cfg, seed, folder):
+    return runs.plan_run(method, plan_method(cfg, None), seed, folder, Fingerprints())
 
 
 def test_a_run_is_known_by_its_settings_seed_and_files(tmp_path):
@@ -56,9 +61,9 @@ def test_configs_of_one_name_stay_apart_and_repeats_are_refused(tmp_path):
     for index, path in enumerate(paths):
         path.parent.mkdir()
         path.write_text(f"lr = {index}")
-    assert [cfg.lr for cfg in make_arms(paths).values()] == [0, 1]
+    assert [plan.cfg.lr for plan in make_plans(paths).values()] == [0, 1]
     with pytest.raises(ValueError, match="given twice"):
-        make_arms([paths[0], paths[0]])
+        make_plans([paths[0], paths[0]])
 
 
 def test_swapping_the_loss_keeps_the_recipe_and_only_reot_keeps_its_tuning():
@@ -89,10 +94,10 @@ def test_a_contrastive_config_keeps_the_settings_of_its_own_loss():
 def test_baselines_keep_the_recipe_and_dropped_options_are_refused():
     name = "resnet8_reot_20e_cifar10-lt-folders"
     options = {"model.head.loss.smooth_toward": "prior", "model.head.loss.gamma": 0.5}
-    arms = make_arms([name], ["balanced_softmax", "reot"], options)
-    assert arms["balanced_softmax"].model.head.loss.smooth_toward == "prior"
+    arms = make_plans([name], ["balanced_softmax", "reot"], options)
+    assert arms["balanced_softmax"].cfg.model.head.loss.smooth_toward == "prior"
     with pytest.raises(ValueError, match=r"as NAME:gamma=1"):
-        make_arms([name], ["focal"], {"model.head.loss.gamma": 1})
+        make_plans([name], ["focal"], {"model.head.loss.gamma": 1})
 
 
 def test_files_that_swap_their_contents_make_another_run(tmp_path):

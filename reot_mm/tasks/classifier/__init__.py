@@ -1,5 +1,6 @@
 """Image classification, on MMPreTrain."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, ClassVar
@@ -23,6 +24,7 @@ from .recipe import fit_backbone
 
 # The classifier heads whose logits are exactly one linear layer's output, with its place.
 LAST_LAYERS = {"LinearClsHead": "fc", "VisionTransformerClsHead": "layers.head"}
+MULTI_LABEL = re.compile("MultiLabel|CSRA")
 UNADJUSTED_HEADS = {
     "LogitAdjustedClsHead": "LinearClsHead",
     "LogitAdjustedCosineClsHead": "CosineClsHead",
@@ -78,7 +80,30 @@ class Classifier(Task):
         return bool((cfg.get("model") or {}).get("head"))
 
     def loss_sites(self, cfg: Config) -> list[Site]:
-        return [(cfg.model.head, "loss")]
+        head = cfg.model.head
+        if MULTI_LABEL.search(type_name(head)) or (head.get("loss") or {}).get("use_sigmoid"):
+            return []  # its classes do not compete, so no softmax may take its loss's place
+        return [(head, "loss")]
+
+    def fit_head(self, head: dict[str, Any], wanted: str | None, method: str) -> None:
+        if type_name(head) in UNADJUSTED_HEADS:  # it works with its own loss only
+            head["type"] = UNADJUSTED_HEADS[type_name(head)]
+        if wanted in (None, type_name(head)):
+            return
+        if (wanted, type_name(head)) == ("LogitAdjustedClsHead", "CosineClsHead"):
+            wanted = "LogitAdjustedCosineClsHead"
+        elif type_name(head) != "LinearClsHead":
+            raise BadValue(
+                f"{method} needs {wanted}, which can stand in for LinearClsHead but not for "
+                f"{head.get('type')}. Write a config with {wanted}."
+            )
+        head["type"] = wanted
+
+    def why_no_methods(self, cfg: Config) -> str:
+        return (
+            f"{type_name(cfg.model.head)} is a multi-label head, which scores each class by a "
+            "sigmoid. Our losses are for one class an image. Train it with its own loss."
+        )
 
     def check_second_stage(self, first: Config, second: Config) -> None:
         if type_name(second.model) != "LinearProbe":

@@ -19,6 +19,7 @@ class ReferencesAndQueries(ConcatDataset):
         parts = [DATASETS.build(x) if isinstance(x, dict) else x for x in (references, queries)]
         check_class_order(*parts)
         super().__init__(parts)
+        self.scored_part = parts[1]  # the references are training images on purpose
         self.metainfo = dict(parts[0].metainfo)
         self.metainfo["reference_counts"] = distinct_counts(parts[0])
 

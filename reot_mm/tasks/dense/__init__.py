@@ -4,6 +4,7 @@ from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import Any, ClassVar
 
+import torch
 from mmengine.config import Config, ConfigDict
 from mmengine.registry import MODELS
 
@@ -65,7 +66,17 @@ class Dense(OneHead):
             raw = predict(*outputs, **named | settings)
             return [survivors.of_list(each.bboxes, each.scores, each.labels) for each in raw]
 
-        return collecting_boxes(model, unlimited)
+        def every_class(logits: Any, boxes: Any, objectness: Any, **named: Any) -> list[Any]:
+            """YOLOX itself gives each anchor only its best class."""
+            settings = {"cfg": ConfigDict({**head.test_cfg, "score_thr": -1}), "with_nms": False}
+            anchors = predict(logits, boxes, objectness, **named | settings)
+            levels = [x.sigmoid() * y.sigmoid() for x, y in zip(logits, objectness, strict=True)]
+            tables = torch.cat([each.flatten(2) for each in levels], dim=2)
+            pairs = zip(anchors, tables, strict=True)
+            return [survivors.of_table(each.bboxes, table.T) for each, table in pairs]
+
+        is_yolox = any(base.__name__ == "YOLOXHead" for base in type(head).__mro__)
+        return collecting_boxes(model, every_class if is_yolox else unlimited)
 
     def starter(self, survey: Survey, choices: Choices) -> str:
         return "light_fcos.py"

@@ -1,6 +1,6 @@
 """What all of MMDetection's detectors share."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, ClassVar
@@ -59,8 +59,16 @@ class Detector(Task):
         ("segm_mAP", "bbox_mAP"),
         ("bbox_mAP",),
     )
+    foreign_corrections = ("SeesawLoss", "EQLV2Loss", "SigmoidEQLV2Loss")
     has_background = takes_weights = True
-    predict_flags = ("show_dir", "threshold", "thresholds", "find_rare", "image_column")
+    predict_flags = (
+        "show_dir",
+        "threshold",
+        "thresholds",
+        "all_classes",
+        "find_rare",
+        "image_column",
+    )
     predictions_suffix = ".json"
     dump_metric = "DumpDetResults"
 
@@ -70,6 +78,10 @@ class Detector(Task):
     def predicts_masks(self, cfg: Config) -> bool:
         heads = (cfg.model.get(name) for name in ("mask_head", "panoptic_head"))
         return any(heads) or "loss_mask" in class_head(cfg)
+
+    def metrics_need_counts(self, cfg: Config) -> bool:
+        metrics = as_list(cfg.get("val_evaluator")) + as_list(cfg.get("test_evaluator"))
+        return "FastCocoMetric" in map(type_name, metrics)
 
     def why_no_methods(self, cfg: Config) -> str:
         return (
@@ -90,6 +102,16 @@ class Detector(Task):
         """
         raise NotImplementedError
 
+    def before_masks(
+        self, model: Any, select: Callable[[Any], Any], lowest: float
+    ) -> AbstractContextManager | None:
+        """Within it, only the detections that ``select`` returns get masks. None if all do.
+
+        Args:
+            lowest: No detection that scores less will be selected.
+        """
+        return None
+
     def add_fixed_ap(self, cfg: Config) -> str | None:
         if fault := self.fixed_ap_fault(cfg):
             return fault
@@ -108,14 +130,15 @@ class Detector(Task):
         if self.predicts_masks(cfg):
             raise BadValue("--tta cannot merge masks: MMDetection does so only for boxes.")
         flips = [{"type": "RandomFlip", "prob": chance} for chance in (1.0, 0.0)]
-        pack = [{"type": "PackDetInputs", "meta_keys": (*FLIP_META_KEYS, "flip_direction")}]
+        keys = dict.fromkeys([*FLIP_META_KEYS, *pipeline[-1].get("meta_keys", ())])
+        pack = [{"type": "PackDetInputs", "meta_keys": (*keys, "flip_direction")}]
         return FLIP_MODEL, [*pipeline[:-1], {"type": "TestTimeAug", "transforms": [flips, pack]}]
 
     def predict(self, cfg: Config, checkpoint: str, source: Path, out: Path, wanted: Wanted) -> str:
         model, paths = model_and_images(self, cfg, checkpoint, source, wanted.image_column)
         from .predict import write_objects
 
-        return write_objects(model, checkpoint, paths, out, wanted)
+        return write_objects(self, model, checkpoint, paths, out, wanted)
 
     def for_new_images(self, cfg: Config) -> Config:
         require(*self.packages, purpose="Detecting objects")
@@ -127,7 +150,7 @@ class Detector(Task):
     def class_scores(self, model: ImageModel, paths: list[str]) -> Iterator[tuple[str, Any]]:
         from .predict import class_scores
 
-        return class_scores(model, paths)
+        return class_scores(self, model, paths)
 
     def make_stock(self, model: ImageModel, checkpoint: str) -> dict[str, Any]:
         from .export import make_stock
@@ -183,5 +206,5 @@ class Detector(Task):
             "type": "FastLVISMetric" if lvis else "FastCocoMetric",
             "ann_file": dataset["ann_file"],
             "metric": ["bbox", "segm"] if masks else ["bbox"],
-        }
+        } | ({} if lvis else {"rare_by": "photos"})
         swap_metric(cfg, split, metric, f"{'lvis' if lvis else 'coco'}/bbox_AP")

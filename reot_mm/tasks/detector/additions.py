@@ -6,6 +6,7 @@ from mmengine.config import Config
 
 from reot_mm.checks import check_integer, check_positive, check_range
 from reot_mm.data.counts import MIXING_FAULT, MIXING_WRAPPER
+from reot_mm.data.rarity import RARE_UP_TO
 from reot_mm.data.wrappers import layers, source_datasets
 from reot_mm.errors import BadValue
 from reot_mm.runtime.configs import resamples, type_name
@@ -25,7 +26,7 @@ def repeat_factors(cfg: Config, threshold: float | None = None) -> None:
     loader.sampler = {"type": "RepeatFactorSampler", "threshold": threshold, "endless": endless}
 
 
-def paste(cfg: Config, copies: int = 5, rare_up_to: int = 10) -> None:
+def paste(cfg: Config, copies: int = 5, rare_up_to: int = RARE_UP_TO) -> None:
     """Pastes each rare object into other training images."""
     settings = {"copies": copies, "rare_up_to": rare_up_to}
     load_masks_as_bitmaps(cfg)
@@ -47,6 +48,6 @@ def retrain(cfg: Config, share: float = 0.25) -> None:
     cfg.default_hooks.classifier_only = {"type": "ClassifierOnlyHook"}
 
 
-def norcal(cfg: Config, strength: float = 0.6) -> None:
-    """A second stage without training: ``reot rebalance --strength``."""
-    cfg.rebalance = {"strength": check_range("strength", strength)}
+def norcal(strength: float = 0.6) -> float:
+    """A stage without training: ``reot rebalance --strength``."""
+    return check_range("strength", strength)

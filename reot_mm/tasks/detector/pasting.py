@@ -13,6 +13,7 @@ from torch.utils.data import Dataset
 from reot_mm.checks import check_integer, check_range
 from reot_mm.data.annotation_file import as_rle
 from reot_mm.data.counts import count_labels
+from reot_mm.data.rarity import RARE_UP_TO
 
 PASTES_AN_IMAGE = 3  # few images change, so the feature cache grows little
 SCALES = (0.7, 1.3)
@@ -32,7 +33,9 @@ class PastedRareObjects(Dataset):
         rare_up_to: A class with at most this many objects is rare.
     """
 
-    def __init__(self, dataset: Any, copies: int = 5, rare_up_to: int = 10, seed: int = 0) -> None:
+    def __init__(
+        self, dataset: Any, copies: int = 5, rare_up_to: int = RARE_UP_TO, seed: int = 0
+    ) -> None:
         self.dataset = DATASETS.build(dataset) if isinstance(dataset, dict) else dataset
         self.metainfo = self.dataset.metainfo
         self.pipeline = self.dataset.pipeline

@@ -2,7 +2,9 @@
 
 import json
 import os
+from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -15,13 +17,17 @@ from reot_mm.checks import check_range
 from reot_mm.errors import BadValue
 from reot_mm.files import written_whole
 from reot_mm.metrics.detections import Detections, mended
-from reot_mm.metrics.thresholds import Thresholds
+from reot_mm.metrics.thresholds import NEVER, Thresholds
+from reot_mm.patches import replaced
 from reot_mm.runtime.configs import parts_of
 from reot_mm.runtime.threshold_hook import noted_threshold
 from reot_mm.tasks.base import Wanted
 from reot_mm.tasks.image_model import ImageModel, as_drawn, common_folder, picture_path
 
+from .objects import NO_LABEL, one_label_each
+
 DEFAULT_THRESHOLD = 0.3
+RUNNER_UP = 1e-4  # the lowest score that is reported as one
 
 
 def class_count(model: ImageModel) -> int:
@@ -49,38 +55,78 @@ def choose_thresholds(model: ImageModel, checkpoint: str, wanted: Wanted) -> tup
     )
 
 
-def class_scores(model: ImageModel, paths: list[str]) -> Iterator[tuple[str, Any]]:
-    classes = class_count(model)
-    for path, sample in model.predictions(paths, 1):
-        found, best = sample.pred_instances, np.zeros(classes)
-        np.maximum.at(best, found.labels.long().cpu().numpy(), found.scores.float().cpu().numpy())
-        yield path, best
+def class_scores(task: Any, model: ImageModel, paths: list[str]) -> Iterator[tuple[str, Any]]:
+    """From below every threshold and limit, since that is where rare classes score."""
+    classes, lifts_limits = class_count(model), not task.fixed_ap_fault(model.cfg)
+    for limit in score_limits(model):
+        limit["score_thr"] = NEVER if lifts_limits else 0  # what passes it would get a mask
+    with task.collecting(model.model, defaultdict(list)) if lifts_limits else _unscaled(model):
+        for path, sample in model.predictions(paths, 1):
+            found, best = (
+                sample.get("unlimited_instances", sample.pred_instances),
+                np.zeros(classes),
+            )
+            np.maximum.at(
+                best, found.labels.long().cpu().numpy(), found.scores.float().cpu().numpy()
+            )
+            yield path, best
+
+
+def _unscaled(model: ImageModel) -> AbstractContextManager:
+    """Masks stay as small as the model's input."""
+    predict = model.model.predict
+
+    def small(inputs: Any, samples: list[Any]) -> Any:
+        for sample in samples:
+            sample.set_metainfo({"ori_shape": sample.img_shape, "scale_factor": (1.0, 1.0)})
+        return predict(inputs, samples)
+
+    return replaced(model.model, "predict", small)
+
+
+def _detected(
+    task: Any, model: ImageModel, paths: list[str], lowest: np.ndarray, all_classes: bool
+) -> Iterator[tuple[str, Any]]:
+    """Each image's sample, with the detections that reach their class's ``lowest`` score."""
+
+    def select(found: Any) -> Any:
+        if found.scores.isnan().any():
+            raise BadValue("The model predicts NaN. It has diverged: lower the learning rate.")
+        found = found if all_classes or "second_labels" in found else one_label_each(found)
+        reached = found.scores.double().cpu().numpy() >= lowest[found.labels.long().cpu().numpy()]
+        return found[torch.from_numpy(np.flatnonzero(reached))]
+
+    with ExitStack() as stack:
+        early = task.before_masks(model.model, select, float(lowest.min()))
+        stack.enter_context(early or nullcontext())
+        # A runner-up scores low, but is not worth a mask as large as the photo.
+        wants_low = not all_classes and (early or not task.predicts_masks(model.cfg))
+        for limit in score_limits(model):
+            limit["score_thr"] = min(0.999 * float(lowest.min()), RUNNER_UP if wants_low else 1)
+        for path, sample in model.predictions(paths, 1):
+            (found := sample.pred_instances).set_data(mended(found, sample.ori_shape))
+            sample.pred_instances = select(found).cpu()
+            yield path, sample
 
 
 def write_objects(
-    model: ImageModel, checkpoint: str, paths: list[str], out: Path, wanted: Wanted
+    task: Any, model: ImageModel, checkpoint: str, paths: list[str], out: Path, wanted: Wanted
 ) -> str:
     names, root = model.class_names(class_count(model)), common_folder(paths)
     thresholds, origin = choose_thresholds(model, checkpoint, wanted)
     lowest = thresholds.of(names)
-    for limit in score_limits(model):
-        # What would be dropped later then needs no mask. Only the user may go below the config.
-        floor = 0 if wanted.thresholds or wanted.threshold is not None else limit["score_thr"]
-        limit["score_thr"] = max(floor, 0.999 * float(lowest.min()))
+    if not wanted.thresholds and wanted.threshold is None:  # only the user may go below the config
+        lowest = lowest.clip(min=max((x["score_thr"] for x in score_limits(model)), default=0))
     visualizer = DetLocalVisualizer() if wanted.show_dir else None
     if visualizer:
         visualizer.dataset_meta = {"classes": as_drawn(names), "palette": "random"}
     images: list[str] = []
-    objects = 0
+    objects = with_objects = 0
     with written_whole(out) as partial, partial.open("w") as file:
         file.write('{"annotations": [')  # one image at a time, so that memory stays flat
-        for path, sample in model.predictions(paths, 1):
-            found = sample.pred_instances.cpu()
-            if found.scores.isnan().any():
-                raise BadValue("The model predicts NaN. It has diverged: lower the learning rate.")
-            kept = found.scores.double().numpy() >= lowest[found.labels.long().numpy()]
-            sample.pred_instances = found = found[torch.from_numpy(np.flatnonzero(kept))]
-            found.set_data(mended(found, sample.ori_shape))
+        for path, sample in _detected(task, model, paths, lowest, wanted.all_classes):
+            found = sample.pred_instances
+            with_objects += bool(len(found))
             height, width = sample.ori_shape
             name = Path(os.path.abspath(path)).relative_to(root).as_posix()
             entry = {"id": len(images) + 1, "file_name": name, "width": width, "height": height}
@@ -96,11 +142,15 @@ def write_objects(
         categories = [{"id": key, "name": name} for key, name in enumerate(names, 1)]
         file.write(f'],\n"images": [{",".join(images)}],\n"categories": {json.dumps(categories)},')
         file.write('\n"info": {"description": "Predicted by a model"}, "licenses": []}\n')
-    return f"{objects:,} objects in {len(images):,} of {len(paths):,} images, at {origin}."
+    what = "detections" if wanted.all_classes else "objects"
+    return f"{objects:,} {what} in {with_objects:,} of {len(images):,} images, at {origin}."
 
 
 def _annotations(image_id: int, found: Any, classes: int) -> Iterator[dict[str, Any]]:
     detections = Detections.from_sample({"img_id": image_id, "pred_instances": found.to_dict()})
     for index, record in enumerate(detections.records("segm", range(1, classes + 1))):
         area = found.masks[index].sum() if "masks" in found else np.prod(record["bbox"][2:])
+        if "second_labels" in found and (second := int(found.second_labels[index])) != NO_LABEL:
+            record["second_category_id"] = second + 1
+            record["second_score"] = float(found.second_scores[index])
         yield record | {"area": float(area), "iscrowd": 0}

@@ -41,8 +41,10 @@ class Molecules(Dataset):
 
     def get_data_info(self, index: int) -> dict[str, Any]:
         labels = self.labels[index].tolist()
+        graph = self.graphs[index]
+        info = {"task_labels": labels, "graph_arrays": (graph.x, graph.edge_index, graph.edge_attr)}
         # With one task, samplers and subsets can treat it as any classification set.
-        return {"task_labels": labels} | ({"gt_label": labels[0]} if len(labels) == 1 else {})
+        return info | ({"gt_label": labels[0]} if len(labels) == 1 else {})
 
     def get_cat_ids(self, index: int) -> list[int]:
         return [2 * task + int(y) for task, y in enumerate(self.labels[index]) if y != MISSING]

@@ -68,7 +68,7 @@ class SoftmaxQuery(_Query):
         name: replace(method, shares=(*method.shares, *HEAD_KEYS))
         for name, method in methods_of(*(x for x in LOSSES if x.has_background)).items()
     }
-    second_stages: ClassVar = {"norcal": norcal}
+    corrections: ClassVar = {"norcal": norcal}
 
     def recognises(self, cfg: Config) -> bool:
         return super().recognises(cfg) and not class_head(cfg)["loss_cls"].get("use_sigmoid")

@@ -1,12 +1,13 @@
 """Faster, Mask and Cascade R-CNN, and every other detector with RoI heads."""
 
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import replace
 from itertools import chain
 from typing import Any, ClassVar
 
 from mmengine.config import Config
-from mmengine.registry import HOOKS, MODELS
+from mmengine.registry import HOOKS, MODELS, TRANSFORMS
 from torch import Tensor, nn
 
 from reot_mm.data.survey import Survey
@@ -15,9 +16,11 @@ from reot_mm.losses import LOSSES
 from reot_mm.losses.method import Method, methods_of
 from reot_mm.patches import replaced
 from reot_mm.runtime.configs import as_list, type_name
-from reot_mm.tasks.base import Choices, Site
+from reot_mm.tasks.base import Choices, NamerSettings, Site
 from reot_mm.tasks.detector import Detector
 from reot_mm.tasks.detector.additions import norcal, retrain
+
+from .naming import RCNNNaming
 
 ROI_HEADS = ("StandardRoIHead", "CascadeRoIHead", "HybridTaskCascadeRoIHead")
 # Their last step is NMS on a softmax's or a sigmoid's scores, and masks do not change those.
@@ -32,6 +35,7 @@ SCORED_BY_BOXES = (
 STOCK = Method(
     {"type": "CrossEntropyLoss"}, shares=("loss_weight", "ignore_index"), needs_counts=False
 )
+EQLV2 = {"type": "SigmoidEQLV2Loss", "start": 0.001}  # spelt out, so that it is in a fingerprint
 FROM_HEAD: Any = {"from_head": ("num_classes",), "shares": ("loss_weight",), "keeps_own": True}
 
 
@@ -43,14 +47,19 @@ class RCNN(Detector):
         "classifier_only": (HOOKS, "ClassifierOnlyHook"),
         "eqlv2": (MODELS, "SigmoidEQLV2Loss"),
         "light": (MODELS, "LightRPNHead LightRoIExtractor LightBBoxHead"),
+        "naming.model": (MODELS, "NamingRCNN"),
+        "naming.photo": (TRANSFORMS, "KeepPhoto"),
+        "naming.hook": (HOOKS, "FitNamerHook"),
     }
     methods: ClassVar = {
         "stock": STOCK,
         "softmax": STOCK,
         "seesaw": replace(STOCK, loss={"type": "SeesawLoss"}, **FROM_HEAD),
-        "eqlv2": replace(STOCK, loss={"type": "SigmoidEQLV2Loss"}, **FROM_HEAD),
+        "eqlv2": replace(STOCK, loss=EQLV2, needs_counts=True, **FROM_HEAD),
     } | methods_of(*(loss for loss in LOSSES if loss.has_background))
-    second_stages: ClassVar = {"retrain": retrain, "norcal": norcal}
+    second_stages: ClassVar = {"retrain": retrain}
+    corrections: ClassVar = {"norcal": norcal}
+    naming = RCNNNaming()
 
     def recognises(self, cfg: Config) -> bool:
         return bool(((cfg.get("model") or {}).get("roi_head") or {}).get("bbox_head"))
@@ -70,6 +79,22 @@ class RCNN(Detector):
         from .fixed_ap import Collector
 
         return replaced(model.roi_head, "predict", Collector(model.roi_head, present))
+
+    @contextmanager
+    def before_masks(
+        self, model: Any, select: Callable[[Any], Any], lowest: float
+    ) -> Iterator[None]:
+        predict = model.roi_head.predict_bbox
+
+        def selected(*arguments: Any, **named: Any) -> list[Any]:
+            return list(map(select, predict(*arguments, **named)))
+
+        with ExitStack() as stack:
+            stack.enter_context(replaced(model.roi_head, "predict_bbox", selected))
+            if namer := getattr(model, "namer", None):  # no class scores above its object
+                needed = max(namer.min_objectness, 0.999 * lowest)
+                stack.enter_context(replaced(namer, "min_objectness", needed))
+            yield
 
     def class_biases(self, model: Any) -> list[Tensor]:
         heads, kind = model.roi_head.bbox_head, type(model.roi_head).__name__
@@ -107,6 +132,9 @@ class RCNN(Detector):
         for head in chain(*heads):
             head["num_classes"] = count
 
+    def default_method(self, cfg: Config) -> str:
+        return "stock" if type_name(cfg.model.get("neck")) == "LightPyramid" else "reot"
+
     def pyramid_strides(self, cfg: Config) -> list[int]:
         return list(cfg.model.get("rpn_head", {}).get("anchor_generator", {}).get("strides", ()))
 
@@ -114,4 +142,8 @@ class RCNN(Detector):
         if not (survey.has_masks or choices.base):
             cfg.model.type = "FasterRCNN"
             cfg.model.roi_head.update(mask_head=None, mask_roi_extractor=None)
-        return super().fit_model(cfg, survey, choices)
+        notes = super().fit_model(cfg, survey, choices)
+        if not (choices.base or choices.no_namer):
+            namer = NamerSettings({"backbone": choices.backbone} if choices.backbone else {}, {})
+            cfg.update(self.naming.attach(cfg, namer).to_dict())
+        return notes

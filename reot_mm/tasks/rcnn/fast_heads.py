@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from mmcv.ops import batched_nms
 from mmdet.models import CascadeRoIHead, FCNMaskHead, StandardRoIHead
+from mmdet.models.layers import multiclass_nms
 from mmengine.structures import InstanceData
 from torch import Tensor, nn
 from torch.func import functional_call
@@ -57,6 +58,17 @@ def top_nms(
             return InstanceData(bboxes=candidates[kept], scores=best[kept], labels=labels[kept])
 
 
+def detections_of(table: InstanceData, test_cfg: Any) -> InstanceData:
+    """What a bbox head makes of its boxes and scores, which it gives without a ``test_cfg``."""
+    settings, limit = dict(test_cfg["nms"]), test_cfg["max_per_img"]
+    greedy = settings.pop("type", "nms") == "nms" and settings.keys() == {"iou_threshold"}
+    arguments = table.bboxes, table.scores, test_cfg["score_thr"]
+    if not len(table) or (greedy and limit > 0):
+        return top_nms(*arguments, settings.get("iou_threshold", 0), limit)
+    boxes, labels = multiclass_nms(*arguments, test_cfg["nms"], limit)  # such as soft NMS
+    return InstanceData(bboxes=boxes[:, :-1], scores=boxes[:, -1], labels=labels)
+
+
 class _OwnClassOnly(nn.Module):
     """Stands in for a mask head's last layer: ``[R, 1, H, W]``, for each RoI's own label."""
 
@@ -102,13 +114,8 @@ class _FastPrediction:
         **stock: Any,
     ) -> list[InstanceData]:
         predict = super().predict_bbox  # type: ignore[misc]
-        settings = dict((rcnn_test_cfg or {}).get("nms") or {})
-        greedy = settings.pop("type", "nms") == "nms" and settings.keys() == {"iou_threshold"}
-        if not (greedy and rcnn_test_cfg["max_per_img"] > 0):  # such as soft NMS
-            return predict(x, batch_img_metas, rpn_results_list, rcnn_test_cfg, **stock)
-        limits = rcnn_test_cfg["score_thr"], settings["iou_threshold"], rcnn_test_cfg["max_per_img"]
         raw = predict(x, batch_img_metas, rpn_results_list, None, **stock)
-        return [top_nms(each.bboxes, each.scores, *limits) for each in raw]
+        return [detections_of(each, rcnn_test_cfg) for each in raw] if rcnn_test_cfg else raw
 
     def predict_mask(
         self, x: Any, batch_img_metas: list, results_list: list, **stock: Any

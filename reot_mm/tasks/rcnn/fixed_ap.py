@@ -11,6 +11,8 @@ from reot_mm.metrics.detections import encode_masks
 from reot_mm.patches import replaced
 from reot_mm.tasks.detector.fixed_ap import Survivors
 
+from .fast_heads import detections_of
+
 MASKS_AT_ONCE = 100  # each is as large as its image
 
 
@@ -31,10 +33,8 @@ class Collector:
         raw: list[InstanceData] = []
 
         def also_raw(*arguments: Any, **named: Any) -> Any:
-            raw.extend(
-                self.predict_bbox(*arguments, **named | {"rcnn_test_cfg": None, "rescale": False})
-            )
-            return self.predict_bbox(*arguments, **named)
+            raw.extend(self.predict_bbox(*arguments, **named | {"rcnn_test_cfg": None}))
+            return [detections_of(each, named["rcnn_test_cfg"]) for each in raw]
 
         with replaced(self.roi_head, "predict_bbox", also_raw):
             results = self.predict(x, proposals, samples, rescale=rescale)
@@ -44,7 +44,7 @@ class Collector:
                 found, samples, partial(self.predict, x, proposals, samples, rescale=rescale)
             )
         for sample, each in zip(samples, found, strict=True):
-            if rescale:
+            if rescale and self.roi_head.with_mask:  # such a head scales its boxes last
                 each.bboxes = each.bboxes / each.bboxes.new_tensor(sample.scale_factor).repeat(2)
             sample.unlimited_instances = each
         return results

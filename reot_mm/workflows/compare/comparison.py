@@ -1,7 +1,7 @@
-"""A comparison: arms by seeds, from planning the runs to their scores."""
+"""A comparison: methods by seeds, from planning the runs to their scores."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -14,13 +14,15 @@ from reot_mm.runtime.configs import find_config, load_config, scores_val_as_test
 from reot_mm.runtime.launch import enable_amp, enable_auto_scale_lr
 from reot_mm.runtime.preflight import batch_size_fault
 from reot_mm.tasks import task_of
-from reot_mm.workflows.methods import check_options_kept, with_method
+from reot_mm.workflows.methods import check_options_kept, plan_method, with_method
+from reot_mm.workflows.plan import Folds, Plan, Stage
 
-from .folds import check_same_folds, with_folds
+from .fingerprints import Fingerprints
+from .folds import check_fresh_start, check_same_folds, with_folds
 from .pool import finish_runs
-from .preflight import check_arm
+from .preflight import check_plan
 from .runs import FORMAT, Run, plan_run
-from .summary import CONFIDENCE, Resampled, Row, Scores, summarise
+from .summary import CONFIDENCE, STORED_METHOD, Resampled, Row, Scores, summarise
 
 
 @dataclass(frozen=True)
@@ -30,17 +32,17 @@ class Comparison:
 
     @cached_property
     def scores(self) -> Scores:
-        scores: Scores = {run.arm: {} for run in self.runs}
+        scores: Scores = {run.method: {} for run in self.runs}
         for run in self.runs:
             if result := run.result():
-                scores[run.arm][run.seed] = result["scores"].get(self.split, {})
+                scores[run.method][run.seed] = result["scores"].get(self.split, {})
         return scores
 
     @cached_property
     def rows(self) -> list[Row]:
-        resampled: Resampled = {arm: {} for arm in self.scores}
+        resampled: Resampled = {method: {} for method in self.scores}
         for run in self.runs:
-            resampled[run.arm][run.seed] = run.resampled(self.split)
+            resampled[run.method][run.seed] = run.resampled(self.split)
         return summarise(self.scores, resampled)
 
     @property
@@ -50,7 +52,7 @@ class Comparison:
 
     @property
     def folds(self) -> int | None:
-        return self.runs[0].cfg.get("folds", {}).get("count")
+        return folds.count if (folds := self.runs[0].plan.folds) else None
 
     @property
     def covers_images(self) -> bool:
@@ -58,79 +60,85 @@ class Comparison:
 
     @property
     def failed(self) -> list[Run]:
-        return [run for run in self.runs if run.seed not in self.scores[run.arm]]
+        return [run for run in self.runs if run.seed not in self.scores[run.method]]
 
     def to_dict(self) -> dict[str, Any]:
         runs = []
         for run in self.runs:
             result = run.result() or {}
             runs.append(
-                {"arm": run.arm, "seed": run.seed, "folder": f"runs/{run.folder.name}"}
+                {STORED_METHOD: run.method, "seed": run.seed, "folder": f"runs/{run.folder.name}"}
                 | {key: result.get(key) for key in ("weights", "seconds", "resumed", "machine")}
-                | {"scores": self.scores[run.arm].get(run.seed), "files_checked": run.files_checked}
+                | {
+                    "scores": self.scores[run.method].get(run.seed),
+                    "files_checked": run.files_checked,
+                }
             )
         return {
             "format": FORMAT,
             "split": self.split,
             "test_is_val": self.test_is_val,
             "folds": self.folds,
-            "baseline": self.runs[0].arm,
+            "baseline": self.runs[0].method,
             "confidence": CONFIDENCE,
-            "summary": [asdict(row) for row in self.rows],
+            "summary": [row.stored() for row in self.rows],
             "runs": runs,
         }
 
 
-def make_arms(
+def make_plans(
     configs: Sequence[str | Path],
     losses: Sequence[str] = (),
     options: dict[str, Any] | None = None,
     then: str | None = None,
     then_loss: str | None = None,
-) -> dict[str, Config]:
+) -> dict[str, Plan]:
     """Every config, or every config with every loss, under a short name.
 
-    The config ``then`` becomes each arm's second stage, under the key ``then``.
+    The config ``then`` is a second stage for each, and takes the options that start ``then.``.
     """
     if then_loss and not then:
         raise BadValue("--then-loss swaps the loss of a second stage. Name one with --then.")
+    options = options or {}
+    own = {key: value for key, value in options.items() if not key.startswith("then.")}
+    later = {key.removeprefix("then."): options[key] for key in options if key not in own}
+    if later and not then:
+        raise BadValue(f"then.{next(iter(later))} is for a second stage. Name one with --then.")
     paths = [find_config(name) for name in configs]
     _refuse_repeats("config", [path.resolve() for path in paths])
     _refuse_repeats("loss", losses)
     stems_differ = len({path.stem for path in paths}) == len(paths)
-    arms = {}
+    plans = {}
     for path in paths:
-        name, cfg = path.stem if stems_differ else str(path), load_config(path)
-        if then:
-            second = load_config(then)
-            cfg.then = (with_method(second, then_loss) if then_loss else second).to_dict()
-        cfg.merge_from_dict(options or {})
-        if cfg.get("then"):
-            task_of(cfg.then).check_second_stage(cfg, cfg.then)
-        if not losses:
-            arms[name] = cfg
-        for loss in losses:
-            arm = arms[loss if len(paths) == 1 else f"{name} + {loss}"] = with_method(cfg, loss)
-            if cfg.get("then") not in (None, arm.get("then")):
-                raise BadValue(f"{loss} has a second stage of its own. Leave out --then.")
+        name, cfg = path.stem if stems_differ else str(path), load_config(path, own)
+        for loss in losses or [None]:
+            title = name if loss is None else loss if len(paths) == 1 else f"{name} + {loss}"
+            plans[title] = plan_method(cfg, loss)
     if losses:
-        check_options_kept(options, arms.values())
-    return arms
+        check_options_kept(own, [plan.stages[0].cfg for plan in plans.values()])
+    if then:
+        second = with_method(load_config(then), then_loss) if then_loss else load_config(then)
+        second.merge_from_dict(later)
+        for title, plan in plans.items():
+            if plan.earlier():
+                raise BadValue(f"{title} has a second stage of its own. Leave out --then.")
+            task_of(second).check_second_stage(plan.cfg, second)
+            plans[title] = Plan((*plan.stages, Stage(Config(second.to_dict()))))
+    return plans
 
 
-def fit_to_hardware(cfg: Config, ranks: int, amp: bool, auto_scale_lr: bool) -> None:
-    """In the config of each stage, since a run is known by its config."""
-    for stage in filter(None, [cfg, cfg.get("then")]):
-        if ranks > 1:
-            stage.ranks = ranks
+def on_hardware(plan: Plan, ranks: int, amp: bool, auto_scale_lr: bool) -> Plan:
+    stages = tuple(replace(stage, cfg=Config(stage.cfg.to_dict())) for stage in plan.stages)
+    for stage in stages:
         if amp:
-            enable_amp(stage)
+            enable_amp(stage.cfg)
         if auto_scale_lr:
-            enable_auto_scale_lr(stage)
+            enable_auto_scale_lr(stage.cfg)
+    return replace(plan, stages=stages, ranks=ranks)
 
 
-def compare(
-    arms: dict[str, Config],
+def run_plans(
+    plans: dict[str, Plan],
     seeds: Sequence[int],
     work_dir: Path,
     *,
@@ -140,24 +148,27 @@ def compare(
     folds: int | None = None,
     console: Console | None = None,
 ) -> Comparison:
-    """Train what is not finished yet. The first arm is the baseline."""
+    """Train what is not finished yet. The first plan is the baseline."""
     _refuse_repeats("seed", seeds)
-    for arm, cfg in arms.items():
-        if split == "val" and cfg.get("val_cfg") is None:
-            raise BadValue(f"{arm} has no validation set. Use --split test.")
+    for method, plan in plans.items():
+        if split == "val" and plan.cfg.get("val_cfg") is None:
+            raise BadValue(f"{method} has no validation set. Use --split test.")
     if folds:
-        arms = {arm: with_folds(cfg, folds, split) for arm, cfg in arms.items()}
+        plans = {method: with_folds(plan, Folds(folds, split)) for method, plan in plans.items()}
+    prints = Fingerprints()
     # Seed by seed, so that an interrupted comparison has whole pairs.
-    runs = [plan_run(arm, cfg, seed, work_dir) for seed in seeds for arm, cfg in arms.items()]
-    for arm in (unfinished := dict.fromkeys(run.arm for run in runs if run.result() is None)):
-        check_arm(arm, arms[arm])
+    runs = [plan_run(*each, seed, work_dir, prints) for seed in seeds for each in plans.items()]
+    for method in (unfinished := dict.fromkeys(x.method for x in runs if x.result() is None)):
+        if folds:
+            check_fresh_start(plans[method])
+        check_plan(method, plans[method])
     if folds and unfinished:
-        check_same_folds(arms)
+        check_same_folds(plans)
     console = console or Console(stderr=True)
-    faults = (batch_size_fault(cfg, cfg.get("ranks", 1)) for cfg in arms.values())
+    faults = (batch_size_fault(plan.stages[0].cfg, plan.ranks) for plan in plans.values())
     for fault in dict.fromkeys(filter(None, faults)):
         console.print(f"Warning: {fault}", markup=False, highlight=False, soft_wrap=True)
-    finish_runs(runs, jobs, fixed_ap, console)
+    finish_runs(runs, prints, jobs, fixed_ap, console)
     return Comparison(runs, split)
 
 

@@ -3,18 +3,22 @@
 import copy
 import math
 import statistics
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
 from mmengine.config import Config
 from mmengine.evaluator import Evaluator
 
+from reot_mm.data.class_order import ClassOrder
 from reot_mm.data.folds import groups_and_labels, pool_of
+from reot_mm.data.manifest import Manifest
 from reot_mm.data.wrappers import source_datasets
 from reot_mm.errors import BadValue
 from reot_mm.metrics.logits import Logits
+from reot_mm.runtime.checkpoints import read_checkpoint
 from reot_mm.runtime.configs import (
     as_list,
     parts_of,
@@ -22,66 +26,82 @@ from reot_mm.runtime.configs import (
     scores_val_as_test,
     with_test_set,
 )
+from reot_mm.runtime.data_hook import trained_contents
 from reot_mm.runtime.launch import build_dataset
 from reot_mm.tasks import task_of
 from reot_mm.tasks.image_recipes import inside_repeats
+from reot_mm.workflows.plan import Folds, Plan
 
 from .runs import Run, logits_path
 from .stage import ask_for_details, numbers_in, write_details
 
 
-def with_folds(cfg: Config, count: int, split: str) -> Config:
-    """``split`` is the one to report. With ``'val'``, the test set stays out of the folds."""
-    if not (task := task_of(cfg)).has_folds:
+def with_folds(plan: Plan, folds: Folds) -> Plan:
+    if not (task := task_of(plan.cfg)).has_folds:
         task.refuse("--folds")
-    if count < 2:
-        raise BadValue(f"--folds must be 2 or more, got {count}.")
-    if cfg.get("then"):
+    if folds.count < 2:
+        raise BadValue(f"--folds must be 2 or more, got {folds.count}.")
+    if plan.earlier():
         raise BadValue("--folds trains one stage. Leave out --then.")
-    return Config(cfg.to_dict() | {"folds": {"count": count, "split": split}})
+    return replace(plan, folds=folds)
 
 
-def pooled_datasets(cfg: Config) -> list[Any]:
+def pooled_datasets(plan: Plan) -> list[Any]:
+    cfg, reported = plan.cfg, plan.folds.split if plan.folds else "test"
     datasets = [inside_repeats(cfg.train_dataloader).dataset]
-    if cfg.folds.split == "val" and scores_val_as_test(cfg):
+    if reported == "val" and scores_val_as_test(cfg):
         return datasets
-    for split in ("val", cfg.folds.split):
+    for split in ("val", reported):
         loader = cfg.get(f"{split}_dataloader")
         if loader and not any(same_samples(loader.dataset, each) for each in datasets):
             datasets.append(loader.dataset)
     return datasets
 
 
-def check_same_folds(arms: dict[str, Config]) -> None:
+def check_same_folds(plans: dict[str, Plan]) -> None:
     """By their samples, since two configs from ``reot init`` list the same ones in two files."""
-    (baseline, first), *others = arms.items()
+    (baseline, first), *others = plans.items()
     expected = None
-    for arm, cfg in others:
-        pools = pooled_datasets(first), pooled_datasets(cfg)
+    for method, plan in others:
+        pools = pooled_datasets(first), pooled_datasets(plan)
         if len(pools[0]) == len(pools[1]) and all(map(same_samples, *pools)):
             continue
-        expected = expected or _pooled_samples(first)
-        if _pooled_samples(cfg) != expected:
+        expected = expected or groups_and_labels(pool_of(_built(first)))
+        if groups_and_labels(pool_of(_built(plan))) != expected:
             raise BadValue(
-                f"{arm} has other samples than {baseline}, so their folds would not compare. Give "
-                "both the same data, or leave out --folds to score them on one test set."
+                f"{method} has other samples than {baseline}, so their folds would not compare. "
+                "Give both the same data, or leave out --folds to score them on one test set."
             )
 
 
-def _pooled_samples(cfg: Config) -> Any:
-    return groups_and_labels(pool_of([build_dataset(cfg, each) for each in pooled_datasets(cfg)]))
+def _built(plan: Plan) -> list[Any]:
+    return [build_dataset(plan.cfg, each) for each in pooled_datasets(plan)]
 
 
-def starting_checkpoints(cfg: Config) -> list[str]:
-    """Those that every fold starts from, and which may have seen the fold's test samples."""
+def check_fresh_start(plan: Plan) -> None:
+    """Weights that have seen the pooled samples would flatter every fold."""
+    cfg = plan.cfg
     named = [cfg.get("load_from"), *(part.get("checkpoint") for part in parts_of(cfg.model))]
-    return [each for each in named if isinstance(each, str) and "://" not in each]
+    for name in (each for each in named if isinstance(each, str) and "://" not in each):
+        meta = read_checkpoint(name).get("meta", {})
+        pools = list(filter(None, map(Manifest.of, _built(plan))))
+        if (trained := trained_contents(meta)) is not None:
+            count = sum(each.count_among(trained) for each in pools)
+            fault = count and f"was trained on {count:,} of the samples"
+        else:
+            classes = ClassOrder.of_checkpoint(meta).names
+            alike = classes and any(each.classes == classes for each in pools)
+            fault = alike and "has these very classes, and no record of what it was trained on"
+        if fault:
+            raise BadValue(
+                f"{name} {fault}, so the folds' scores would be too high. Start from weights that "
+                "have not seen this data, or leave out --folds."
+            )
 
 
-def fold_config(cfg: Config, fold: int) -> Config:
+def fold_config(plan: Plan, fold: int) -> Config:
     """It does not validate, so that nothing in training can be chosen by the fold's scores."""
-    datasets, cfg = pooled_datasets(cfg), with_test_set(cfg)
-    folds = cfg.pop("folds")
+    datasets, cfg, folds = pooled_datasets(plan), with_test_set(plan.cfg), cast(Folds, plan.folds)
     for part in ("dataloader", "evaluator"):
         cfg[f"test_{part}"] = cfg[f"{folds.split}_{part}"]
     cfg.val_cfg = cfg.val_dataloader = cfg.val_evaluator = None

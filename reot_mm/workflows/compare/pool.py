@@ -17,9 +17,11 @@ from rich.markup import escape
 from rich.progress import Progress, TaskID, TimeElapsedColumn
 
 from reot_mm.errors import BadValue
+from reot_mm.files import write_text
 from reot_mm.patches import DEVICE_VARIABLE
-from reot_mm.runtime.config_source import write_config
+from reot_mm.runtime.config_source import config_source
 
+from .fingerprints import Fingerprints
 from .runs import STOPPED, Run, is_finished
 
 ATTEMPT = "=== A new attempt ===\n"
@@ -56,15 +58,17 @@ def plan_slots(jobs: int | None, ranks: int = 1) -> list[dict[str, str]]:
     ]
 
 
-def finish_runs(runs: Sequence[Run], jobs: int | None, fixed_ap: bool, console: Console) -> None:
+def finish_runs(
+    runs: Sequence[Run], prints: Fingerprints, jobs: int | None, fixed_ap: bool, console: Console
+) -> None:
     """Train the runs that have no result yet. A run that fails is left without one."""
     unfinished = [run for run in runs if not is_finished(run.result(), fixed_ap)]
     waiting = list({run.folder: run for run in unfinished}.values())
-    # Second stages come last, so that none holds a place while it waits for its first.
-    waiting.sort(key=lambda run: bool(run.cfg.get("then")))
+    # Later stages come last, so that none holds a place while it waits for its first.
+    waiting.sort(key=lambda run: len(run.plan.stages))
     if kept := len(runs) - len(unfinished):
         console.print(f"{kept} of {len(runs)} runs are already finished.")
-    free = plan_slots(jobs, runs[0].cfg.get("ranks", 1))
+    free = plan_slots(jobs, runs[0].plan.ranks)
     active: list[_Job] = []
     columns = (*Progress.get_default_columns(), TimeElapsedColumn())
     with Progress(*columns, console=console, transient=True) as progress:
@@ -74,7 +78,7 @@ def finish_runs(runs: Sequence[Run], jobs: int | None, fixed_ap: bool, console: 
                 while waiting and free:
                     run, slot = waiting.pop(0), free.pop(0)
                     bar = progress.add_task(escape(_title(run)), total=1)
-                    active.append(_Job(run, _start(run, slot, fixed_ap), slot, bar))
+                    active.append(_Job(run, _start(run, prints, slot, fixed_ap), slot, bar))
                 time.sleep(0.2)
                 for job in list(active):
                     if job.process.poll() is None:
@@ -92,12 +96,15 @@ def finish_runs(runs: Sequence[Run], jobs: int | None, fixed_ap: bool, console: 
 
 
 def _title(run: Run) -> str:
-    return f"{run.arm}, seed {run.seed}"
+    return f"{run.method}, seed {run.seed}"
 
 
-def _start(run: Run, slot: dict[str, str], fixed_ap: bool) -> subprocess.Popen:
+def _start(
+    run: Run, prints: Fingerprints, slot: dict[str, str], fixed_ap: bool
+) -> subprocess.Popen:
     (run.folder / "progress.json").unlink(missing_ok=True)
-    write_config(run.folder / "planned.py", run.cfg)
+    planned = {"plan": run.plan.to_dict(), "seed": run.seed, "known": list(prints.known.items())}
+    write_text(run.folder / "planned.py", config_source(planned))
     command = [sys.executable, "-m", "reot_mm.workflows.compare.worker", str(run.folder)]
     command += [] if fixed_ap else ["--no-fixed-ap"]
     with (run.folder / "output.log").open("ab", buffering=0) as log:

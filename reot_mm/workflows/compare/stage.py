@@ -27,8 +27,9 @@ from reot_mm.files import write_json, written_whole
 from reot_mm.metrics.four_metrics import RESAMPLES
 from reot_mm.metrics.logits import LogitRecorder, Logits
 from reot_mm.runtime.checkpoints import read_checkpoint
-from reot_mm.runtime.config_source import write_config
 from reot_mm.runtime.configs import has_own_test_set, parts_of, type_name
+from reot_mm.runtime.data_hook import seen_in_training
+from reot_mm.runtime.label_copies import write_run_config
 from reot_mm.runtime.launch import build_dataset, build_runner, resume_from
 from reot_mm.runtime.preflight import check_scoring
 from reot_mm.tasks import task_of
@@ -44,8 +45,10 @@ class Observer(Hook):
 
     priority = "BELOW_NORMAL"  # before the feature cache fills
 
-    def __init__(self, progress: Path, stage: int, stages: int, fixed_ap: bool = True) -> None:
-        self.progress, self.stage, self.stages = progress, stage, stages
+    def __init__(
+        self, progress: Path, stage: int, stages: int, fixed_ap: bool = True, trains: bool = True
+    ) -> None:
+        self.progress, self.stage, self.stages, self.trains = progress, stage, stages, trains
         self.fixed_ap, self.reported_at, self.overflows = fixed_ap, 0.0, 0
         self.final_scores: dict[str, Any] | None = None
 
@@ -64,7 +67,7 @@ class Observer(Hook):
                 partial.write_text(json.dumps([task, share]))
 
     def before_val_epoch(self, runner: Runner) -> None:
-        if runner.cfg.get("rebalance") or runner.iter >= runner.max_iters:
+        if not self.trains or runner.iter >= runner.max_iters:
             self._ask_for_details(runner, runner.val_loop)
 
     def before_test_epoch(self, runner: Runner) -> None:
@@ -107,7 +110,7 @@ def train_and_score(cfg: Config, folder: Path, observer: Observer) -> dict[str, 
     if "Fold" in map(type_name, layers((cfg.get("train_dataloader") or {}).get("dataset", {}))):
         # Here, since only dealing tells a fold's size, and that reads every image.
         fit_last_batch(cfg.train_dataloader, len(build_dataset(cfg, cfg.train_dataloader.dataset)))
-    write_config(folder / "config.py", cfg)  # for `reot test`; of the last stage, if there are two
+    write_run_config(folder / "config.py", cfg.to_dict())  # for `reot test`
     cfg = Config(cfg.to_dict(), filename=str(folder / "config.py"))
     for step in parts_of([cfg.get("val_dataloader"), cfg.get("test_dataloader")]):
         if "img_path" not in step.get("meta_keys", ["img_path"]):  # the report shows the images
@@ -121,11 +124,11 @@ def train_and_score(cfg: Config, folder: Path, observer: Observer) -> dict[str, 
     has_fixed_ap = task_of(cfg).add_fixed_ap(full) is None
     runner = build_runner(cfg)
     runner.register_hook(observer)
-    if cfg.get("rebalance"):  # its weights are final
+    if observer.trains:
+        runner.train()
+    else:
         runner.call_hook("before_run")
         runner.load_or_resume()
-    else:
-        runner.train()
 
     best = runner.message_hub.get_info("best_ckpt") if has_own_test_set(cfg) else None
     if best:
@@ -143,6 +146,7 @@ def train_and_score(cfg: Config, folder: Path, observer: Observer) -> dict[str, 
         scores["test"], evaluators["test"] = scores["val"], evaluators["val"]
     else:
         scores["test"], evaluators["test"] = runner.test_loop.run(), runner.test_evaluator
+    seen = seen_in_training(runner)
     if runner.rank == 0:
         write_details(folder, evaluators)
         _write_logits(folder, evaluators, runner)
@@ -152,6 +156,7 @@ def train_and_score(cfg: Config, folder: Path, observer: Observer) -> dict[str, 
         "weights": Path(best).name if best else "last",
         "classes": _class_counts(runner) if runner.rank == 0 else {},
         "resumed": resumed,
+        "seen_in_training": {split: seen.get(split, seen.get("val", 0)) for split in scores},
         "skipped_fixed_ap": has_fixed_ap and not observer.fixed_ap,
         "seconds": time.monotonic() - started,
         "machine": describe_machine(),

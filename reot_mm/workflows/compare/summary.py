@@ -1,4 +1,4 @@
-"""Means over seeds, and each arm's paired difference from the baseline."""
+"""Means over seeds, and each method's paired difference from the baseline."""
 
 import math
 import statistics
@@ -13,43 +13,48 @@ from reot_mm.metrics.four_metrics import image_interval
 from reot_mm.metrics.names import is_fraction
 
 CONFIDENCE = 0.95
-Scores = dict[str, dict[int, dict[str, float | None]]]  # arm, seed, metric
+STORED_METHOD = "arm"  # its name in format 1
+Scores = dict[str, dict[int, dict[str, float | None]]]  # method, seed, metric
 Resampled = dict[str, dict[int, dict[str, list[Any]]]]  # the same, on resamples of the images
 
 
 @dataclass(frozen=True)
 class Row:
-    """One arm on one metric. None stands for a figure that its runs cannot give."""
+    """One method on one metric. None stands for a figure that its runs cannot give."""
 
-    arm: str
+    method: str
     metric: str
     runs: int
     mean: float | None
     sd: float | None
-    pairs: int = 0  # seeds that both this arm and the baseline finished
+    pairs: int = 0  # seeds that both this method and the baseline finished
     difference: float | None = None
     low: float | None = None
     high: float | None = None
     covers_images: bool = False  # whether the interval covers the choice of test images too
 
+    def stored(self) -> dict[str, Any]:
+        """As comparison.json and comparison.csv name the fields."""
+        return {STORED_METHOD if key == "method" else key: x for key, x in vars(self).items()}
+
 
 def summarise(scores: Scores, resampled: Resampled | None = None) -> list[Row]:
-    """A row for each arm and metric. The first arm is the baseline."""
+    """A row for each method and metric. The first method is the baseline."""
     runs = (figures for seeds in scores.values() for figures in seeds.values())
     metrics = list(dict.fromkeys(metric for figures in runs for metric in figures))
     baseline = next(iter(scores))
     rows = []
-    for arm in scores:
+    for method in scores:
         for metric in metrics:
-            own = _by_seed(scores[arm], metric)
-            base = {} if arm == baseline else _by_seed(scores[baseline], metric)
+            own = _by_seed(scores[method], metric)
+            base = {} if method == baseline else _by_seed(scores[baseline], metric)
             gains = [own[seed] - base[seed] for seed in own if seed in base]
             mean, sd = _mean_and_sd(list(own.values()))
-            row = Row(arm, metric, len(own), mean, sd, len(gains), *_interval(gains))
+            row = Row(method, metric, len(own), mean, sd, len(gains), *_interval(gains))
             if resampled and gains:
                 seeds = [seed for seed in own if seed in base]
                 row = _with_images(
-                    row, *([resampled[x][s].get(metric) for s in seeds] for x in (baseline, arm))
+                    row, *([resampled[x][s].get(metric) for s in seeds] for x in (baseline, method))
                 )
             rows.append(row)
     return rows

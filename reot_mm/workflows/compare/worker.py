@@ -1,6 +1,5 @@
 """Trains and scores the run in a folder: ``python -m reot_mm.workflows.compare.worker FOLDER``."""
 
-import copy
 import json
 import signal
 import subprocess
@@ -17,82 +16,103 @@ from reot_mm.runtime.config_source import write_config
 from reot_mm.runtime.distributed import torchrun
 from reot_mm.runtime.recovery import latest_checkpoint
 from reot_mm.tasks import task_of
+from reot_mm.workflows.naming import fit_namer
+from reot_mm.workflows.plan import Plan, Stage
 from reot_mm.workflows.rebalance.run import Request, rebalance
 
+from .fingerprints import Fingerprints
 from .folds import fold_config, joined_result
-from .runs import is_finished, plan_run, read_stored
+from .runs import UNTRAINED, Run, is_finished, plan_run
 from .stage import Observer, last_words, train_and_score
 
 
-def _run_stage(cfg: Config, folder: Path, observer: Observer) -> dict[str, Any]:
-    if (ranks := cfg.get("ranks", 1)) == 1:
-        return train_and_score(cfg, folder, observer)
-    write_config(folder / "stage.py", cfg)
-    settings = [str(observer.progress), observer.stage, observer.stages, observer.fixed_ap]
-    stage = ["-m", "reot_mm.workflows.compare.stage", str(folder), json.dumps(settings)]
+class Worker:
+    def __init__(self, folder: Path, fixed_ap: bool) -> None:
+        planned = Config.fromfile(str(folder / "planned.py")).to_dict()
+        self.run = Run("", planned["seed"], Plan.from_dict(planned["plan"]), folder)
+        self.prints, self.fixed_ap = Fingerprints(dict(planned["known"])), fixed_ap
+        plan = self.run.plan
+        self.steps = plan.folds.count if plan.folds else len(plan.stages)
+
+    def finish(self, run: Run, step: int) -> dict[str, Any]:
+        """``step`` is its place among the trainings that the progress bar stands for."""
+        run.folder.mkdir(exist_ok=True)
+        with FileLock(run.folder / "lock"):  # another comparison may be at the same run
+            if not is_finished(run.result(), self.fixed_ap):
+                result = self._every_fold(run) if run.plan.folds else self._last_stage(run, step)
+                write_json(run.folder / "result.json", result)
+        return run.result() or {}
+
+    def _part(self, plan: Plan) -> Run:
+        """A run of its own, so that other runs share it, and a stopped comparison keeps it."""
+        return plan_run("", plan, self.run.seed, self.run.folder.parents[1], self.prints)
+
+    def _every_fold(self, run: Run) -> dict[str, Any]:
+        plan = run.plan.seeded(run.seed)
+        configs = (fold_config(plan, index) for index in range(self.steps))
+        folds = [self._part(Plan((Stage(cfg),), plan.ranks)) for cfg in configs]
+        for index, fold in enumerate(folds):
+            self.finish(fold, index)
+        return joined_result(folds, run.folder, plan.folds.split if plan.folds else "test")
+
+    def _last_stage(self, run: Run, step: int) -> dict[str, Any]:
+        stage = run.plan.seeded(run.seed).stages[-1]
+        observer = Observer(
+            self.run.folder / "progress.json",
+            step,
+            self.steps,
+            self.fixed_ap,
+            stage.action == "train",
+        )
+        if (earlier := run.plan.earlier()) is None:
+            return _run_stage(stage.cfg, run, observer)
+        before = self.finish(source := self._part(earlier), step - 1)
+        task_of(stage.cfg).start_from(stage.cfg, _first_weights(stage, source, run.folder))
+        result = _run_stage(stage.cfg, run, observer)
+        for split, scores in before["scores"].items():
+            own = result["scores"].get(split, {})
+            # Such as a probe's kNN scores. What both stages measure must not come from the first.
+            measured = {key.partition("/")[0] for key in own}
+            others = {key: scores[key] for key in scores if key.partition("/")[0] not in measured}
+            result["scores"][split] = others | own
+        seconds = before["seconds"] + result["seconds"]
+        return result | {"seconds": seconds, "first_stage": source.folder.name}
+
+
+def _first_weights(stage: Stage, source: Run, folder: Path) -> str:
+    """Those of the stage before; for a stage that does not train, with its change made."""
+    trained = source.plan.stages[-1].action == "train"
+    checkpoint = latest_checkpoint(source.folder) if trained else source.checkpoint()
+    if checkpoint is None:
+        raise MissingFile(f"{source.folder} has no checkpoint. Delete it, and it is trained again.")
+    if stage.action == "train":
+        return str(checkpoint)
+    (out := folder / UNTRAINED[stage.action]).unlink(missing_ok=True)
+    if stage.action == "name":
+        fit_namer(stage.cfg, str(checkpoint), out)
+    else:
+        rebalance(stage.cfg, str(checkpoint), out, Request(strength=stage.strength, score=False))
+    return str(out)
+
+
+def _run_stage(cfg: Config, run: Run, observer: Observer) -> dict[str, Any]:
+    if run.plan.ranks == 1:
+        return train_and_score(cfg, run.folder, observer)
+    write_config(run.folder / "stage.py", cfg)
+    settings = [observer.stage, observer.stages, observer.fixed_ap, observer.trains]
+    arguments = [str(run.folder), json.dumps([str(observer.progress), *settings])]
+    command = [*torchrun(run.plan.ranks), "-m", "reot_mm.workflows.compare.stage", *arguments]
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with subprocess.Popen([sys.executable, *torchrun(ranks), *stage]) as process:
+    with subprocess.Popen([sys.executable, *command]) as process:
         try:
             if process.wait():
                 sys.exit(1)  # a rank has said why
         finally:
             process.terminate()  # which torchrun passes on to its ranks
-    return json.loads((folder / "stage.json").read_bytes())
-
-
-def _both_stages(cfg: Config, folder: Path, fixed_ap: bool) -> dict[str, Any]:
-    """The first stage is a run of its own, so that other second stages can share it."""
-    second, seed = Config(cfg.pop("then")), cfg.randomness.seed
-    first = plan_run("first stage", cfg, seed, folder.parents[1])
-    progress = folder / "progress.json"
-    earlier = _finish(first.folder, first.cfg, Observer(progress, 0, 2, fixed_ap))
-    checkpoint = latest_checkpoint(first.folder)
-    if checkpoint is None:
-        raise MissingFile(f"{first.folder} has no checkpoint. Delete it, and it is trained again.")
-    if second.get("rebalance"):
-        (out := folder / "rebalanced.pth").unlink(missing_ok=True)
-        rebalance(second, checkpoint, out, Request(score=False, **second.rebalance))
-        checkpoint = str(out)
-    task_of(second).start_from(second, checkpoint)
-    second.randomness = {**second.get("randomness", {}), "seed": seed}
-    result = _run_stage(second, folder, Observer(progress, 1, 2, fixed_ap))
-    for split, figures in earlier["scores"].items():
-        own = result["scores"].get(split, {})
-        # Such as a probe's kNN scores. What both stages measure must not come from the first.
-        measured = {key.partition("/")[0] for key in own}
-        others = {key: figures[key] for key in figures if key.partition("/")[0] not in measured}
-        result["scores"][split] = others | own
-    seconds = earlier["seconds"] + result["seconds"]
-    return result | {"seconds": seconds, "first_stage": first.folder.name}
-
-
-def _every_fold(cfg: Config, folder: Path) -> dict[str, Any]:
-    """Each fold is a run of its own, so that a stopped comparison keeps the finished ones."""
-    count, seed = cfg.folds.count, cfg.randomness.seed
-    runs = [plan_run("fold", fold_config(cfg, i), seed, folder.parents[1]) for i in range(count)]
-    for index, run in enumerate(runs):
-        _finish(
-            run.folder, copy.deepcopy(run.cfg), Observer(folder / "progress.json", index, count)
-        )
-    return joined_result(runs, folder, cfg.folds.split)
-
-
-def _finish(folder: Path, cfg: Config, observer: Observer) -> dict[str, Any]:
-    path = folder / "result.json"
-    folder.mkdir(exist_ok=True)
-    with FileLock(folder / "lock"):  # another comparison may be at the same run
-        if not is_finished(read_stored(path, "scores"), observer.fixed_ap):
-            if cfg.get("folds"):
-                write_json(path, _every_fold(cfg, folder))
-            elif cfg.get("then"):
-                write_json(path, _both_stages(cfg, folder, observer.fixed_ap))
-            else:
-                write_json(path, _run_stage(cfg, folder, observer))
-    return json.loads(path.read_bytes())
+    return json.loads((run.folder / "stage.json").read_bytes())
 
 
 if __name__ == "__main__":
-    run_folder = Path(sys.argv[1])
-    watcher = Observer(run_folder / "progress.json", 0, 1, "--no-fixed-ap" not in sys.argv[2:])
     with last_words():
-        _finish(run_folder, Config.fromfile(str(run_folder / "planned.py")), watcher)
+        worker = Worker(Path(sys.argv[1]), "--no-fixed-ap" not in sys.argv[2:])
+        worker.finish(worker.run, worker.steps - 1)

@@ -15,14 +15,13 @@ import numpy as np
 from pycocotools import mask as rle
 from sklearn.datasets import load_digits
 
+from reot_mm.data.rarity import frequency_group
 from reot_mm.errors import BadValue
 
 SIDE = 96  # pixels
 CELL = SIDE // 3  # each object has a cell of its own
 OBJECTS_A_SCENE = 4
 GLYPH_SIDES = (18, CELL)
-# LVIS's groups: rare up to 10 training images, common up to 100.
-RARE_IMAGES, COMMON_IMAGES = 10, 100
 
 
 def write_digit_scenes(
@@ -111,7 +110,7 @@ def _category(label: int, train_scenes: np.ndarray) -> dict[str, Any]:
         "name": f"{digit}_colour{colour}",
         "image_count": images,
         "instance_count": int(present.sum()),
-        "frequency": "r" if images <= RARE_IMAGES else "c" if images <= COMMON_IMAGES else "f",
+        "frequency": frequency_group(images),
     }
 
 

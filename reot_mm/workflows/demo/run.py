@@ -8,13 +8,13 @@ from rich.console import Console
 from reot_mm.errors import BadState
 from reot_mm.files import write_json
 from reot_mm.metrics.four_metrics import MORE_ITEMS
-from reot_mm.workflows.compare.comparison import Comparison, compare
-from reot_mm.workflows.methods import with_method
+from reot_mm.workflows.compare.comparison import Comparison, run_plans
+from reot_mm.workflows.methods import plan_method
 
 from .config import digits_config
 from .digits import write_digit_scenes
 
-ARMS = {"cross-entropy": "cross_entropy", "RE-OT": "reot"}  # title: key in summary.json
+METHODS = {"cross-entropy": "cross_entropy", "RE-OT": "reot"}  # title: key in summary.json
 SHOWN = {"AP": "all", "APr": "rare", "APc": "common", "APf": "frequent"}
 
 
@@ -39,19 +39,21 @@ def run_demo(
     )
     stock = digits_config(data, categories)
     stock.merge_from_dict(options or {})
-    arms = dict(zip(ARMS, (stock, with_method(stock, "reot")), strict=True))
-    comparison = compare(arms, [seed], work_dir, jobs=len(arms), fixed_ap=fixed_ap, console=console)
+    methods = dict(zip(METHODS, (plan_method(stock, loss) for loss in (None, "reot")), strict=True))
+    comparison = run_plans(
+        methods, [seed], work_dir, jobs=len(methods), fixed_ap=fixed_ap, console=console
+    )
     if comparison.failed:
         raise BadState(f"Training failed. See {comparison.failed[0].folder / 'output.log'}.")
 
-    scores = {title: comparison.scores[title][seed] for title in ARMS}
+    scores = {title: comparison.scores[title][seed] for title in METHODS}
     summary = {
         key: {
             item: scores[title][f"lvis/segm_{item}"]
             for item in (*SHOWN, "AP50", "AP75", *MORE_ITEMS)
             if f"lvis/segm_{item}" in scores[title]
         }
-        for title, key in ARMS.items()
+        for title, key in METHODS.items()
     }
     write_json(work_dir / "summary.json", summary)
     return Demo(comparison, categories, summary)

@@ -1,8 +1,10 @@
 """A trained model whose class biases can be shifted, scored and saved."""
 
 import copy
+import logging
+import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +14,7 @@ from mmengine.runner import save_checkpoint
 from torch import Tensor
 
 from reot_mm.data.class_order import ClassOrder
+from reot_mm.data.counts import ClassCounts
 from reot_mm.errors import BadValue
 from reot_mm.files import written_whole
 from reot_mm.runtime.adapters import merged
@@ -25,11 +28,10 @@ from reot_mm.runtime.checkpoints import (
 from reot_mm.runtime.configs import as_list, type_name
 from reot_mm.runtime.launch import build_runner
 from reot_mm.tasks import task_of
-from reot_mm.workflows.methods import correction_in
 
 
 class TrainedModel:
-    def __init__(self, cfg: Config, checkpoint: str, work_dir: str) -> None:
+    def __init__(self, cfg: Config, checkpoint: str, cleanup: ExitStack) -> None:
         self.checkpoint = read_checkpoint(checkpoint)
         self.meta = self.checkpoint.get("meta", {})
         self.class_order = ClassOrder.of_checkpoint(self.meta)
@@ -38,8 +40,9 @@ class TrainedModel:
                 f"{checkpoint} is already rebalanced, and would be corrected twice. Start from "
                 f"its source, {record['source']}."
             )
-        self.cfg = _for_scoring(cfg, work_dir)
+        self.cfg = _for_scoring(cfg, cleanup.enter_context(tempfile.TemporaryDirectory()))
         self.runner = build_runner(self.cfg)
+        cleanup.callback(self._close_log)
         self.model = self.runner.model.eval()
         self.task = task_of(cfg)
         self.num_classes = len(self.task.class_biases(self.model)[0]) - self.task.has_background
@@ -51,7 +54,23 @@ class TrainedModel:
         stored = stored_config(self.meta)
         if stored is None and our_entry(self.meta).get("loss_counts"):
             return "a loss that knew the class counts"
-        return next(filter(None, map(correction_in, filter(None, [stored, self.cfg]))), None)
+        corrections = map(self.task.correction_in, filter(None, [stored, self.cfg]))
+        return next(filter(None, corrections), None)
+
+    def training_offsets(self, counts: list[float]) -> Tensor | None:
+        """What that correction took off the logits; None if that is unknown."""
+        entry, configs = our_entry(self.meta), filter(None, [stored_config(self.meta), self.cfg])
+        if (cfg := next(filter(self.task.correction_in, configs), None)) is None:
+            return None
+        known = ClassCounts(entry.get("train_counts") or counts, counts)
+        return self.task.training_offsets(cfg, known, entry.get("schedule"))
+
+    def _close_log(self) -> None:
+        """Windows cannot delete a log that is open."""
+        for handler in list(self.runner.logger.handlers):
+            if isinstance(handler, logging.FileHandler):
+                self.runner.logger.removeHandler(handler)
+                handler.close()
 
     @contextmanager
     def shifted(self, offsets: Tensor) -> Iterator[None]:

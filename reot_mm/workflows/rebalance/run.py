@@ -1,7 +1,7 @@
 """Chooses a correction, scores it, and writes the new checkpoint."""
 
-import tempfile
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from reot_mm.core import class_shares, correct_for_class_mix, sinkhorn_offsets
 from reot_mm.core.inference import as_shares
 from reot_mm.errors import BadValue, ExistingFile
 from reot_mm.runtime.configs import as_list, scores_val_as_test, with_test_set
+from reot_mm.runtime.data_hook import seen_in_training, seen_warning
 from reot_mm.runtime.threshold_hook import note_threshold
 
 from .data import (
@@ -71,8 +72,8 @@ def rebalance(
     if request.tune_on not in (None, "val"):
         validate_on(cfg, Path(request.tune_on))
 
-    with tempfile.TemporaryDirectory() as work_dir:
-        trained = TrainedModel(cfg, checkpoint, work_dir)
+    with ExitStack() as cleanup:
+        trained = TrainedModel(cfg, checkpoint, cleanup)
         offsets, record = (_fitted if request.fit_on else _from_counts)(trained, request, tell)
         record |= {"source": Path(checkpoint).name, "offsets": offsets.tolist()}
         with trained.shifted(offsets):
@@ -84,6 +85,8 @@ def rebalance(
         if any(names_set(trained, "test", source) for source in filter(None, used)):
             tell("The correction was made on the test images, so their scores are optimistic.")
         before = trained.score("test")
+        if count := seen_in_training(trained.runner).get("test"):
+            tell(seen_warning(count, "test"))
         with trained.shifted(offsets):
             after = trained.score("test")
             if scores_val_as_test(cfg):
@@ -156,7 +159,7 @@ def _from_counts(
             + (
                 "use it as it is."
                 if trained.task.has_background
-                else "use --fit-on, or a --strength other than its own, which is 1."
+                else "use --fit-on, or give the --strength that you want in all."
             )
         )
     if trained.task.has_background and request.class_mix != "uniform":
@@ -178,6 +181,13 @@ def _from_counts(
     if direction.max() - direction.min() < 1e-6:
         raise BadValue("Training already drew the wanted class mix, so the counts correct nothing.")
 
+    trained_in = trained.training_offsets(counts) if corrected else torch.zeros(())
+    if trained_in is None or not trained_in.isfinite().all():
+        raise BadValue(
+            f"The model was trained with {corrected}, whose correction is no known strength of the "
+            "prior, so no other can be set. Use --fit-on, which measures what is left."
+        )
+
     record: dict[str, Any] = {"method": "counts", "class_counts": counts}
     if request.tune_on:
         strength = _best_strength(trained, direction, tell)
@@ -186,11 +196,10 @@ def _from_counts(
         strength = 1.0 if request.strength is None else check_range("--strength", request.strength)
     tell(f"Corrected by the training counts, at strength {strength:g}.")
     if corrected:
-        tell(f"The model was trained with {corrected}, which counts as strength 1.")
+        tell(f"What training with {corrected} had corrected is taken back first.")
     if trained.task.has_background and strength > 0:
         tell("Scores fall, most for frequent classes: choose your score threshold again.")
-    trained_in = -shares.log() if corrected else 0
-    return strength * direction - trained_in, record | {"strength": strength}
+    return strength * direction + trained_in, record | {"strength": strength}
 
 
 def _best_strength(trained: TrainedModel, direction: Tensor, tell: Callable[[str], None]) -> float:

@@ -112,7 +112,7 @@ def test_the_unlimited_detections_start_with_the_models_own(coco, family):
     with torch.no_grad(), task_of(cfg).collecting(model, {}):
         (sample,) = model.val_step(loader.collate_fn([loader.dataset[1]]))
     own, every = sample.pred_instances, sample.unlimited_instances
-    assert len(every) >= len(own) > 0
+    assert len(every) >= len(own) > 0 and len(every.labels.unique()) == 10
     for box, score, label in zip(own.bboxes, own.scores, own.labels, strict=True):
         same = (every.labels == label) & ((every.scores - score).abs() < 1e-6)
         assert torch.isclose(every.bboxes[same], box, atol=1e-3).all(1).any()
@@ -176,6 +176,28 @@ def test_pasted_objects_are_trained_on_with_polygons_and_after_a_switch(coco):
         assert not sample["gt_ignore_flags"][-len(pastes) :].any()
         assert (sample["img"] != dataset.pipeline.transforms[0](dict(sample))["img"]).any()
     assert dataset._pastes
+
+
+@pytest.mark.parametrize("loss", ["federated:classes=4", "efl"])
+def test_fsaf_trains_with_the_focal_baselines(coco, loss):
+    build_runner(quick(tiny(coco, "fsaf/fsaf_r50_fpn_1x_coco.py", loss))).train()
+    assert math.isfinite(*logged("work", "loss"))
+
+
+@pytest.mark.parametrize("family", ["FCOS", "RTMDet-Ins"])
+def test_find_rare_looks_below_the_threshold_and_makes_no_large_mask(coco, family, monkeypatch):
+    cfg = tiny(coco, family, "stock")
+    cfg.model.test_cfg.score_thr = 0.99
+    write_config(Path("tiny.py"), cfg)
+    torch.save(initialised(cfg).model.state_dict(), "a.pth")
+    Image.new("RGB", (3000, 2000), "grey").save("photo.png")
+    sizes, interpolate = [], torch.nn.functional.interpolate
+    monkeypatch.setattr(
+        "torch.nn.functional.interpolate",
+        lambda *x, **y: sizes.append((out := interpolate(*x, **y)).shape[-1]) or out,
+    )
+    assert main(["predict", "tiny.py", "a.pth", "photo.png", "--find-rare", "1"]) == 0
+    assert "photo.png" in Path("photo-rare.csv").read_text() and max(sizes) < 1000
 
 
 def test_ddq_gives_no_fixed_ap(coco):

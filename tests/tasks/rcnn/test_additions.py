@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 import torch
 from mmdet.utils import register_all_modules
-from mmengine.config import Config
 from mmengine.dataset import ClassBalancedDataset
 from mmengine.registry import DATASETS
 
@@ -17,7 +16,7 @@ from reot_mm.cli import main
 from reot_mm.data.counts import count_labels, sample_labels
 from reot_mm.runtime.checkpoints import read_checkpoint
 from reot_mm.runtime.launch import build_runner
-from reot_mm.workflows.methods import with_method
+from reot_mm.workflows.methods import plan_method, with_method
 from tests.helpers import logged, saved
 
 
@@ -39,6 +38,17 @@ def test_eqlv2_is_scored_by_its_sigmoids(detector):
     (found,) = head.predict_by_feat([rois], [logits], [torch.zeros(1, 4)], [dict(img_shape=(9, 9))])
     expected = logits[:, :-1].sigmoid() * (1 - logits[:, -1:].sigmoid())
     torch.testing.assert_close(found.scores[:, :-1], expected)
+
+
+def test_eqlv2_starts_every_sigmoid_as_unlikely_and_the_rest_as_usual(detector):
+    detector.optim_wrapper.optimizer.lr = 0
+    ours, stock = (
+        build_runner(with_method(detector, loss)).train().roi_head.bbox_head
+        for loss in ("eqlv2", "stock")
+    )
+    assert ours.fc_cls.bias.sigmoid().tolist() == pytest.approx([0.001] * 11)
+    assert not stock.fc_cls.bias.any() and not ours.fc_reg.bias.any()
+    assert ours.fc_reg.weight.std().item() == pytest.approx(0.001, rel=0.2)
 
 
 def test_repeat_factors_are_mmengines_in_an_epoch_of_the_old_length(detector):
@@ -74,9 +84,9 @@ def test_pasted_objects_are_rare_truly_labelled_and_the_same_every_time(detector
 
 
 def test_retraining_changes_and_differentiates_the_last_layer_alone(detector):
-    cfg = with_method(detector, "stock+retrain:share=1+reot")
+    cfg, second = (x.cfg for x in plan_method(detector, "stock+retrain:share=1+reot").stages)
     before = build_runner(cfg).train().state_dict()
-    second = Config(cfg.then.to_dict() | dict(load_from=f"{cfg.work_dir}/iter_2.pth"))
+    second.load_from = f"{cfg.work_dir}/iter_2.pth"
     runner, tracked = build_runner(second), []
     last = runner.model.roi_head.bbox_head.fc_cls
     last.register_forward_pre_hook(lambda _, inputs: tracked.append(inputs[0].requires_grad))

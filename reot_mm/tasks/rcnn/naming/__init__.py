@@ -1,0 +1,67 @@
+"""The naming stage: an R-CNN finds the objects, and a namer classifies each again from its crop."""
+
+from typing import Any
+
+from mmengine.config import Config
+
+from reot_mm.data.wrappers import source_datasets
+from reot_mm.errors import BadValue
+from reot_mm.runtime.configs import parts_of, type_name
+from reot_mm.tasks.base import NamerSettings
+
+# They add nothing to MMDetection's TwoStageDetector, so NamingRCNN can take their place.
+PLAIN_RCNNS = (
+    "TwoStageDetector",
+    "FasterRCNN",
+    "MaskRCNN",
+    "CascadeRCNN",
+    "HybridTaskCascade",
+    "MaskScoringRCNN",
+    "GridRCNN",
+    "PointRend",
+    "SCNet",
+)
+PACKED = ("img_id", "img_path", "ori_shape", "img_shape", "scale_factor", "flip", "flip_direction")
+
+
+class RCNNNaming:
+    def attach(self, cfg: Config, namer: NamerSettings) -> Config:
+        if (kind := type_name(cfg.model)) not in PLAIN_RCNNS:
+            raise BadValue(f"A namer is for {', '.join(PLAIN_RCNNS[1:])}; not for {kind}.")
+        cfg = _copy(cfg)
+        cfg.model.update(type="NamingRCNN", namer=namer.model)
+        cfg.merge_from_dict({"default_hooks.namer": {"type": "FitNamerHook"} | namer.hook})
+        for steps in _scoring_pipelines(cfg):
+            loads = (i for i, step in enumerate(steps) if type_name(step) == "LoadImageFromFile")
+            steps.insert(next(loads, 0) + 1, {"type": "KeepPhoto"})
+            for step in (each for each in parts_of(steps) if type_name(each) == "PackDetInputs"):
+                step["meta_keys"] = (*step.get("meta_keys", PACKED), "photo")
+        return cfg
+
+    def detach(self, cfg: Config) -> tuple[Config, NamerSettings | None]:
+        if type_name(cfg.model) != "NamingRCNN":
+            return cfg, None
+        cfg = _copy(cfg)
+        cfg.model.type = "TwoStageDetector"
+        hook = dict(cfg.get("default_hooks", {}).pop("namer", None) or {})
+        for steps in _scoring_pipelines(cfg):
+            steps[:] = [step for step in steps if type_name(step) != "KeepPhoto"]
+            for step in (each for each in parts_of(steps) if "meta_keys" in each):
+                step["meta_keys"] = tuple(key for key in step["meta_keys"] if key != "photo")
+        return cfg, NamerSettings(dict(cfg.model.pop("namer", None) or {}), hook)
+
+    def fit(self, cfg: Config, model: Any, dataset: Any) -> None:
+        from .fitting import cache_folder, fit_to_objects
+
+        model.namer.init_weights()
+        fit_to_objects(model.namer, dataset, cache_folder(cfg))
+
+
+def _copy(cfg: Config) -> Config:
+    return Config(cfg.to_dict(), filename=cfg.filename)
+
+
+def _scoring_pipelines(cfg: Config) -> list[list[Any]]:
+    loaders = filter(None, map(cfg.get, ("val_dataloader", "test_dataloader")))
+    own = [each["pipeline"] for loader in loaders for each in source_datasets(loader.dataset)]
+    return own + ([cfg.tta_pipeline] if cfg.get("tta_pipeline") else [])

@@ -1,0 +1,167 @@
+"""Fits a namer to the true objects of a training set.
+
+Shapes: N objects, K classes, D numbers in a description.
+"""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from mmengine import dist
+from mmengine.config import Config
+from mmengine.logging import print_log
+from torch import Tensor
+
+from reot_mm.data.feature_cache import FeatureCache
+from reot_mm.data.image_guard import guard_loading
+from reot_mm.data.memory import collector_paused
+from reot_mm.data.wrappers import loading_steps
+from reot_mm.errors import BadValue
+from reot_mm.patches import replaced
+from reot_mm.runtime.cached_backbone import DEFAULT_FOLDER, SECONDS_BETWEEN_LOGS
+from reot_mm.runtime.configs import parts_of, type_name
+
+from .namer import Namer
+
+SHRINKAGE = 0.7  # of the covariance toward a sphere: there are fewer objects than dimensions
+ROWS_AT_ONCE = 8192
+
+
+def cache_folder(cfg: Config) -> Path:
+    """That of ``FitNamerHook``, or else that of ``FeatureCacheHook``."""
+    hooks = list(parts_of([cfg.get("default_hooks"), cfg.get("custom_hooks")]))
+    kinds = ("FitNamerHook", "FeatureCacheHook")
+    named = (hook.get("folder") for kind in kinds for hook in hooks if type_name(hook) == kind)
+    return Path(next(filter(None, named), DEFAULT_FOLDER))
+
+
+def through_cache(namer: Namer, folder: Path) -> AbstractContextManager:
+    """Within it, a crop that was read before is not read again."""
+    cache = FeatureCache(folder, namer.reader, "crops", namer.reader.state_dict())
+
+    def cached(crops: Tensor) -> tuple[Tensor]:
+        return (torch.stack([vector for (vector,) in cache.features(list(crops))]),)
+
+    return replaced(namer.reader, "forward", cached)
+
+
+@torch.no_grad()
+def fit_to_objects(namer: Namer, dataset: Any, folder: Path) -> None:
+    """Every rank must call it, and reads a share of the photos."""
+    guard_loading(dataset)
+    sources = list(loading_steps(dataset))
+    photos = [(source, steps[0], i) for source, steps in sources for i in range(len(source))]
+    with collector_paused():
+        objects = [_objects(source.get_data_info(index)) for source, _, index in photos]
+    owners = np.repeat(np.arange(len(objects)), list(map(len, objects)))
+    table = np.concatenate(objects)
+    labels, classes = table[:, 4].astype(int), len(namer.counts)
+    if not len(labels) or labels.max() >= classes:
+        raise BadValue(
+            f"The namer needs training objects of its {classes} classes. Check the data."
+        )
+    rows = capped(labels, owners, namer.crops_a_class)
+    by_photo = defaultdict(list)
+    for row in rows.tolist():
+        by_photo[int(owners[row])].append(row)
+    described = {}
+    with through_cache(namer, folder):
+        for photo in _with_progress(list(by_photo)[dist.get_rank() :: dist.get_world_size()]):
+            source, load, index = photos[photo]
+            boxes = torch.from_numpy(table[by_photo[photo], :4])
+            pixels = load(source.get_data_info(index))["img"]
+            described[photo] = namer.describe(pixels, boxes).half().cpu()
+    parts = dist.gather_object(described)
+    if dist.is_main_process():
+        described = {photo: vectors for part in parts for photo, vectors in part.items()}
+        counts = np.bincount(labels, photo_weights(labels, owners), classes)
+        fit_classifier(
+            namer,
+            torch.cat([described.pop(photo) for photo in by_photo]),
+            torch.from_numpy(labels[rows]),
+            torch.from_numpy(photo_weights(labels[rows], owners[rows])).float(),
+        )
+        namer.counts.copy_(torch.from_numpy(counts))
+        print_log(f"Fitted the namer to {len(rows):,} objects.", "current")
+    for weight in namer.parameters(recurse=False):
+        dist.broadcast(weight.data)
+
+
+def _objects(info: dict[str, Any]) -> np.ndarray:
+    """``[N, 5]``: each box's corners, and its label."""
+    used = (each for each in info["instances"] if not each.get("ignore_flag"))
+    return np.array([[*x["bbox"], x["bbox_label"]] for x in used], np.float32).reshape(-1, 5)
+
+
+def _with_progress(photos: list[int]) -> Iterator[int]:
+    started = logged = time.monotonic()
+    for done, photo in enumerate(photos):
+        if time.monotonic() - logged > SECONDS_BETWEEN_LOGS:
+            logged = time.monotonic()
+            left = (logged - started) * (len(photos) / max(done, 1) - 1) / 60
+            print_log(
+                f"Read the crops of {done} of {len(photos)} photos; {left:.0f} min left.", "current"
+            )
+        yield photo
+
+
+def _ranks_within(groups: np.ndarray) -> np.ndarray:
+    """Of each element, how many earlier ones are in its group."""
+    order = np.argsort(groups, kind="stable")
+    ranks = np.empty(len(groups), int)
+    ranks[order] = np.arange(len(groups)) - np.searchsorted(groups[order], groups[order])
+    return ranks
+
+
+def capped(labels: np.ndarray, photos: np.ndarray, most: int) -> np.ndarray:
+    """Ascending rows: at most ``most`` of a class, from as many photos as it has."""
+    # Unlike Generator, RandomState gives the same draw in every version of numpy.
+    order = np.random.RandomState(0).permutation(len(labels))
+    in_photo = _ranks_within((photos * (labels.max() + 1) + labels)[order])
+    order = order[np.argsort(in_photo, kind="stable")]
+    return np.sort(order[_ranks_within(labels[order]) < most])
+
+
+def photo_weights(labels: np.ndarray, photos: np.ndarray) -> np.ndarray:
+    """Thirty leaves of one plant tell less than thirty of different plants."""
+    pairs = photos * (labels.max() + 1) + labels
+    _, groups, sizes = np.unique(pairs, return_inverse=True, return_counts=True)
+    return sizes[groups] ** -0.5
+
+
+@torch.no_grad()
+def fit_classifier(namer: Namer, descriptions: Tensor, labels: Tensor, weights: Tensor) -> None:
+    """Linear discriminant analysis: a class is its mean, where the spread within classes is round.
+
+    No class gets a bias, and a mean is no longer for having more objects.
+    """
+    classes, width = namer.directions.shape
+    parts = list(
+        zip(*(x.split(ROWS_AT_ONCE) for x in (descriptions, labels, weights)), strict=True)
+    )
+    totals = torch.zeros(classes).index_add_(0, labels, weights)
+    means, present = torch.zeros(classes, width), totals > 0
+    for vectors, own, weight in parts:
+        means.index_add_(0, own, vectors.float() * (weight / totals[own])[:, None])
+    within = torch.zeros(width, width)
+    for vectors, own, weight in parts:
+        residuals = (vectors.float() - means[own]) * (weight / totals.sum()).sqrt()[:, None]
+        within += residuals.T @ residuals
+    centre = means[present].mean(0)
+    # Backbones and channels differ widely in size, and the sphere is to be fair to all.
+    spread = (within.diag() + totals @ (means - centre).square() / totals.sum()).sqrt()
+    spread = spread + 0.3 * spread.median() + 1e-6
+    within = (within / spread / spread[:, None]).double()
+    sphere = (within.trace() / width + 1e-6) * torch.eye(width)
+    lower = torch.linalg.cholesky(within.lerp(sphere.double(), SHRINKAGE))
+    inverse = torch.linalg.solve_triangular(lower, torch.eye(width).double(), upper=False)
+    whitening = inverse.T.float() / spread[:, None]
+    namer.centre.copy_(centre)
+    namer.whitening.copy_(whitening)
+    namer.directions.copy_(F.normalize((means - centre) @ whitening) * present[:, None])

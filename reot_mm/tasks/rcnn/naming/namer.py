@@ -1,0 +1,100 @@
+"""Scores each found object again, and joins that opinion with the detector's.
+
+Shapes: R boxes of the detector, N objects among them, K classes, D numbers in a description.
+The detector's scores are ``[R, K + 1]``, with background last.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from mmcv.ops import nms
+from mmdet.structures.bbox import bbox_overlaps
+from mmengine.model import BaseModule
+from torch import Tensor, nn
+
+from reot_mm.checks import check_integer, check_range
+
+from .crops import CropReader, square_crops
+
+BACKBONES = ("convnext_tiny.fb_in22k", "vit_small_patch14_dinov2.lvd142m")
+SCALE = 15.0  # of the cosines
+SAME_OBJECT = 0.5  # IoU
+
+
+class Namer(BaseModule):
+    """The settings of ``NamingRCNN``'s ``namer``. Only ``backbone`` and ``crop_size`` need a new
+    fit when they change, and ``crops_a_class`` acts only in a fit.
+
+    Args:
+        backbone: The timm model that reads the crops, or several.
+        crop_size: The side that a crop is scaled to, in pixels.
+        strength: Of the prior. At 1 every class is taken to be equally common, and at 0 as common
+            as in training.
+        weight: Of the namer's opinion. The detector's has the rest.
+        min_objectness: A box that is less likely to be an object keeps the detector's scores.
+        max_objects: So do the boxes beyond this many objects in a photo.
+        crops_a_class: The most training objects of a class that are fitted to.
+    """
+
+    def __init__(
+        self,
+        num_classes: int,
+        backbone: str | Sequence[str] = BACKBONES,
+        crop_size: int = 128,
+        strength: float = 1.0,
+        weight: float = 0.6,
+        min_objectness: float = 0.1,
+        max_objects: int = 100,
+        crops_a_class: int = 300,
+    ) -> None:
+        super().__init__()
+        self.crop_size = check_integer("crop_size", crop_size, 32)
+        self.strength = check_range("strength", strength)
+        self.weight = check_range("weight", weight, 0, 1)
+        self.min_objectness = check_range("min_objectness", min_objectness, 0, 1)
+        self.max_objects = check_integer("max_objects", max_objects, 1)
+        self.crops_a_class = check_integer("crops_a_class", crops_a_class, 1)
+        self.reader = CropReader([backbone] if isinstance(backbone, str) else backbone)
+        width = self.reader.width + 2
+
+        def fitted(*shape: int) -> nn.Parameter:
+            return nn.Parameter(torch.zeros(shape), requires_grad=False)
+
+        self.centre, self.whitening = fitted(width), fitted(width, width)
+        self.directions, self.counts = fitted(num_classes, width), fitted(num_classes)
+
+    @property
+    def is_fitted(self) -> bool:
+        return bool(self.counts.any())
+
+    def describe(self, photo: np.ndarray, boxes: Tensor) -> Tensor:
+        """``[N, D]``, of a BGR photo and boxes in its pixels."""
+        crops = square_crops(photo, boxes, self.crop_size).to(self.centre.device)
+        sides = (boxes[:, 2:] - boxes[:, :2]).clamp(min=1).log()
+        return torch.cat([self.reader(crops)[0], sides.to(crops.device)], dim=1)
+
+    def logits(self, descriptions: Tensor) -> Tensor:
+        """``[N, K]``. The cosines know no class's size, so a weaker prior adds the rest back."""
+        whitened = F.normalize((descriptions - self.centre) @ self.whitening)
+        prior = self.counts.clamp(min=1).log()
+        return SCALE * whitened @ self.directions.T + (1 - self.strength) * prior
+
+    def rescored(self, photo: np.ndarray, boxes: Tensor, scores: Tensor) -> Tensor:
+        """The detector's ``scores`` with both opinions. How likely an object is stays as it was."""
+        objectness = 1 - scores[:, -1]
+        likely = (objectness > self.min_objectness).nonzero()[:, 0]
+        if not (len(likely) and self.is_fitted):
+            return scores
+        boxes, objectness = boxes[likely], objectness[likely]
+        objects = boxes[nms(boxes, objectness, SAME_OBJECT)[1][: self.max_objects]]
+        # Each box follows the best object that it overlaps, so that an object is cropped once.
+        overlaps = bbox_overlaps(boxes, objects) > SAME_OBJECT
+        rows, own = overlaps.any(1), overlaps.int().argmax(1)
+        named = self.logits(self.describe(photo, objects))[own]
+        detected = scores[likely, :-1].clamp(min=torch.finfo(scores.dtype).tiny).log()
+        joined = objectness[:, None] * detected.lerp(named, self.weight).softmax(1)
+        scores = scores.clone()
+        scores[likely[rows], :-1] = joined[rows]
+        return scores
