@@ -1,6 +1,6 @@
 """Thresholds for each class beside one for all, on photos that did not choose them.
 
-python -m benchmarks.class_thresholds work_dirs/taco data/taco/val.json
+python -m benchmarks.class_thresholds work_dirs/losses data/taco/val.json
 
 It reads the `stock` and `reot` runs of a comparison. As for macro F1, each of two seeded halves of
 the images is cut at the thresholds that the other half gives.

@@ -1,12 +1,15 @@
 #!/usr/bin/env bash
-# The TACO tables of docs/results.md: about six hours on one core. Run it again to resume.
+# The losses and additions on TACO, without a namer: about six hours on one core. Run it again to resume.
 # Usage: bash benchmarks/taco.sh [FOLDER], where the folder holds train.json, val.json and images/.
 set -euo pipefail
 
-reot init "${1:-data/taco}/train.json" --freeze --out work_dirs/taco.py --force
-compare() { reot compare work_dirs/taco.py --work-dir work_dirs/taco "$@"; }
+reot init "${1:-data/taco}/train.json" --freeze --no-namer --out work_dirs/losses.py --force
+compare() {
+    reot compare work_dirs/losses.py --work-dir work_dirs/losses "$@" \
+        --cfg-options {val,test}_evaluator.rare_by=objects
+}
 
-compare --seeds ${SEEDS:-0} --losses stock reot seesaw eqlv2 stock+repeat_factors stock+norcal \
+compare --seeds ${SEEDS:-0} --losses stock reot seesaw stock+repeat_factors stock+norcal \
     stock+retrain stock+retrain+reot stock+retrain+reot:background=joint \
     stock+repeat_factors+retrain+reot:lam=0.1,gamma=0.5,background=joint \
     stock+repeat_factors+retrain+reot+repeat_factors \

@@ -1,6 +1,6 @@
 """The peak memory of a short run on one core, and its step with and without the feature cache.
 
-python -m benchmarks.taco_cost work_dirs/taco.py
+python -m benchmarks.taco_cost work_dirs/losses.py
 """
 
 import json

@@ -11,7 +11,8 @@ reot init work_dirs/tune --family dense --freeze --out work_dirs/dense_tune.py -
 reot compare work_dirs/dense_tune.py --work-dir work_dirs/dense_tune --seeds 10 --no-fixed-ap \
     --losses "${rows[@]}"
 reot init "$taco/train.json" --family dense --freeze --out work_dirs/dense.py --force
-reot compare work_dirs/dense.py --work-dir work_dirs/dense --losses "${rows[@]}"
+reot compare work_dirs/dense.py --work-dir work_dirs/dense --losses "${rows[@]}" \
+    --cfg-options {val,test}_evaluator.rare_by=objects
 
 detr() {  # on the scenes of a seed, with the other arguments as training seeds
     python -c "import pathlib, reot_mm.workflows.demo.digits as digits

@@ -89,6 +89,9 @@ Models:
 - Name: fcos_r50_fpn_reot_sample1e-3_1x_lvis-v1
   In Collection: RE-OT
   Config: configs/lvis/fcos_r50_fpn_reot_sample1e-3_1x_lvis-v1.py
+- Name: mask-rcnn_r50_fpn_ce-namer_sample1e-3_ms-1x_lvis-v1
+  In Collection: RE-OT
+  Config: configs/lvis/mask-rcnn_r50_fpn_ce-namer_sample1e-3_ms-1x_lvis-v1.py
 - Name: mask-rcnn_r50_fpn_ce_random_ms-1x_lvis-v1
   In Collection: RE-OT
   Config: configs/lvis/mask-rcnn_r50_fpn_ce_random_ms-1x_lvis-v1.py

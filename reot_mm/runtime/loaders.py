@@ -46,6 +46,11 @@ def take_over_loaders(runner: Runner, resumed: dict[str, Any] | None) -> None:
                 "it, or use AnnotatedImages, as `reot init` does."
             ) from None
         guard_loading(loader.dataset)
+        if settings.get("drop_last") and not len(loader):
+            raise BadValue(
+                f"{len(loader.dataset)} samples fill no batch of {settings.get('batch_size')}, and "
+                "drop_last drops the rest. Lower batch_size."
+            )
         if not (resumed and settings == cfg.train_dataloader):
             return loader
         loop = cfg.train_cfg

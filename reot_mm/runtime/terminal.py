@@ -21,6 +21,7 @@ from reot_mm.losses.placement import find_losses
 from reot_mm.metrics.names import headline_metrics
 
 from .checkpoints import unwrapped
+from .isolation import isolated
 from .launch import build_runner
 
 PACKAGE = str(Path(__file__).parents[1])
@@ -104,20 +105,18 @@ class _Narrator(Hook):
 def terminal_runner(
     cfg: Config, headlines: Sequence[Sequence[str]], verbose: bool
 ) -> Iterator[Runner]:
-    if verbose:
-        yield build_runner(cfg)
-        return
-    with warnings.catch_warnings():
+    with isolated():
+        if verbose:
+            yield build_runner(cfg)
+            return
         # Those of libraries, about their own futures, go to the log alone.
         warnings.showwarning = lambda message, *_, **__: print_log(str(message), "current")
         with redirect_stdout(io.StringIO()):  # the Runner prints the config as it is built
             runner = build_runner(cfg)
         for handler in runner.logger.handlers:
             if type(handler) is logging.StreamHandler:
-                # Runs that start in the same second share a logger, and its stream may be closed.
                 handler.stream = sys.stdout
-                stock = [each for each in handler.filters if not isinstance(each, _Digest)]
-                handler.filters = [*stock, _Digest()]
+                handler.addFilter(_Digest())
                 handler.setFormatter(_Short())
         runner.register_hook(_Narrator(headlines))
         yield runner

@@ -49,7 +49,9 @@ def test_the_hash_covers_pixels_labels_and_outlines_but_not_places_or_order():
 def small():
     write_class_folders(Path("data/train"), dict(a=8, b=4, c=4))
     write_class_folders(Path("data/test"), dict(a=4, b=4, c=4), seed=1)
-    return tiny_classifier(Path("data").resolve(), "work")
+    cfg = tiny_classifier(Path("data").resolve(), "work")
+    cfg.train_dataloader.batch_size = 4
+    return cfg
 
 
 def test_another_image_under_the_same_name_is_another_run(small):

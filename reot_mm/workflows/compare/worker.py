@@ -9,6 +9,7 @@ from typing import Any
 
 from filelock import FileLock
 from mmengine.config import Config
+from mmengine.utils import import_modules_from_strings
 
 from reot_mm.errors import MissingFile
 from reot_mm.files import write_json
@@ -32,6 +33,8 @@ class Worker:
         self.run = Run("", planned["seed"], Plan.from_dict(planned["plan"]), folder)
         self.prints, self.fixed_ap = Fingerprints(dict(planned["known"])), fixed_ap
         plan = self.run.plan
+        for imports in filter(None, (stage.cfg.get("custom_imports") for stage in plan.stages)):
+            import_modules_from_strings(**imports)
         self.steps = plan.folds.count if plan.folds else len(plan.stages)
 
     def finish(self, run: Run, step: int) -> dict[str, Any]:

@@ -1,10 +1,8 @@
 """A trained model whose class biases can be shifted, scored and saved."""
 
 import copy
-import logging
-import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -31,7 +29,7 @@ from reot_mm.tasks import task_of
 
 
 class TrainedModel:
-    def __init__(self, cfg: Config, checkpoint: str, cleanup: ExitStack) -> None:
+    def __init__(self, cfg: Config, checkpoint: str, work_dir: str) -> None:
         self.checkpoint = read_checkpoint(checkpoint)
         self.meta = self.checkpoint.get("meta", {})
         self.class_order = ClassOrder.of_checkpoint(self.meta)
@@ -40,9 +38,8 @@ class TrainedModel:
                 f"{checkpoint} is already rebalanced, and would be corrected twice. Start from "
                 f"its source, {record['source']}."
             )
-        self.cfg = _for_scoring(cfg, cleanup.enter_context(tempfile.TemporaryDirectory()))
+        self.cfg = _for_scoring(cfg, work_dir)
         self.runner = build_runner(self.cfg)
-        cleanup.callback(self._close_log)
         self.model = self.runner.model.eval()
         self.task = task_of(cfg)
         self.num_classes = len(self.task.class_biases(self.model)[0]) - self.task.has_background
@@ -64,13 +61,6 @@ class TrainedModel:
             return None
         known = ClassCounts(entry.get("train_counts") or counts, counts)
         return self.task.training_offsets(cfg, known, entry.get("schedule"))
-
-    def _close_log(self) -> None:
-        """Windows cannot delete a log that is open."""
-        for handler in list(self.runner.logger.handlers):
-            if isinstance(handler, logging.FileHandler):
-                self.runner.logger.removeHandler(handler)
-                handler.close()
 
     @contextmanager
     def shifted(self, offsets: Tensor) -> Iterator[None]:

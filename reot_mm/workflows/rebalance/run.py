@@ -1,7 +1,7 @@
 """Chooses a correction, scores it, and writes the new checkpoint."""
 
+import tempfile
 from collections.abc import Callable
-from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,7 @@ from reot_mm.core.inference import as_shares
 from reot_mm.errors import BadValue, ExistingFile
 from reot_mm.runtime.configs import as_list, scores_val_as_test, with_test_set
 from reot_mm.runtime.data_hook import seen_in_training, seen_warning
+from reot_mm.runtime.isolation import isolated
 from reot_mm.runtime.threshold_hook import note_threshold
 
 from .data import (
@@ -72,8 +73,8 @@ def rebalance(
     if request.tune_on not in (None, "val"):
         validate_on(cfg, Path(request.tune_on))
 
-    with ExitStack() as cleanup:
-        trained = TrainedModel(cfg, checkpoint, cleanup)
+    with tempfile.TemporaryDirectory() as work_dir, isolated():
+        trained = TrainedModel(cfg, checkpoint, work_dir)
         offsets, record = (_fitted if request.fit_on else _from_counts)(trained, request, tell)
         record |= {"source": Path(checkpoint).name, "offsets": offsets.tolist()}
         with trained.shifted(offsets):

@@ -29,7 +29,9 @@ def on_scenes(name, scenes, work_dir):
     training.update(data_root=str(folder), ann_file="train.json", indices=4)
     training.pipeline[2] = dict(type="Resize", scale=(64, 64))
     cfg.val_dataloader.dataset.update(data_root=str(folder), ann_file="val.json")
-    cfg.val_dataloader.dataset.pipeline[1].scale = (64, 64)
+    next(step for step in cfg.val_dataloader.dataset.pipeline if "scale" in step).scale = (64, 64)
+    if "namer" in model:
+        model.namer.update(backbone="resnet10t", crop_size=32)
     cfg.val_evaluator.ann_file = str(folder / "val.json")
     cfg.train_dataloader.num_workers = cfg.val_dataloader.num_workers = 0
     cfg.train_cfg.update({"max_iters" if "max_iters" in cfg.train_cfg else "max_epochs": 2})
@@ -39,7 +41,7 @@ def on_scenes(name, scenes, work_dir):
 
 
 @pytest.mark.parametrize("name", CONFIGS)
-def test_trains_and_validates(name, scenes, tmp_path):
+def test_trains_and_validates(name, scenes, tmp_path, local_weights):
     runner = build_runner(on_scenes(name, scenes, tmp_path))
     model = runner.train()
     stages = 3 if "cascade" in name else 1

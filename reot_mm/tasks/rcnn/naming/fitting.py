@@ -15,7 +15,7 @@ import torch
 import torch.nn.functional as F
 from mmengine import dist
 from mmengine.config import Config
-from mmengine.logging import print_log
+from mmengine.logging import MMLogger
 from torch import Tensor
 
 from reot_mm.data.feature_cache import FeatureCache
@@ -88,7 +88,7 @@ def fit_to_objects(namer: Namer, dataset: Any, folder: Path) -> None:
             torch.from_numpy(photo_weights(labels[rows], owners[rows])).float(),
         )
         namer.counts.copy_(torch.from_numpy(counts))
-        print_log(f"Fitted the namer to {len(rows):,} objects.", "current")
+        MMLogger.get_current_instance().info(f"Fitted the namer to {len(rows):,} objects.")
     for weight in namer.parameters(recurse=False):
         dist.broadcast(weight.data)
 
@@ -105,8 +105,8 @@ def _with_progress(photos: list[int]) -> Iterator[int]:
         if time.monotonic() - logged > SECONDS_BETWEEN_LOGS:
             logged = time.monotonic()
             left = (logged - started) * (len(photos) / max(done, 1) - 1) / 60
-            print_log(
-                f"Read the crops of {done} of {len(photos)} photos; {left:.0f} min left.", "current"
+            MMLogger.get_current_instance().info(
+                f"Read the crops of {done} of {len(photos)} photos; {left:.0f} min left."
             )
         yield photo
 

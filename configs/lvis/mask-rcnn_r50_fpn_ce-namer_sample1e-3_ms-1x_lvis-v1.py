@@ -1,0 +1,17 @@
+# Cross-entropy finds the objects, and a namer classifies each again from its crop.
+_base_ = "mask-rcnn_r50_fpn_ce_sample1e-3_ms-1x_lvis-v1.py"
+
+model = dict(type="NamingRCNN", namer=dict())
+default_hooks = dict(namer=dict(type="FitNamerHook"))
+
+pipeline = [
+    dict(type="LoadImageFromFile"),
+    dict(type="KeepPhoto"),
+    dict(type="Resize", scale=(1333, 800), keep_ratio=True),
+    dict(
+        type="PackDetInputs",
+        meta_keys=("img_id", "img_path", "ori_shape", "img_shape", "scale_factor", "photo"),
+    ),
+]
+val_dataloader = test_dataloader = dict(dataset=dict(pipeline=pipeline))
+del pipeline
