@@ -51,7 +51,7 @@ def main(counts: Path) -> None:
     right = (namer.logits(drawn(every)).argmax(1) == every).float().mean()
     print(describe_machine())
     print(
-        f"{len(rows):,} of {len(labels):,} objects of {len(classes):,} classes: {seconds:.0f} s, and "
+        f"{len(rows):,} of {len(labels):,} objects of {len(classes):,} classes: {seconds:.0f} s; "
         f"{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.1f} GB for the whole process. "
         f"It names {right:.0%} of new samples, one of each class."
     )
