@@ -17,7 +17,7 @@ from mmengine.registry import (
 )
 
 from . import losses  # noqa: F401
-from .data import folds, samplers, subsets  # noqa: F401
+from .data import folds, image_guard, samplers, subsets  # noqa: F401
 from .environment import require
 from .metrics import accuracy, sinkhorn_accuracy  # noqa: F401
 from .patches import DEVICE_VARIABLE, force_cpu, patch_lvis, resolve_lazy_parts

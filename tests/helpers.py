@@ -82,6 +82,12 @@ def write_class_folders(root, counts, seed=0):
             Image.fromarray(pixels).save(root / name / f"{index}.png")
 
 
+def scene(seed, size=(128, 96)):
+    """Smooth like a photo, so that it survives resizing and compression."""
+    pixels = np.random.default_rng(seed).integers(256, size=(12, 16, 3), dtype=np.uint8)
+    return Image.fromarray(pixels).resize(size)
+
+
 def tiny_classifier(folder, work_dir):
     cfg = load_config("resnet8_reot_20e_cifar10-lt-folders")
     cfg.model.head.num_classes = 3

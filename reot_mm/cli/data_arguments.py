@@ -3,14 +3,16 @@
 import contextlib
 import sys
 from argparse import ArgumentParser, Namespace
+from collections.abc import Iterable
 from dataclasses import fields
 from pathlib import Path
 
 from rich.console import Console
+from rich.progress import track
 
 from reot_mm.data.formats import FORMATS, survey_data
-from reot_mm.data.images import image_faults
-from reot_mm.data.survey import Source, Survey
+from reot_mm.data.scan import check_images
+from reot_mm.data.survey import CHOICES, Source, Survey
 
 
 def add_data_arguments(parser: ArgumentParser) -> None:
@@ -33,7 +35,39 @@ def add_data_arguments(parser: ArgumentParser) -> None:
         help="the folder of the validation images, if it is another one",
     )
     images.add_argument(
-        "--no-decode", dest="decode", action="store_false", help="do not look for corrupt images"
+        "--no-decode",
+        dest="decode",
+        action="store_false",
+        help="do not look for corrupt images, nor for copies that only look alike",
+    )
+    images.add_argument(
+        "--copies",
+        choices=CHOICES["copies"],
+        default=Source.copies,
+        help="the copies of scored images that init takes out of training: similar (the default: "
+        "also mirrored, resized and recompressed ones), identical files, or keep them all",
+    )
+    unclear = parser.add_argument_group("where the data can be read in two ways")
+    unclear.add_argument("--format", choices=CHOICES["format"], help="what a folder holds")
+    unclear.add_argument(
+        "--subset",
+        action="append",
+        default=[],
+        metavar="NAME=SPLIT",
+        help="the split of a subset with another name, such as Eval=val; repeat it for several",
+    )
+    unclear.add_argument(
+        "--class-level",
+        choices=CHOICES["class_level"],
+        help="of folders inside class folders: which name the classes",
+    )
+    unclear.add_argument(
+        "--yolo-lines",
+        choices=CHOICES["yolo_lines"],
+        help="what YOLO's longer lines are; of keypoints, only the box is used",
+    )
+    unclear.add_argument(
+        "--single-label", action="store_true", help="a label such as scab|rust is one class"
     )
     tables = parser.add_argument_group("CSV files")
     tables.add_argument("--image-column", metavar="COLUMN", help="the column of image files")
@@ -66,8 +100,12 @@ def add_data_arguments(parser: ArgumentParser) -> None:
 
 def surveyed(arguments: Namespace) -> Survey:
     given = {field.name: getattr(arguments, field.name) for field in fields(Source)}
-    given |= {key: tuple(given[key]) for key in ("label", "classes")}
+    given |= {key: tuple(given[key]) for key in ("label", "classes", "subset")}
     with contextlib.redirect_stdout(sys.stderr):  # libraries print as they load
         survey = survey_data(Source(**given))
-        survey.faults += image_faults(survey, arguments.decode, Console(stderr=True))
+        check_images(survey, arguments.decode, _with_bar)
     return survey
+
+
+def _with_bar(steps: Iterable, total: int) -> Iterable:
+    return track(steps, "Reading the images", total, console=Console(stderr=True), transient=True)

@@ -8,7 +8,7 @@ from rich.console import Console
 
 from reot_mm.errors import BadValue, ExistingFile
 from reot_mm.files import write_text
-from reot_mm.reports.survey import print_faults
+from reot_mm.reports.survey import print_faults, print_notes
 from reot_mm.tasks import FAMILIES
 from reot_mm.tasks.base import Choices
 from reot_mm.workflows.init import Draft
@@ -69,14 +69,12 @@ def run(arguments: Namespace) -> None:
         _refuse_overwriting(path, arguments.force)
     for path, text in draft.files.items():
         write_text(path, text)
+    console = Console(highlight=False, markup=False, emoji=False, soft_wrap=True)
     if survey.faults:
-        print_faults(
-            survey.faults, Console(highlight=False, markup=False, emoji=False, soft_wrap=True)
-        )
-        print(
-            "Training goes on without what is left out. Fix a missing or corrupt image first, and "
-            "any other fault in a list of images or molecules."
-        )
+        print_faults(survey.faults, console)
+        if survey.unit == "molecules":
+            print("Training refuses a faulty row, so fix those first.")
+    print_notes(survey.notes, console)
     print(*draft.notes, f"Wrote {', '.join(map(os.path.relpath, draft.files))}. Next:", sep="\n")
     print(f"  reot compare {shlex.quote(str(out))} --losses stock reot")
 

@@ -1,11 +1,14 @@
-"""Reads the numbers and flags of a COCO file that an exporter has written as text."""
+"""Reads the fields of a COCO file that an exporter has written as text, or in its own way."""
 
+import cmath
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 FAULT = "reot_fault"  # where an entry keeps what is wrong with one of its fields
 TEXT = "reot_text"  # where it keeps the name of a field that was text
+OUTLINE = "reot_outline"  # where a rotated box keeps its corners
 FLAGS = {"0": 0, "false": 0, "": 0, "1": 1, "true": 1}
 WANTED = {
     "iscrowd": "0 or 1",
@@ -38,6 +41,36 @@ def read_annotation(entry: dict[str, Any]) -> None:
             _convert(entry, "segmentation", _run_lengths)
     elif mask and not isinstance(mask, list):
         _convert(entry, "segmentation", _run_lengths)
+    if isinstance(entry.get("attributes"), dict) and FAULT not in entry:
+        _read_cvat_attributes(entry, entry["attributes"])
+
+
+def _read_cvat_attributes(entry: dict[str, Any], attributes: dict[str, Any]) -> None:
+    """CVAT calls each painted mask a crowd, and gives a box as it was before it was rotated."""
+    mask = entry.get("segmentation")
+    if isinstance(mask, dict) and "occluded" in attributes and not attributes.get("is_crowd"):
+        entry["iscrowd"] = 0
+    if not mask and attributes.get("rotation") and len(entry.get("bbox", ())) == 4:
+        with suppress(TypeError, ValueError):  # a user's own attribute of that name
+            entry[OUTLINE] = corners(entry["bbox"], _number(attributes["rotation"]))
+            entry["bbox"], attributes["rotation"] = box_around([entry[OUTLINE]]), 0
+
+
+def corners(box: Sequence[float], degrees: float = 0) -> list[float]:
+    """The polygon of a COCO box that is turned clockwise about its centre."""
+    left, top, width, height = box
+    points = [(left, top), (left + width, top), (left + width, top + height), (left, top + height)]
+    if degrees:
+        centre = complex(left + width / 2, top + height / 2)
+        turn = cmath.rect(1, math.radians(degrees))
+        moved = (centre + (complex(*point) - centre) * turn for point in points)
+        points = [(round(each.real, 4), round(each.imag, 4)) for each in moved]
+    return [value for point in points for value in point]
+
+
+def box_around(polygons: Sequence[Sequence[float]]) -> list[float]:
+    xs, ys = ([value for each in polygons for value in each[axis::2]] for axis in (0, 1))
+    return [min(xs), min(ys), max(xs) - min(xs), max(ys) - min(ys)]
 
 
 def read_image(entry: dict[str, Any]) -> None:

@@ -13,7 +13,7 @@ from mmengine import fileio
 from reot_mm.checks import warn
 from reot_mm.errors import BadValue
 
-from .annotation_fields import FAULT, TEXT, read_annotation, read_image
+from .annotation_fields import FAULT, OUTLINE, TEXT, corners, read_annotation, read_image
 from .limits import MAX_ANNOTATION_BYTES, check_class_count, check_file_size
 from .memory import collector_paused
 from .text import class_name, loosely, not_utf8
@@ -170,6 +170,10 @@ class AnnotationFile:
             return "needs a bbox of four numbers, and an image with a width and a height"
         return None
 
+    def scorable_annotations(self) -> list[dict[str, Any]]:
+        """COCO also scores an object that is too small to train on."""
+        return [a for a in self.annotations if self.fault_of(a) in (None, TOO_SMALL, OUTSIDE)]
+
     def mask_fault_of(self, annotation: dict[str, Any]) -> str | None:
         """For an object that has no other fault."""
         if not has_mask(annotation):
@@ -244,6 +248,11 @@ def has_mask(annotation: dict[str, Any]) -> bool:
             isinstance(each, list) and len(each) >= 6 and len(each) % 2 == 0 for each in mask
         )
     return mask is True or (isinstance(mask, dict) and {"counts", "size"} <= mask.keys())
+
+
+def box_as_mask(annotation: dict[str, Any]) -> list[list[float]]:
+    """For a box among masks, as in LabelMe's converter. Left out, it would train as background."""
+    return [annotation.get(OUTLINE) or corners(annotation["bbox"])]
 
 
 def _without_mask(entry: dict[str, Any]) -> dict[str, Any]:

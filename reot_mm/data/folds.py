@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -9,11 +10,15 @@ from mmengine.registry import DATASETS
 from torch.utils.data import Dataset
 
 from reot_mm.checks import check_flag, check_integer
-from reot_mm.errors import BadValue
+from reot_mm.errors import BadValue, FileFault
 
 from .class_order import check_class_order
+from .copies import Look, copy_groups, look_of
+from .decoder import read_picture
 from .feature_table import image_digest
 from .memory import collector_paused
+
+_LOOKS: dict[bytes, Look | None] = {}  # by digest, since a run deals once for each of its loaders
 
 
 def deal(
@@ -48,7 +53,7 @@ def deal(
 class Fold(Dataset):
     """Fold ``fold`` of the pooled ``datasets``, or the ``rest``.
 
-    Identical images share a fold, as do molecules with one scaffold.
+    An image and its copies share a fold, as do molecules with one scaffold.
     """
 
     @collector_paused()
@@ -91,7 +96,9 @@ def pool_of(sources: Sequence[Any]) -> list[tuple[Any, int]]:
 
 def groups_and_labels(pooled: list[tuple[Any, int]]) -> tuple[list[Hashable], list[list[int]]]:
     """Of each sample: all that the folds depend on, beside the seed."""
-    return [_group(*each) for each in pooled], [_labels(*each) for each in pooled]
+    labels, keys = [_labels(*each) for each in pooled], [_key(*each) for each in pooled]
+    looks = [_LOOKS.get(key) if isinstance(key, bytes) else None for key in keys]
+    return [keys[first] for first in copy_groups(keys, looks, labels)], labels
 
 
 def _labels(source: Any, index: int) -> list[int]:
@@ -100,7 +107,8 @@ def _labels(source: Any, index: int) -> list[int]:
     return np.atleast_1d(source.get_data_info(index)["gt_label"]).tolist()
 
 
-def _group(source: Any, index: int) -> Hashable:
+def _key(source: Any, index: int) -> Hashable:
+    """A molecule's scaffold; or an image's digest, under which ``_LOOKS`` then has it."""
     if hasattr(source, "scaffolds"):
         return source.scaffolds[index]
     info = source.get_data_info(index)
@@ -109,4 +117,9 @@ def _group(source: Any, index: int) -> Hashable:
             f"Folds need images or scaffolds, and {type(source).__name__} gives neither. Use the "
             "dataset without a subset around it."
         )
-    return image_digest(image)
+    if (digest := image_digest(image)) not in _LOOKS:
+        _LOOKS[digest] = None
+        with suppress(FileFault, BadValue):  # training names a corrupt one
+            picture = read_picture(image.get("img", image.get("img_path")))
+            _LOOKS[digest] = look_of(picture.rgb(picture.own_range))
+    return digest

@@ -10,12 +10,9 @@ from reot_mm.files import written_whole
 NUMBER = re.compile(r"[-+]?[0-9]*[.,]?[0-9]+([eE][-+]?[0-9]+)?")
 
 
-def write_csv(path: Path, rows: Iterable[Iterable[object]]) -> None:
-    # With the byte-order mark, Excel reads accents.
-    with (
-        written_whole(path) as partial,
-        partial.open("w", newline="", encoding="utf-8-sig") as file,
-    ):
+def write_csv(path: Path, rows: Iterable[Iterable[object]], encoding: str = "utf-8") -> None:
+    """With ``utf-8-sig`` Excel reads accents, but a script's first column gets another name."""
+    with written_whole(path) as partial, partial.open("w", newline="", encoding=encoding) as file:
         csv.writer(file).writerows(map(_as_text, row) for row in rows)
 
 

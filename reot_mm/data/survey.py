@@ -3,13 +3,15 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
+from reot_mm.checks import check_choice
 from reot_mm.errors import BadValue
 
+from .ledger import Ledger
 from .rarity import rare_limit
 from .text import loosely
 
@@ -18,6 +20,13 @@ SPLIT_NAME = re.compile(
     r"(?<![a-z])(train(ing)?|val(id(ation)?)?|test(ing)?)(?![a-z])", re.IGNORECASE
 )
 SPLIT_WORDS = {"val": ("val", "valid", "validation"), "test": ("test", "testing")}
+# The values of the flags that decide between two readings.
+CHOICES = {
+    "format": ("yolo", "voc", "labelme", "folders"),
+    "class_level": ("outer", "inner", "both"),
+    "yolo_lines": ("polygons", "keypoints"),
+    "copies": ("similar", "identical", "keep"),
+}
 Read = TypeVar("Read")
 
 
@@ -34,6 +43,25 @@ class Source:
     classes: tuple[str, ...] = ("0", "1")
     split_column: str | None = None
     image_column: str | None = None
+    format: str | None = None
+    subset: tuple[str, ...] = ()
+    class_level: str | None = None
+    single_label: bool = False
+    yolo_lines: str | None = None
+    copies: str = "similar"
+
+    def __post_init__(self) -> None:
+        for name, allowed in CHOICES.items():
+            if (value := getattr(self, name)) is not None:
+                check_choice(f"--{name.replace('_', '-')}", value, allowed)
+        for each in self.subset:
+            if "=" not in each or each.rpartition("=")[2] not in SPLITS:
+                raise BadValue(f"--subset must be NAME=train, NAME=val or NAME=test, got {each!r}.")
+
+    def given_split(self, subset: str) -> str | None:
+        """As ``--subset`` has it."""
+        pairs = (each.rpartition("=") for each in self.subset)
+        return next((split for name, _, split in pairs if loosely(name) == loosely(subset)), None)
 
 
 @dataclass
@@ -45,6 +73,27 @@ class Split:
     dataset: dict[str, Any]
     images: dict[str, tuple[int, int] | None] = field(default_factory=dict)  # declared (w, h)
     labels: dict[str, str] = field(default_factory=dict)  # the class of each image, if it has one
+    objects: dict[str, list[str]] = field(default_factory=dict)  # the class of each, by image
+
+    def classes_on(self, image: str) -> Sequence[str]:
+        return [self.labels[image]] if self.labels else self.objects.get(image, ())
+
+    def photo_counts(self) -> Counter[str]:
+        """Of the images that each class is on."""
+        if not self.objects:
+            return self.counts
+        return Counter(name for names in self.objects.values() for name in set(names))
+
+
+@dataclass(frozen=True)
+class Scan:
+    """What reading the images has shown. The keys are their paths."""
+
+    digests: dict[str, str]
+    groups: dict[str, int]  # the same for an image and its copies
+    unusable: frozenset[str]  # missing or corrupt
+    value_range: tuple[int, int] | None  # of those with more than 8 bits
+    all_ordinary: bool  # whether the toolkits' own loader reads each as we do
 
 
 def labelled_images(path: Path, labels: dict[str, str], classes: list[str]) -> Split:
@@ -90,14 +139,19 @@ class Survey:
     faults: list[str] = field(default_factory=list)
     has_masks: bool = False
     has_run_lengths: bool = False  # masks that are not polygons
+    notes: list[str] = field(default_factory=list)  # what is left out or changed on purpose
+    unused: list[str] = field(default_factory=list)  # the images and label files in no split
+    copies: dict[str, list[str]] = field(default_factory=dict)  # in training, of each scored image
+    source: Source = field(default_factory=lambda: Source(Path()))
+    scan: Scan | None = None
 
     def counts(self, split: str = "train") -> dict[str, int]:
         return {name: self.splits[split].counts[name] for name in self.classes}
 
     def rare(self) -> list[str]:
-        """Those that the metrics call rare, or few-shot."""
-        limit = rare_limit(self.unit)
-        return [name for name, count in self.counts().items() if 0 < count <= limit]
+        """Those that the metrics call rare, or few-shot. Objects count by their photos."""
+        limit, photos = rare_limit(self.unit), self.splits["train"].photo_counts()
+        return [name for name in self.classes if 0 < photos[name] <= limit]
 
     def missing(self) -> dict[str, list[str]]:
         return {
@@ -134,6 +188,9 @@ class Survey:
                 for name, split in self.splits.items()
             },
             "faults": self.faults,
+            "notes": self.notes,
+            "unused": self.unused,
+            "copies": self.copies,
         }
 
 
@@ -167,16 +224,18 @@ def _renamed(train: Path, word: str) -> list[Path]:
 
 
 def read_splits(
-    paths: dict[str, Path], read: Callable[[str, Path], Read], faults: list[str]
+    paths: dict[str, Path], read: Callable[[str, Path], Read], ledger: Ledger
 ) -> dict[str, Read]:
     splits = {}
     for name, path in paths.items():
+        entries = ledger.entries
         try:
             splits[name] = read(name, path)
         except ValueError as error:
             if name != "test":  # which often has no labels
                 raise
-            faults.append(f"The test split is left out: {error}")
+            ledger.fault(f"The test split is left out: {error}", ledger.entries - entries)
+            ledger.open(path)
     return splits
 
 

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from reot_mm.checks import some_of
 from reot_mm.errors import BadValue
 
 from .annotation_file import AnnotationFile, image_name
@@ -27,15 +28,24 @@ def images_named_by(
         images = dict.fromkeys(filter(is_image, files_under(source)))
     elif source.suffix.lower() in (".txt", ".lst", ".csv", ".tsv", ".json"):
         sizes = {as_path(x).as_posix(): size for x, size in _sizes(source, image_column).items()}
-        folder = folder or find_image_folder(source, list(sizes), None)
+        folder = folder or find_image_folder(source, list(sizes))
         if not any((folder / name).is_file() for name in sizes):  # as `find` or `ls` wrote them
             folder = Path()
         images = {str(folder / name): size for name, size in sizes.items()}
     else:
         images = {str(source): None}
     if not images:
-        raise BadValue(f"{source} has no images. Name an image, a folder of them, or a list.")
+        others = f", only {some_of(files)}" if (files := other_files(source)) else ""
+        raise BadValue(
+            f"{source} has no images of a known kind{others}. Name an image, a folder of them, or "
+            "a list."
+        )
     return images
+
+
+def other_files(source: Path) -> list[str]:
+    """Those of a folder that are not taken for images."""
+    return [each for each in files_under(source) if not is_image(each)] if source.is_dir() else []
 
 
 def _sizes(source: Path, image_column: str | None) -> dict[str, Any]:

@@ -145,7 +145,7 @@ def write_comparison(
     """comparison.json and .csv hold every metric; comparison.md and .html hold the chosen ones."""
     write_json(folder / "comparison.json", comparison.to_dict())
     header = [field.name for field in fields(Row)]
-    write_csv(folder / "comparison.csv", [header, *map(astuple, comparison.rows)])
+    write_csv(folder / "comparison.csv", [header, *map(astuple, comparison.rows)], "utf-8-sig")
     table = markdown_table(comparison.rows, metrics)
     legend = _markdown_text(_legend(comparison))
     write_text(folder / "comparison.md", f"{table}\n{legend}\n")

@@ -10,7 +10,9 @@ from matplotlib import font_manager
 from matplotlib.figure import Figure
 from PIL import Image, ImageDraw, ImageOps
 
-from reot_mm.data.image_guard import labelled_as_stored, orientation
+from reot_mm.data.decoder import read_picture
+from reot_mm.data.image_guard import as_labelled
+from reot_mm.errors import FileFault
 
 THUMBNAIL_SIDE = 160
 STYLE = {
@@ -43,16 +45,14 @@ def can_draw(text: str) -> bool:
 def thumbnail(path: str, box: Sequence[float] = (), size: Sequence[int] = ()) -> Image.Image | None:
     """Of the whole image, or of a box with its surroundings; None if the image is not here.
 
-    ``size`` is the width and height that the annotations give the image.
+    ``size`` is the width and height that the annotations give the image. An image of more than 8
+    bits is shown in its own range, since a report outlives the config.
     """
     try:
-        with Image.open(path) as stored:
-            image = ImageOps.exif_transpose(stored)
-            if labelled_as_stored(orientation(path), tuple(size), image.size):  # type: ignore[arg-type]
-                image = stored
-            image = image.convert("RGB")
-    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError):
+        picture = as_labelled(read_picture(path), size)
+    except FileFault:
         return None
+    image = Image.fromarray(picture.rgb(picture.own_range))
     if not box:
         return ImageOps.contain(image, (THUMBNAIL_SIDE, THUMBNAIL_SIDE))
     left, top, width, height = box

@@ -8,6 +8,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from reot_mm.data.rarity import rare_limit
 from reot_mm.files import write_figure
 
 from .figures import can_draw, plain_figure
@@ -34,11 +35,21 @@ def print_survey(survey: dict[str, Any], console: Console) -> None:
     console.print(table)
     if survey["imbalance"]:
         console.print(f"{len(counts):,} classes; largest over smallest: {survey['imbalance']:,.1f}")
-    limit = "at most 10" if unit == "objects" else "under 20"
-    _print_names(console, f"Rare, with {limit} training {unit}", survey["rare"])
+    limit = rare_limit(survey["unit"])
+    rare = f"in at most {limit} training photos"
+    rare = rare if unit == "objects" else f"with under {limit + 1} training {unit}"
+    _print_names(console, f"Rare, {rare}", survey["rare"])
     for name, missing in survey["missing"].items():
         _print_names(console, f"Missing from {name}", missing)
+    print_notes(survey["notes"], console)
     print_faults(survey["faults"], console)
+
+
+def print_notes(notes: list[str], console: Console) -> None:
+    for note in notes[:LISTED]:
+        console.print(f"{_printable(note)}.")
+    if len(notes) > LISTED:
+        console.print("`reot inspect --json` has more such notes.")
 
 
 def print_faults(faults: list[str], console: Console) -> None:

@@ -14,7 +14,7 @@ from torch import nn
 from torch.utils.data import DataLoader
 
 from reot_mm.checks import warn
-from reot_mm.data.image_guard import guard_loading
+from reot_mm.data.image_guard import LoadImage, guard_loading
 from reot_mm.data.wrappers import loading_steps
 from reot_mm.errors import BadState, BadValue, MissingFile
 from reot_mm.losses.placement import find_losses
@@ -99,8 +99,8 @@ def trial_prediction(model: Any, loader: DataLoader) -> list[Any]:
 
 def check_files(dataset: Any) -> None:
     for source, steps in loading_steps(dataset):
-        loads = [step.load for step in steps if hasattr(step, "as_stored")]
-        if not loads or loads[0].backend_args or loads[0].file_client_args:
+        loads = [step for step in steps if isinstance(step, LoadImage)]
+        if not loads or loads[0].backend_args:
             continue
         for index in range(0, len(source), 1 + len(source) // FILES_PROBED):
             path = str(source.get_data_info(index)["img_path"])

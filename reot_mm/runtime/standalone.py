@@ -6,11 +6,12 @@ import inspect
 import sys
 from collections.abc import Iterable
 from functools import cache
+from typing import Any
 
 HEADER = '"""The parts of an exported model that the toolkit lacks. From reot-mm, Apache-2.0."""'
 
 
-def standalone_source(parts: Iterable[type]) -> str:
+def standalone_source(parts: Iterable[Any]) -> str:
     imports: set[str] = set()
     definitions: dict[tuple[str, str], str] = {}  # each after those that it uses
     seen = set()

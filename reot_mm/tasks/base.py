@@ -9,7 +9,7 @@ from mmengine.config import Config
 from mmengine.registry import Registry
 from torch import Tensor
 
-from reot_mm.data.survey import Split, Survey
+from reot_mm.data.survey import Survey
 from reot_mm.errors import BadValue
 from reot_mm.losses.method import Method
 
@@ -144,10 +144,6 @@ class Task:
 
     def fit_model(self, cfg: Config, survey: Survey, choices: Choices) -> list[str]:
         """Set the class count and the user's choices. Returns notes for the user."""
-        raise NotImplementedError
-
-    def held_out(self, survey: Survey) -> tuple[Split, Split]:
-        """The training and validation splits of data that came without them."""
         raise NotImplementedError
 
     def fit_split(self, cfg: Config, survey: Survey, split: str, dataset: dict[str, Any]) -> None:

@@ -21,10 +21,10 @@ from rich.console import Console
 from rich.progress import track
 
 from reot_mm.data.counts import distinct_counts
-from reot_mm.data.image_guard import labelled_as_stored, orientation
-from reot_mm.data.images import decoded
+from reot_mm.data.decoder import file_bytes, read_picture
+from reot_mm.data.image_guard import LoadImage, as_labelled
 from reot_mm.data.survey import SPLITS
-from reot_mm.data.unlabelled import images_named_by
+from reot_mm.data.unlabelled import images_named_by, other_files
 from reot_mm.data.wrappers import source_datasets
 from reot_mm.errors import BadValue, FileFault
 from reot_mm.runtime.checkpoints import load_weights, our_entry, read_checkpoint
@@ -34,6 +34,10 @@ if TYPE_CHECKING:
     from .base import Task
 
 REPORTS_IN_A_LOG = 5
+
+
+def _console() -> Console:
+    return Console(stderr=True, highlight=False, markup=False, emoji=False, soft_wrap=True)
 
 
 def scored_dataset(cfg: Config) -> Any:
@@ -59,15 +63,19 @@ class ImageModel:
 
     def __init__(self, cfg: Config, checkpoint: str, sizes: dict[str, Any] | None = None) -> None:
         init_default_scope(cfg.default_scope)
-        self.cfg, self.unread, self._sizes = cfg, 0, sizes or {}
+        self.cfg, self._sizes = cfg, sizes or {}
+        self.skipped: dict[str, str] = {}  # the images that could not be read, each with why
         stored = read_checkpoint(checkpoint)
         self.meta = stored.get("meta", {})
         self.model: Any = MODELS.build(copy.deepcopy(cfg.model))
         load_weights(self.model, stored, checkpoint)
         self.model = revert_sync_batchnorm(self.model).to(get_device()).eval()
         self._pipeline = Compose(cfg.pipeline[1:])  # we load each image ourselves, to check it
-        self._colours = cfg.pipeline[0].get("color_type", "color")
-        self._as_float = cfg.pipeline[0].get("to_float32", False)
+        self.load = LoadImage.like(cfg.pipeline[0])
+
+    @property
+    def unread(self) -> int:
+        return len(self.skipped)
 
     def class_names(self, count: int) -> list[str]:
         """The checkpoint's, which are those of training; or else the config's; or else numbers."""
@@ -88,28 +96,28 @@ class ImageModel:
             raise BadValue("Only the training set can tell the rare classes. Give its config.")
         return distinct_counts(DATASETS.build(self.cfg.train_dataloader.dataset))
 
-    def pixels(self, path: str, colours: str = "color") -> Any:
-        """Turned as its annotations have it, like in training. None if it is no whole image."""
-        import mmcv
+    def shown(self, path: str) -> np.ndarray:
+        """In RGB, to draw on."""
+        picture = as_labelled(read_picture(path), self._sizes.get(path) or ())
+        return np.array(picture.rgb(self.load.value_range), order="C")
 
-        if (image := decoded(path)) is None:
-            return None
-        declared = self._sizes.get(path) if colours in ("color", "grayscale") else None
-        if declared and labelled_as_stored(orientation(path), declared, image.shape[1::-1]):
-            colours += "_ignore_orientation"
-        return image if colours == "color" else mmcv.imread(path, colours)
+    def inputs(self, image: Any, path: str | None = None) -> dict[str, Any]:
+        """What the model takes, of a file's bytes, a PIL image or an RGB array."""
+        pixels = self.load.pixels(image, self._sizes.get(path or "") or (), path)
+        sides = {"img_shape": pixels.shape[:2], "ori_shape": pixels.shape[:2]}
+        return self._pipeline({"img": pixels, "img_path": path, "img_id": 0} | sides)
 
     def prepared(self, path: str) -> dict[str, Any] | None:
-        """None if it is no whole image."""
-        if (image := self.pixels(path, self._colours)) is None:
+        """None if it cannot be read; ``skipped`` then says why."""
+        try:
+            return self.inputs(file_bytes(path), path)
+        except FileFault as error:
+            self.skipped[path] = str(error)
             return None
-        image = image.astype(np.float32) if self._as_float else image
-        sides = {"img_shape": image.shape[:2], "ori_shape": image.shape[:2]}
-        return self._pipeline({"img": image, "img_path": path, "img_id": 0} | sides)
 
     def predictions(self, paths: Sequence[str], batch_size: int) -> Iterator[tuple[str, Any]]:
         """Each image with its data sample. One that cannot be read is reported and skipped."""
-        console = Console(stderr=True, highlight=False, markup=False, soft_wrap=True)
+        console = _console()
         batches = [paths[start : start + batch_size] for start in range(0, len(paths), batch_size)]
         with ThreadPoolExecutor(1) as pool:
             ahead = pool.map(self.prepared, batches[0])  # the next batch loads during this one
@@ -118,16 +126,14 @@ class ImageModel:
                 loaded = dict(zip(batch, ahead, strict=True))
                 ahead = pool.map(self.prepared, batches[index] if index < len(batches) else ())
                 for path in [path for path in batch if loaded[path] is None]:
-                    state = "is not a whole image" if Path(path).is_file() else "is missing"
-                    console.print(f"Skipped: {path} {state}.")
-                    self.unread += 1
+                    console.print(f"Skipped: {self.skipped[path]}")
                     del loaded[path]
                 yield from zip(loaded, self._predict(list(loaded.values())), strict=True)
                 due = index % math.ceil(len(batches) / REPORTS_IN_A_LOG) == 0
                 if due and len(batches) > 1 and not console.is_terminal:
                     console.print(f"{index / len(batches):.0%} of {len(paths):,} images")
-        if self.unread == len(paths):
-            raise FileFault(f"No image could be read, such as {paths[0]}. Check the paths.")
+        if self.skipped.keys() >= set(paths):
+            raise FileFault(f"No image could be read: {self.skipped[paths[0]]}")
 
     @torch.no_grad()
     def _predict(self, inputs: list[Any]) -> list[Any]:
@@ -141,6 +147,8 @@ def model_and_images(
 ) -> tuple[ImageModel, list[str]]:
     """The images are listed first, so that a wrong path is refused before the model loads."""
     images = images_named_by(source, image_column, _image_folder_of(cfg, source))
+    for path in other_files(source):
+        _console().print(f"Skipped: {path} is not a known kind of image.")
     return ImageModel(task.for_new_images(cfg), checkpoint, images), list(images)
 
 

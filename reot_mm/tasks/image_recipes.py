@@ -6,11 +6,13 @@ from typing import Any
 
 from mmengine.config import Config
 
+from reot_mm.data.image_guard import LOADING_STEPS, SETTINGS, STOCK_STEP
+from reot_mm.data.survey import Scan, Survey
 from reot_mm.data.wrappers import layers, source_datasets
 from reot_mm.environment import require
 from reot_mm.errors import BadValue
 from reot_mm.runtime.config_source import Code
-from reot_mm.runtime.configs import LOADERS, type_name
+from reot_mm.runtime.configs import LOADERS, parts_of, type_name
 
 # They are part of a base's recipe.
 KEPT_WRAPPERS = ("RepeatDataset", "ClassBalancedDataset", "MultiImageMixDataset")
@@ -27,6 +29,34 @@ def resize(cfg: Config, scale: tuple[int, int]) -> None:
             step["scale"] = scale
 
 
+def loads_files(pipeline: list[Any]) -> bool:
+    return any(type_name(step) in LOADING_STEPS for step in pipeline)
+
+
+def loading_step(dataset: dict[str, Any]) -> dict[str, Any]:
+    """For new images, where a dataset's config has none since it keeps its images in memory."""
+    return {"type": "LoadImage", "value_range": dataset.get("value_range")}
+
+
+def use_decoder(cfg: Config, survey: Survey, scan: Scan) -> list[str]:
+    """The stock step stays where it reads the data as we do: the toolkits' inferencers need it.
+
+    A detector's dataset brings our decoder with it. Returns notes for the user.
+    """
+    needed = scan.value_range or (survey.unit == "images" and not scan.all_ordinary)
+    for step in parts_of([cfg.get(key) for key in (*LOADERS, "custom_hooks", "tta_pipeline")]):
+        if type_name(step) in LOADING_STEPS:
+            kept = {key: step[key] for key in SETTINGS if key in step and key != "value_range"}
+            if needed or type_name(step) != STOCK_STEP:
+                step.clear()
+                step.update(type="LoadImage", value_range=scan.value_range, **kept)
+    if not scan.value_range:
+        return []
+    return [
+        "In images of more than 8 bits, {} to {} become black to white.".format(*scan.value_range)
+    ]
+
+
 def swap_dataset(loader: Any, dataset: dict[str, Any], **settings: Any) -> None:
     """The new dataset gets the old one's pipeline, and stays inside the wrappers that repeat it."""
     old = source_datasets(loader.dataset)[0]
@@ -34,8 +64,8 @@ def swap_dataset(loader: Any, dataset: dict[str, Any], **settings: Any) -> None:
     if own := [each for each in dropped if each is not old and "pipeline" in each]:
         raise BadValue(f"The base's {own[0]['type']} has its own pipeline. Use another base.")
     pipeline = list(old["pipeline"])
-    if "LoadImageFromFile" not in map(type_name, pipeline):
-        pipeline.insert(0, {"type": "LoadImageFromFile"})
+    if not loads_files(pipeline):
+        pipeline.insert(0, {"type": STOCK_STEP})
     dataset = copy.deepcopy(dataset)
     source_datasets(dataset)[0].update(settings, metainfo=Code("metainfo"), pipeline=pipeline)
     inside_repeats(loader).dataset = dataset

@@ -11,9 +11,11 @@ from reot_mm.errors import BadState
 
 TOLERANCE = 1e-4
 START = """
-import pickle, sys
+import pathlib, pickle, runpy, sys
 sys.modules["reot_mm"] = None
 out, config, weights, device, *paths = sys.argv[1:]
+if (decoder := pathlib.Path(config).with_name("decoder.py")).exists():
+    paths = list(map(runpy.run_path(str(decoder))["read_image"], paths))
 """
 END = """
 with open(out, "wb") as file:

@@ -15,7 +15,8 @@ from mmengine.config import Config
 from mmengine.registry import DATASETS, MODELS
 from PIL import Image
 
-from reot_mm.data.images import decoded
+from reot_mm.data.decoder import decode
+from reot_mm.data.image_guard import STOCK_STEP
 from reot_mm.environment import require
 from reot_mm.errors import BadState, ExistingFile
 from reot_mm.files import write_text
@@ -34,6 +35,13 @@ FIND_PARTS = '''import sys
 sys.path.append(r"""{{ fileDirname }}""")
 del sys
 '''
+READ_IMAGE = '''
+
+def read_image(source, channels="BGR"):
+    """A path, a PIL image or an RGB array, as training saw it. The toolkits take BGR."""
+    pixels = decode(source, value_range={value_range!r})
+    return pixels[..., :: dict(RGB=1, BGR=-1)[channels]].copy()
+'''
 
 
 def export(cfg: Config, checkpoint: str, out: Path, onnx: bool) -> Iterator[str]:
@@ -49,7 +57,7 @@ def export(cfg: Config, checkpoint: str, out: Path, onnx: bool) -> Iterator[str]
     out.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=out.parent, suffix=".partial") as scratch:
         (folder := Path(scratch, "model").absolute()).mkdir()
-        paths, what = _images_to_check(cfg, Path(scratch))
+        paths, what = _images_to_check(cfg, model, Path(scratch))
         stock = copy.copy(model)
         stock.model = copy.deepcopy(model.model)
         _write(stock, task.make_stock(stock, checkpoint), folder)
@@ -64,16 +72,18 @@ def export(cfg: Config, checkpoint: str, out: Path, onnx: bool) -> Iterator[str]
             if not (gap := task.write_onnx(model, folder, paths)) <= TOLERANCE:
                 raise BadState(f"ONNX Runtime's probabilities differ by {gap:.2g}. Drop --onnx.")
             yield f"ONNX Runtime's probabilities are within {gap:.1g} of PyTorch's."
+        if model.load.value_range:
+            yield "Read images with its decoder.py: the toolkit's own loader lacks the value_range."
         shutil.rmtree(folder / "__pycache__", ignore_errors=True)
         folder.replace(out)
 
 
-def _images_to_check(cfg: Config, scratch: Path) -> tuple[list[str], str]:
+def _images_to_check(cfg: Config, model: ImageModel, scratch: Path) -> tuple[list[str], str]:
     with suppress(FileNotFoundError, KeyError):  # the data need not be at hand
         dataset = DATASETS.build(scored_dataset(cfg))
         indices = range(0, len(dataset), 1 + len(dataset) // CHECKED_IMAGES)
         listed = (dataset.get_data_info(index)["img_path"] for index in indices)
-        if paths := [path for path in listed if decoded(path) is not None]:
+        if paths := [path for path in listed if model.prepared(path) is not None]:
             return paths, f"{len(paths)} test images"
     noise = np.random.default_rng(0).integers(256, size=(CHECKED_IMAGES, 96, 96, 3), dtype=np.uint8)
     paths = [str(scratch / f"{index}.png") for index in range(CHECKED_IMAGES)]
@@ -82,9 +92,20 @@ def _images_to_check(cfg: Config, scratch: Path) -> tuple[list[str], str]:
     return paths, "random pixels, since the test images are not here"
 
 
+def _write_decoder(step: dict[str, Any], folder: Path) -> None:
+    """The inferencers know only the stock step, so they get arrays from ``decoder.py``."""
+    step["type"], value_range = STOCK_STEP, step.pop("value_range", None)
+    source = standalone_source([decode]) + READ_IMAGE.format(value_range=value_range)
+    if step.get("color_type", "color") == "color":  # the inferencers take no other arrays
+        write_text(folder / "decoder.py", source)
+    elif value_range:
+        raise BadState("A value_range can be exported only with color_type='color'. Use that.")
+
+
 def _write(model: ImageModel, settings: dict[str, Any], folder: Path) -> None:
     dataset = settings["test_dataloader"]["dataset"]
     settings["test_pipeline"] = model.cfg.to_dict()["pipeline"]  # MMDeploy reads it by this name
+    _write_decoder(settings["test_pipeline"][0], folder)
     settings["test_dataloader"] = settings.pop("test_dataloader")
     dataset["pipeline"] = Code("test_pipeline")
     # Only what the stock model has a place for: a loss may have kept state of its own.

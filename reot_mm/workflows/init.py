@@ -7,6 +7,10 @@ from typing import Any
 from mmengine.config import Config
 
 from reot_mm.checks import some_of
+from reot_mm.data.folders import SIGNATURE
+from reot_mm.data.holdout import earlier_sides, held_out_images, sides_file, sides_text
+from reot_mm.data.parts import part_of
+from reot_mm.data.scan import scan_for_training
 from reot_mm.data.survey import Survey
 from reot_mm.errors import BadValue
 from reot_mm.runtime.config_source import changes, config_source
@@ -20,6 +24,7 @@ from reot_mm.runtime.configs import (
 )
 from reot_mm.tasks import FAMILIES, task_of
 from reot_mm.tasks.base import Choices
+from reot_mm.tasks.image_recipes import use_decoder
 
 from .methods import with_method
 
@@ -27,7 +32,9 @@ CLASSES_INLINE = 200  # mmengine takes seconds to format a longer list
 
 
 class Draft:
-    """``files`` are the config; the labels, if converted or split; and a long list of classes."""
+    """``files`` are the config; the labels, if converted or split; the sides of a hold-out; and a
+    long list of classes.
+    """
 
     def __init__(self, survey: Survey, choices: Choices, out: Path) -> None:
         self.survey, self.out = survey, out
@@ -49,11 +56,13 @@ class Draft:
         for head, key in self.task.loss_sites(cfg):
             head[key].pop("class_counts", None)  # those of the base's own data
         self.notes = self.task.fit_model(cfg, survey, choices)
+        self.scan = scan_for_training(survey)
         if choices.epochs:
             cfg.train_cfg.max_epochs = choices.epochs
         for split, dataset in self._datasets().items():
             if cfg.get(f"{split}_dataloader"):
                 self.task.fit_split(cfg, survey, split, dataset)
+        self.notes += use_decoder(cfg, survey, self.scan)
 
         imports = as_list((base.get("custom_imports") or {}).get("imports"))
         opening: dict[str, Any] = {
@@ -96,8 +105,11 @@ class Draft:
                 raise BadValue(f"The {name} split has no usable labels. {fault or split.path}")
 
     def _datasets(self) -> dict[str, dict[str, Any]]:
+        self._leave_out_unusable()
         if len(self.survey.splits) == 1:
             self._hold_out()
+        elif self.survey.source.copies != "keep":
+            self._leave_out_copies()
         if untrained := self.survey.missing()["train"]:
             self.notes.append(f"No training samples, so never learnt: {some_of(untrained)}.")
         found = {name: dict(split.dataset) for name, split in self.survey.splits.items()}
@@ -106,7 +118,8 @@ class Draft:
                 path = self.out.resolve().with_suffix(f".{name}.json")
                 if any(path == split.path.resolve() for split in self.survey.splits.values()):
                     raise BadValue(f"{self.out} would be written over {path}. Give another --out.")
-                self.files[path], dataset["ann_file"] = json.dumps(contents), str(path)
+                self.files[path] = json.dumps({"info": {"description": SIGNATURE}} | contents)
+                dataset["ann_file"] = str(path)
         if self.files:
             self.notes.append(
                 "The config reads a copy of your labels. After editing them, run this again."
@@ -116,12 +129,36 @@ class Draft:
         scored = found.get("val") or found["test"]
         return {"train": found["train"], "val": scored, "test": found.get("test", scored)}
 
+    def _leave_out(self, name: str, images: set[str], why: str) -> None:
+        split = self.survey.splits[name]
+        self.survey.splits[name] = part_of(split, split.images.keys() - images, self.survey.classes)
+        if not self.survey.splits[name].counts:
+            raise BadValue(f"No labels are left in the {name} split, since its images {why}")
+        self.notes.append(f"Left out of {name}: {len(images):,} images that {why}")
+
+    def _leave_out_unusable(self) -> None:
+        for name, split in self.survey.splits.items():
+            if unusable := split.images.keys() & self.scan.unusable:
+                self._leave_out(name, unusable, f"cannot be read, such as {min(unusable)}.")
+
+    def _leave_out_copies(self) -> None:
+        copies = {path for paths in self.survey.copies.values() for path in paths}
+        if copies := copies - self.scan.unusable:
+            why = f"are copies of scored images, such as {min(copies)}. --copies decides that."
+            self._leave_out("train", copies, why)
+
     def _hold_out(self) -> None:
-        train, val = self.task.held_out(self.survey)
-        if not val.counts:
-            raise BadValue(
-                "No class is on two different images, so none can be held out. Give --val."
-            )
+        whole, config = self.survey.splits["train"], self.out.resolve()
+        if not whole.images:
+            raise BadValue("Every molecule is in training. Give --split-column some val rows.")
+        earlier = earlier_sides(config, whole)
+        held = held_out_images(whole, self.scan, earlier)
+        train, val = (
+            part_of(whole, side, self.survey.classes) for side in (whole.images.keys() - held, held)
+        )
+        if not (train.counts and val.counts):
+            raise BadValue(self._why_no_hold_out(bool(earlier)))
+        self.files[sides_file(config)] = sides_text(earlier, whole, self.scan, held)
         self.survey.splits = {"train": train, "val": val}
         self.notes.append(
             f"Found no validation set, so {len(val.images):,} of "
@@ -131,6 +168,22 @@ class Draft:
             self.notes.append(
                 f"On too few images, so trained on and not scored: {some_of(unscored)}."
             )
+
+    def _why_no_hold_out(self, has_earlier: bool) -> str:
+        images = self.survey.splits["train"].images
+        if has_earlier:
+            return (
+                "Each image keeps the side that it had before, which leaves one side without "
+                "labels. Give another --out, or --val."
+            )
+        pictures = len({self.scan.groups[path] for path in images})
+        copies = (
+            f" Without their copies, the {len(images):,} images are {pictures:,}: see --copies."
+        )
+        return (
+            "No image can be held out, since each is the only one of some class, which training "
+            f"would lose. Add images, or give --val.{copies * (pictures < len(images))}"
+        )
 
     def _metainfo(self) -> dict[str, Any]:
         classes: Any = self.survey.classes

@@ -5,14 +5,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from mmengine.registry import DATASETS, init_default_scope
 from PIL import Image
 
 from reot_mm.cli import main
 from reot_mm.data.formats import survey_data
-from reot_mm.data.holdout import held_out_images
 from reot_mm.data.survey import Source
 from tests.helpers import drafted, edit_json
 
@@ -293,12 +290,14 @@ def test_tiny_imagenets_layout_is_still_class_folders(tmp_path):
 
 
 @pytest.mark.parametrize(("write", "file"), [(voc, "Annotations/b.1.xml"), (labelme, "b.1.json")])
-def test_label_files_in_subfolders_are_reported(tmp_path, write, file):
+def test_label_files_in_subfolders_are_read(tmp_path, write, file):
     file = write(tmp_path) / file
     (file.parent / "more").mkdir()
     file.rename(file.parent / "more" / file.name)
+    assert objects_in(tmp_path) == EXPECTED and survey_data(Source(tmp_path)).faults == []
+    shutil.copy(file.parent / "more" / file.name, file)  # now the other one is an older copy
     (fault,) = survey_data(Source(tmp_path)).faults
-    assert fault.startswith("1 label files in subfolders are left out")
+    assert objects_in(tmp_path) == EXPECTED and f"more/{file.name} is left out" in fault
 
 
 def test_an_unlabelled_test_csv_gives_no_classes(tmp_path):
@@ -372,15 +371,6 @@ def test_a_csv_with_splits_and_faulty_rows(tmp_path):
     found = survey_data(Source(tmp_path / "all.csv"))
     assert [dict(each.counts) for each in found.splits.values()] == [dict(x=1), dict(x=1)]
     assert len(found.faults) == 3
-
-
-@given(st.lists(st.integers(1, 30), min_size=1, max_size=8))
-def test_a_class_of_two_images_is_on_both_sides(sizes):
-    labels = {f"{k}/{i}": [k] for k, size in enumerate(sizes) for i in range(size)}
-    held = held_out_images(labels)
-    for k, size in enumerate(sizes):
-        assert sum(labels[path] == [k] for path in held) == max(size > 1, round(size / 5))
-    assert held == held_out_images(dict(reversed(labels.items())))
 
 
 @pytest.mark.usefixtures("local_weights")

@@ -33,13 +33,14 @@ def test_a_coco_file_with_faults(coco, inspect):
     Image.new("RGB", (97, 96)).save(coco / "train/4.png")
     (coco / "val/3.png").write_bytes((coco / "val/3.png").read_bytes()[:500])
     found = inspect(coco / "train.json")
-    counts = Counter(each["category_id"] for each in contents["annotations"][5:])
+    counts = Counter(each["category_id"] for each in contents["annotations"][4:])
     assert found["counts"] == {each["name"]: counts[each["id"]] for each in contents["categories"]}
     assert found["missing"]["train"] == [name for name, n in found["counts"].items() if n == 0]
-    expected = ["[1] has category_id 3", "[2] needs a bbox", "[3] has no area", "[4] has no mask"]
+    expected = ["[1] has category_id 3", "[2] needs a bbox", "[3] has no area"]
     expected += ["2.png is missing", "4.png has width and height (97, 96)", "3.png is corrupt"]
     for fault, part in zip(found["faults"], expected, strict=True):
         assert part in fault
+    assert any("their box is their mask" in each and "[4]" in each for each in found["notes"])
 
 
 def test_class_folders_with_strays(squares, tmp_path, inspect, capsys, monkeypatch):

@@ -5,11 +5,22 @@ from collections import Counter
 from pathlib import Path
 
 from reot_mm.data.folders import IMAGE_SUFFIXES
-from reot_mm.data.images import find_split_images
+from reot_mm.data.images import locate_images
+from reot_mm.data.ledger import Ledger
 from reot_mm.data.limits import MAX_CLASSES
-from reot_mm.data.survey import Source, Split, Survey, read_splits, split_paths, union
+from reot_mm.data.survey import (
+    Source,
+    Split,
+    Survey,
+    labelled_images,
+    read_splits,
+    split_paths,
+    union,
+)
 from reot_mm.data.text import numbered_lines, start_of
 from reot_mm.errors import BadValue
+
+from .single_labels import MULTI_LABEL, one_class_each
 
 PATH_AND_LABEL = re.compile(r'"?(.*[^\s,;"])"?[\s,;]+"?([0-9]{1,18})(?:\.0+)?"?[\s,;]*')
 # A file name of a known kind, or one of any kind before a label.
@@ -17,6 +28,7 @@ NAMES_IMAGE = re.compile(
     rf'[^\s*(]({"|".join(map(re.escape, IMAGE_SUFFIXES))})|\S\.[a-z]\w{{1,4}}"?[\s,;]+"?\d+\W*$',
     re.IGNORECASE,
 )
+SEVERAL_LABELS = re.compile(r"\.\w+([\s,;|]+\d+){2,}$")
 LONGEST_LINE = 5000
 
 TITLE = "a list of images and labels (.txt)"
@@ -31,8 +43,25 @@ def recognises(path: Path, source: Source) -> bool:
         lines = start_of(path).decode(errors="replace").splitlines()[:1000]
         pairs = [path_and_label(line.strip()) for line in lines if NAMES_IMAGE.search(line)]
         plain = [pair for pair in pairs if pair and not re.search("[,;\t]", pair[0])]
-        return 2 * len(plain) > len(pairs)
+        if 2 * len(plain) <= len(pairs):
+            return False
+        # In a table, numbers that do not run from 0 are codes, which name the classes.
+        has_cells = any(re.search("[,;\t]", line) for line in lines if NAMES_IMAGE.search(line))
+        return not has_cells or _counts_from_zero(path)
     return path.suffix.lower() in (".txt", ".lst")
+
+
+def _counts_from_zero(path: Path) -> bool:
+    lines = (line for _, line in numbered_lines(path) if NAMES_IMAGE.search(line[:LONGEST_LINE]))
+    labels = {pair[1] for pair in map(path_and_label, lines) if pair}
+    return max(labels, default=0) == len(labels) - 1
+
+
+def holds_labels(file: Path) -> bool:
+    if file.suffix.lower() not in (".txt", ".lst", ".csv", ".tsv"):
+        return False
+    lines = start_of(file).lower().split(b"\n")[:100]
+    return 2 * sum(map(_names_image, lines)) >= max(1, sum(bool(each.strip()) for each in lines))
 
 
 def lists_images(path: Path) -> bool:
@@ -66,6 +95,8 @@ def read_image_list(
             faults.append(
                 f"{path}, line {number}: expected two columns, a path and a label from 0 to "
                 f"{num_classes - 1}; got {line[:200]!r}."
+                + f" {MULTI_LABEL}."
+                * bool(SEVERAL_LABELS.search(line[:LONGEST_LINE]))
             )
     if not samples:
         raise BadValue(
@@ -82,22 +113,25 @@ def path_and_label(line: str) -> tuple[str, int] | None:
     return fields[1].replace("\\", "/"), int(fields[2])
 
 
-def survey(path: Path, source: Source) -> Survey:
-    faults: list[str] = []
-
+def survey(path: Path, source: Source, ledger: Ledger) -> Survey:
     def read(name: str, path: Path) -> Split:
-        samples, problems = read_image_list(path)
-        files = [file for file, _ in samples]
-        folder = find_split_images(path, files, source, name)
+        samples, faults = read_image_list(path)
+        ledger.open(path, len(samples) + len(faults))
+        for fault in faults:
+            ledger.fault(fault, 1)
+        listed = [file for file, _ in samples]
+        folder, files = locate_images(path, listed, source, name)
+        rows = ((str(folder / x), str(label)) for x, (_, label) in zip(files, samples, strict=True))
+        labels = one_class_each(path, rows, ledger)
         dataset = {"type": "ImageList", "ann_file": str(path), "data_prefix": str(folder)}
-        faults.extend(problems)
-        faults.extend(
-            f"{path} lists {file} {n} times" for file, n in Counter(files).items() if n > 1
-        )
-        counts = Counter(str(label) for _, label in samples)
-        labels = {str(folder / file): str(label) for file, label in samples}
-        return Split(path, counts, dataset, dict.fromkeys(labels), labels)
+        if faults or files != listed or len(labels) < len(samples):
+            edited.append(name)
+        return Split(path, Counter(labels.values()), dataset, dict.fromkeys(labels), labels)
 
-    splits = read_splits(split_paths(path, source.val), read, faults)
-    largest = max(map(int, union(split.counts for split in splits.values())))
-    return Survey("list", "images", list(map(str, range(largest + 1))), splits, faults)
+    edited: list[str] = []  # the splits that training cannot read as they are
+    splits = read_splits(split_paths(path, source.val), read, ledger)
+    largest = max(map(int, union(split.counts for split in splits.values())), default=0)
+    classes = list(map(str, range(largest + 1)))
+    for name in edited:
+        splits[name] = labelled_images(splits[name].path, splits[name].labels, classes)
+    return Survey("list", "images", classes, splits)

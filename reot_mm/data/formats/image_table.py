@@ -5,7 +5,8 @@ from collections import defaultdict
 from pathlib import Path
 
 from reot_mm.data.folders import is_image
-from reot_mm.data.images import find_split_images
+from reot_mm.data.images import locate_images
+from reot_mm.data.ledger import Ledger
 from reot_mm.data.survey import (
     SPLITS,
     Source,
@@ -23,11 +24,16 @@ from reot_mm.errors import BadValue
 
 from .image_list import lists_images
 from .objects import as_path, label_files
+from .single_labels import MULTI_LABEL, one_class_each, refuse_joined_names
 
 TITLE = "a CSV of images and classes"
-FLAGS = ("val", "images", "val_images", "label", "image_column", "split_column")
+FLAGS = (
+    *("val", "images", "val_images", "subset"),
+    *("label", "image_column", "split_column", "single_label"),
+)
 LABEL_HEADERS = re.compile(r"(label|class)( ?name)?s?")
-MEASUREMENT = re.compile(r"-?\d*[.,]\d+")
+MEASUREMENT = re.compile(r"-?\d*[.,](?!0+$)\d+")
+WHOLE_NUMBER = re.compile(r"^(\d+)\.0$")  # as pandas writes a column of codes with gaps
 SPLIT_HEADERS = ("split", "set", "subset")
 BOX_HEADERS = ("xmin", "x min", "x1", "bbox", "bbox x")
 
@@ -37,27 +43,35 @@ def recognises(path: Path, source: Source) -> bool:
     return is_table and bool(source.image_column or lists_images(path))
 
 
+def holds_labels(file: Path) -> bool:
+    return file.suffix.lower() in (".csv", ".tsv") and lists_images(file)
+
+
 def tables_in(folder: Path) -> list[Path]:
     return list(filter(lists_images, label_files(folder, ".csv") + label_files(folder, ".tsv")))
 
 
-def survey(path: Path, source: Source) -> Survey:
+def survey(path: Path, source: Source, ledger: Ledger) -> Survey:
     if len(source.label) > 1:
-        raise BadValue("An image has one class. Give --label once.")
+        raise BadValue(f"{MULTI_LABEL}. Give --label once.")
     labels: dict[str, dict[str, str]] = defaultdict(dict)
-    files, faults = split_paths(path, source.val), list[str]()
-    training, header = _read(path, "train", source, None, faults)
+    files = split_paths(path, source.val)
+    training, header = _read(path, "train", source, None, ledger)
     others = read_splits(
         {name: file for name, file in files.items() if name != "train"},
-        lambda name, file: _read(file, name, source, header, faults)[0],
-        faults,
+        lambda name, file: _read(file, name, source, header, ledger)[0],
+        ledger,
     )
     for table in (training, *others.values()):
         for split, found in table.items():
+            if again := len(found.keys() & labels[split].keys()):
+                ledger.fault(f"{again:,} {split} images are in two files. The last counts", again)
             labels[split] |= found
     if not labels["train"]:
-        raise BadValue(f"{path} has no training image with a class. {' '.join(faults[:1])}")
+        raise BadValue(f"{path} has no training image with a class. {' '.join(ledger.faults[:1])}")
     classes = sorted_classes(name for found in labels.values() for name in found.values())
+    if not source.single_label:
+        refuse_joined_names(path, classes)
     if twice := spelt_twice(classes):
         raise BadValue(f"{path}: {twice[0]}.")
     splits = {
@@ -65,7 +79,7 @@ def survey(path: Path, source: Source) -> Survey:
         for name in SPLITS
         if labels[name]
     }
-    return Survey("table", "images", classes, splits, faults)
+    return Survey("table", "images", classes, splits)
 
 
 def read_image_table(path: Path, image_column: str | None = None) -> tuple[Table, int]:
@@ -111,20 +125,23 @@ def _only(table: Table, columns: list[int], what: str, flag: str) -> int:
 
 
 def _read(
-    path: Path, name: str, source: Source, trained_on: str | None, faults: list[str]
+    path: Path, name: str, source: Source, trained_on: str | None, ledger: Ledger
 ) -> tuple[dict[str, dict[str, str]], str]:
     """Each split's images with their classes, and the header of the classes.
 
     ``trained_on`` is that header in the training file.
     """
     table, image = read_image_table(path, source.image_column)
+    ledger.open(path, len(table.rows))
     headers = [loosely(each) for each in table.header]
     if boxes := [each for each in headers if each in BOX_HEADERS]:
         raise BadValue(f"{path} has boxes ({boxes[0]}). Export those as COCO, YOLO or Pascal VOC.")
+
+    def split_of(cell: str) -> str | None:
+        return source.given_split(cell) or split_named(cell)
+
     split = next((headers.index(each) for each in SPLIT_HEADERS if each in headers), None)
-    if split is not None and not any(
-        split_named(r.cells[split]) for r in table.rows if not r.fault
-    ):
+    if split is not None and not any(split_of(r.cells[split]) for r in table.rows if not r.fault):
         split = None
     if source.split_column:
         split = table.column(source.split_column)
@@ -137,37 +154,39 @@ def _read(
             raise BadValue(f"{path} has no column {trained_on!r}, as the training file has.")
         label = _only(table, alike, "the classes", "--label")
     else:
+        if not named and _has_several_ticks(table, others):
+            raise BadValue(
+                f"{path} has rows with a 1 in several columns. {MULTI_LABEL}. To learn one of "
+                "them, name it with --label."
+            )
         label = _only(table, named or others, "the classes", "--label")
         if not named and any(
             MEASUREMENT.fullmatch(r.cells[label]) for r in table.rows if not r.fault
         ):
             _only(table, [], "the classes", "--label")
 
-    rows = [row for row in table.rows if _usable(row, (image, label), split, path, faults)]
-    found: dict[str, dict[str, str]] = {}
-    for own in SPLITS:
-        part = [r for r in rows if own == (name if split is None else split_named(r.cells[split]))]
+    rows: dict[str, list[Row]] = {own: [] for own in SPLITS}
+    for row in table.rows:
+        with ledger.reading(f"{path}, line {row.line}"):
+            if row.fault or not (row.cells[image] and row.cells[label]):
+                raise BadValue(f"it {row.fault or 'has no image or no class'}")
+            if not (own := name if split is None else split_of(cell := row.cells[split])):
+                raise BadValue(
+                    f"it has the split {cell!r}, not train, val or test. Say which it is with "
+                    "--subset"
+                )
+            rows[own].append(row)
+    found = {}
+    for own, part in rows.items():
         listed = [as_path(row.cells[image]).as_posix() for row in part]
-        folder = find_split_images(path, listed, source, own)
-        classes = defaultdict(list)
-        for each, row in zip(listed, part, strict=True):
-            classes[str(folder / each)].append(class_name(row.cells[label]))
-        for each, given in classes.items():
-            if len(given) > 1:
-                agreed = len(set(given)) == 1
-                outcome = "counts once" if agreed else "is left out, since its classes differ"
-                faults.append(f"{path} lists {each} {len(given)} times. It {outcome}")
-        found[own] = {each: given[0] for each, given in classes.items() if len(set(given)) == 1}
+        folder, files = locate_images(path, listed, source, own)
+        classes = (class_name(WHOLE_NUMBER.sub(r"\1", row.cells[label])) for row in part)
+        pairs = zip((str(folder / each) for each in files), classes, strict=True)
+        found[own] = one_class_each(path, pairs, ledger)
     return found, headers[label]
 
 
-def _usable(
-    row: Row, needed: tuple[int, int], split: int | None, path: Path, faults: list[str]
-) -> bool:
-    fault = row.fault
-    if not fault and not all(row.cells[column] for column in needed):
-        fault = "has no image or no class"
-    if not fault and split is not None and not split_named(row.cells[split]):
-        fault = f"has the split {row.cells[split]!r}, not train, val or test"
-    faults += [f"{path}, line {row.line} is left out: it {fault}"] * bool(fault)
-    return not fault
+def _has_several_ticks(table: Table, columns: list[int]) -> bool:
+    rows = [row.cells for row in table.rows if not row.fault]
+    ticked = [i for i in columns if all(cells[i] in ("0", "1") for cells in rows)]
+    return any(sum(cells[i] == "1" for i in ticked) > 1 for cells in rows)

@@ -1,20 +1,23 @@
 """What the readers of labelling tools' formats share: they all turn into COCO's."""
 
+import math
 import os
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import cache
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from xml.etree import ElementTree
 
 import globox
-from PIL import Image
+import hotcoco
 
-from reot_mm.data.annotation_file import AnnotationFile
+from reot_mm.data.annotation_fields import OUTLINE, box_around, corners
+from reot_mm.data.annotation_file import AnnotationFile, as_rle
+from reot_mm.data.decoder import upright_size
 from reot_mm.data.folders import class_folders, files_under, is_image, matching
-from reot_mm.data.image_guard import SIDEWAYS, orientation
+from reot_mm.data.ledger import Ledger
 from reot_mm.data.limits import MAX_ANNOTATION_BYTES, check_file_size
 from reot_mm.data.survey import (
     Source,
@@ -22,80 +25,98 @@ from reot_mm.data.survey import (
     existing,
     sorted_classes,
     spelt_twice,
+    split_called,
     split_paths,
     union,
 )
 from reot_mm.data.text import class_name
-from reot_mm.errors import BadValue
+from reot_mm.errors import BadValue, FileFault
 
 from .coco import add_split
 
 TRAINING_NAMES = ("train", "training")
 IMAGE_FOLDERS = ("images", "JPEGImages", "imgs", "img")
-# What a library raises on an entry that it cannot read.
-UNREADABLE = (globox.ParsingError, ValueError, TypeError, KeyError, AssertionError, AttributeError)
+
+
+class Shape(NamedTuple):
+    """Shapes of one image, label and ``group`` are the parts of one object."""
+
+    place: str
+    label: str
+    points: list[float]  # x and y by turns: a polygon, or the corners of a box
+    is_box: bool = False
+    group: Hashable = None
+    painted: dict[str, Any] | None = None  # a mask as run lengths, with `points` around it
+
+
+def box_shape(place: str, box: globox.BoundingBox, degrees: float = 0) -> Shape:
+    return Shape(place, box.label, corners(box.ltwh, degrees), is_box=True)
 
 
 class LabelledObjects:
     """One split, as it is read."""
 
-    def __init__(self, path: Path) -> None:
-        self.path, self.faults = path, list[str]()
+    def __init__(self, path: Path, ledger: Ledger) -> None:
+        self.path, self.ledger = path, ledger
         self.images: list[dict[str, Any]] = []
         self.objects: list[dict[str, Any]] = []
         self.places: list[str] = []
+        self._labelled_by: dict[Path, object] = {}
 
-    def add_image(self, path: Path, size: Sequence[Any] = ()) -> tuple[int, int] | None:
-        """Its size: the declared one, or else the photo's own. Without either it is left out."""
+    def add_image(self, path: Path, by: object, size: Sequence[Any] = ()) -> tuple[int, int]:
+        """Its size: the declared one, or else the photo's own. ``by`` is what labels it."""
+        if path in self._labelled_by:
+            raise BadValue(f"{path} already has its labels from {self._labelled_by[path]}")
+        self.ledger.open(path)
         try:
             width, height = (int(float(side)) for side in size)
         except (TypeError, ValueError, OverflowError):
             width = height = 0
-        try:
-            if min(width, height) <= 0:
-                with Image.open(path) as image:
-                    width, height = image.size[:: -1 if orientation(str(path)) in SIDEWAYS else 1]
-        except (OSError, Image.DecompressionBombError):
-            self.faults.append(f"{path} is missing or corrupt, so its objects are left out")
-            return None
+        if min(width, height) <= 0:
+            try:
+                width, height = upright_size(path)
+            except FileFault as error:
+                raise BadValue(str(error).rstrip(".")) from None
         entry = {"id": len(self.images) + 1, "file_name": path, "width": width, "height": height}
         self.images.append(entry)
+        self._labelled_by[path] = by
         return width, height
 
-    def add(
-        self, place: str, box: globox.BoundingBox, polygons: Sequence[list[float]] = ()
+    def add_shapes(
+        self, entries: Sequence[tuple[str, Any]], read: Callable[[str, Any], Shape | None]
     ) -> None:
-        """An object of the last image."""
-        if not (name := class_name(box.label).strip()):
-            raise BadValue("it has no class name")
-        found = {"image_id": len(self.images), "category_id": name, "bbox": list(box.ltwh)}
-        area = sum(map(_area, polygons)) if polygons else box.area
-        masks = {"segmentation": list(polygons)} if polygons else {}
-        self.objects.append(found | {"area": area, "iscrowd": 0} | masks)
-        self.places.append(place)
+        """Of the last image, each with its place. ``read`` gives None for one that it has noted."""
+        self.ledger.entries += len(entries)
+        objects: dict[Hashable, list[Shape]] = defaultdict(list)
+        for place, entry in entries:
+            with self.ledger.reading(place):
+                if shape := read(place, entry):
+                    if not (name := class_name(shape.label).strip()):
+                        raise BadValue("it has no class name")
+                    if len(shape.points) < 4 or not math.isfinite(sum(shape.points)):
+                        raise BadValue("it needs at least two points, of finite numbers")
+                    objects[place if shape.group is None else (name, shape.group)].append(shape)
+        for parts in objects.values():
+            self.ledger.join(len(parts))
+            self.objects.append(self._object(parts))
+            self.places.append(parts[0].place)
 
-    def report_nested(self, suffix: str, is_label_file: Callable[[Path], bool]) -> None:
-        """They are not read, since a subfolder may be another split, or an older copy."""
-        files = (each for each in map(Path, files_under(self.path)) if each.parent != self.path)
-        if nested := [x for x in files if x.suffix.lower() == suffix and is_label_file(x)]:
-            self.faults.append(
-                f"{len(nested)} label files in subfolders are left out, such as {nested[0]}. To "
-                f"use them, move them into {self.path}"
-            )
-
-    @contextmanager
-    def reading(self, place: object) -> Iterator[None]:
-        """One faulty entry costs only itself."""
-        try:
-            yield
-        except UNREADABLE as error:
-            cause = f"it has no {error}" if isinstance(error, KeyError) else error
-            self.faults.append(f"{place} is left out: {getattr(error, 'reason', cause)}")
-
-
-def box_around(label: str, polygons: Sequence[list[float]]) -> globox.BoundingBox:
-    xs, ys = ([value for each in polygons for value in each[axis::2]] for axis in (0, 1))
-    return globox.BoundingBox.create(label=label, coords=(min(xs), min(ys), max(xs), max(ys)))
+    def _object(self, parts: list[Shape]) -> dict[str, Any]:
+        box, name = box_around([each.points for each in parts]), class_name(parts[0].label).strip()
+        found = {"image_id": len(self.images), "category_id": name, "bbox": box, "iscrowd": 0}
+        polygons = [each.points for each in parts if not (each.is_box or each.painted)]
+        if masks := [each.painted for each in parts if each.painted]:
+            size = self.images[-1]["height"], self.images[-1]["width"]
+            mask = hotcoco.mask.merge(masks + ([as_rle(polygons, *size)] if polygons else []))
+            counts = mask["counts"]
+            stored = {"size": list(size), "counts": getattr(counts, "decode", counts.__str__)()}
+            return found | {"area": float(hotcoco.mask.area(mask)), "segmentation": stored}
+        if polygons:
+            return found | {"area": sum(map(_area, polygons)), "segmentation": polygons}
+        is_rotated = len(parts) == 1 and parts[0].points[1] != parts[0].points[3]
+        return (
+            found | {"area": box[2] * box[3]} | ({OUTLINE: parts[0].points} if is_rotated else {})
+        )
 
 
 def _area(polygon: list[float]) -> float:
@@ -111,15 +132,15 @@ def survey_of(
     )
     classes = union([(class_name(name).strip() for name in declared), used])
     ids = {name: number for number, name in enumerate(classes, 1)}
-    found = Survey(kind, "objects", classes, {}, spelt_twice(classes))
+    found, ledger = Survey(kind, "objects", classes, {}), splits["train"].ledger
+    ledger.faults[:0] = spelt_twice(classes)
     for name, split in splits.items():
-        found.faults += split.faults
         if not split.objects:
             if name == "train":
-                raise BadValue(f"Found no objects in {split.path}. {' '.join(split.faults[:1])}")
-            found.faults.append(f"The {name} split is left out: {split.path} has no objects")
+                raise BadValue(f"Found no objects in {split.path}. {' '.join(ledger.faults[:1])}")
+            ledger.fault(f"The {name} split is left out: {split.path} has no objects")
             continue
-        root = Path(os.path.commonpath([image["file_name"].parent for image in split.images]))
+        root = Path(os.path.commonpath({image["file_name"].parent for image in split.images}))
         contents = {
             "images": [
                 image | {"file_name": image["file_name"].relative_to(root).as_posix()}
@@ -132,7 +153,7 @@ def survey_of(
             ],
         }
         file = AnnotationFile(str(split.path), contents=contents)
-        add_split(found, name, file, root, split.places)
+        add_split(found, name, file, root, ledger, split.places)
         sound = [each for each in contents["annotations"] if not file.fault_of(each)]
         found.splits[name].dataset["ann_file"] = contents | {"annotations": sound}
     return found
@@ -144,31 +165,53 @@ class Photos:
     def __init__(self, labels: Path, given: Path | None) -> None:
         near = [root / name for root in (labels, *labels.parents[:2]) for name in IMAGE_FOLDERS]
         self.folders = [existing(given)] if given else [labels, *filter(Path.is_dir, near)]
-        self._by_stem = cache(_images_by_stem)
+        self._given, self._index = given, cache(_images_by_stem)
 
-    def find(self, stem: str, listed: Path | None = None) -> Path | None:
+    def find(self, file: Path, listed: Path | None = None, stem: str = "") -> Path | None:
         """A file's own name comes first, since the one inside it is stale after a renaming."""
+        stem = stem or file.stem
         for folder in self.folders:
-            if len(found := self._by_stem(folder).get(stem, [])) == 1:
-                return found[0]
-            if listed and (named := [each for each in found if each.name == listed.name]):
-                named = [each for each in named if each.parent.name == listed.parent.name] or named
-                if len(named) == 1:
-                    return named[0]
-            if found:
-                raise BadValue(
-                    f"it may label {found[0]} or {found[1]}. Name one's folder with --images"
-                )
-        if listed and listed.is_file():
+            index = self._index(folder)
+            found = index.get((file.parent.name, stem)) or index.get((None, stem), [])
+            if found := [each for each in found if self._given or not _is_anothers(each, file)]:
+                return _nearest(found, file, listed)
+        if listed and listed.is_file() and not _is_anothers(listed, file):
             return listed
-        return self.find(listed.stem) if listed and listed.stem != stem else None
+        return self.find(file, None, listed.stem) if listed and listed.stem != stem else None
 
 
-def _images_by_stem(folder: Path) -> dict[str, list[Path]]:
+def _images_by_stem(folder: Path) -> dict[tuple[str | None, str], list[Path]]:
+    """Also by their folder's name, since every clip may have a frame 0."""
     found = defaultdict(list)
     for path in map(Path, filter(is_image, files_under(folder))):
-        found[path.stem].append(path)
+        for parent in (None, path.parent.name):
+            found[parent, path.stem].append(path)
     return found
+
+
+def _is_anothers(photo: Path, file: Path) -> bool:
+    """Whether it is a namesake: of another split, or with a label file nearer to it."""
+    splits = [split_called(each.parent.name) for each in (photo, file)]
+    if None not in splits and splits[0] != splits[1]:
+        return True
+    nearer = photo.with_suffix(file.suffix), file.parent.parent / photo.parent.name / file.name
+    return any(each != file and each.is_file() for each in nearer)
+
+
+def _nearest(photos: list[Path], file: Path, listed: Path | None) -> Path:
+    if len(photos) == 1:
+        return photos[0]
+
+    def distance(photo: Path) -> tuple[Any, ...]:
+        own, other = Counter(photo.parent.parts), Counter(file.parent.parts)
+        named = listed is not None and photo.name == listed.name
+        in_place = listed is not None and photo.parent.name == listed.parent.name
+        return (own - other).total() + (other - own).total(), not named, not in_place
+
+    first, second, *_ = sorted(photos, key=distance)
+    if distance(first) == distance(second):
+        raise BadValue(f"it may label {first} or {second}. Name one's folder with --images")
+    return first
 
 
 def training_folder(path: Path) -> Path:
@@ -193,7 +236,29 @@ def read_each_split(
 
 
 def label_files(folder: Path, suffix: str) -> list[Path]:
-    return matching(folder, f"[!.]*{suffix}")
+    return matching(folder, f"*{suffix}")
+
+
+def label_files_under(
+    folder: Path, holds_labels: Callable[[Path], bool], suffix: str, source: Source
+) -> Iterator[Path]:
+    """Its own first, so that an older copy in a subfolder is the one to be left out.
+
+    A subfolder that is another split is not entered.
+    """
+    yield from label_files(folder, suffix)
+    for inner in class_folders(folder).values():
+        is_given = source.val is not None and inner.samefile(source.val)
+        if not is_given and split_called(inner.name) in ("train", None):
+            yield from filter(holds_labels, label_files_under(inner, holds_labels, suffix, source))
+
+
+def first_label_files(folder: Path, suffix: str, nested: bool, count: int = 5) -> list[Path]:
+    """To tell a folder's kind by. ``nested`` is for one that is named as a folder of labels."""
+    if (own := label_files(folder, suffix)) or not (nested and folder.is_dir()):
+        return own[:count]
+    files = (each for each in files_under(folder) if each.lower().endswith(suffix))
+    return list(map(Path, islice(files, count)))
 
 
 def read_xml(path: Path) -> ElementTree.Element:

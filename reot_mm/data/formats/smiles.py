@@ -3,6 +3,7 @@
 from collections import Counter
 from pathlib import Path
 
+from reot_mm.data.ledger import Ledger
 from reot_mm.data.survey import Source, Split, Survey, split_paths
 from reot_mm.environment import MOLECULE_LIBRARIES, require
 from reot_mm.errors import BadValue
@@ -15,7 +16,11 @@ def recognises(path: Path, source: Source) -> bool:
     return bool(source.label) or path.suffix.lower() in (".csv", ".tsv")
 
 
-def survey(path: Path, source: Source) -> Survey:
+def holds_labels(file: Path) -> bool:
+    return False  # molecules are in one file, which the user names
+
+
+def survey(path: Path, source: Source, ledger: Ledger) -> Survey:
     require(*MOLECULE_LIBRARIES, purpose="Reading SMILES")
     from reot_mm.data.labelled_smiles import read_labelled
     from reot_mm.data.scaffold_split import scaffold_split
@@ -46,10 +51,11 @@ def survey(path: Path, source: Source) -> Survey:
     }
     for split, labels in zip(placed, file.labels.tolist(), strict=True):
         splits[split].counts.update(names[key] for key in enumerate(labels) if key in names)
-    faults = [f"{path}: {fault}" for fault in file.faults]
-    faults += [
+    ledger.open(path)
+    ledger.faults += [f"{path}: {fault}" for fault in file.faults]
+    ledger.faults += [
         f"{other} is not read. Put all molecules in one file, and give --split-column"
         for name, other in split_paths(path, None).items()
         if name != "train"
     ]
-    return Survey("smiles", "molecules", list(names.values()), splits, faults)
+    return Survey("smiles", "molecules", list(names.values()), splits)

@@ -8,8 +8,7 @@ from mmengine.config import Config
 from mmengine.registry import DATASETS, HOOKS, MODELS, TRANSFORMS
 from torch import Tensor
 
-from reot_mm.data.holdout import held_out_images
-from reot_mm.data.survey import Split, Survey, labelled_images
+from reot_mm.data.survey import Survey
 from reot_mm.environment import require
 from reot_mm.errors import BadValue
 from reot_mm.losses import LOSSES
@@ -17,7 +16,13 @@ from reot_mm.losses.method import methods_of
 from reot_mm.runtime.configs import type_name
 from reot_mm.tasks.base import Choices, Site, Task, Wanted
 from reot_mm.tasks.image_model import ImageModel, model_and_images, scored_dataset
-from reot_mm.tasks.image_recipes import fit_last_batch, swap_dataset, swap_metric
+from reot_mm.tasks.image_recipes import (
+    fit_last_batch,
+    loading_step,
+    loads_files,
+    swap_dataset,
+    swap_metric,
+)
 
 from .recipe import fit_backbone
 
@@ -107,8 +112,8 @@ class Classifier(Task):
         cfg, dataset = Config(cfg.to_dict()), scored_dataset(cfg)
         preprocessor = cfg.model.get("data_preprocessor") or cfg.get("data_preprocessor") or {}
         cfg.model.data_preprocessor, cfg.pipeline = preprocessor, list(dataset.get("pipeline", []))
-        if "LoadImageFromFile" not in map(type_name, cfg.pipeline):
-            cfg.pipeline.insert(0, {"type": "LoadImageFromFile"})
+        if not loads_files(cfg.pipeline):
+            cfg.pipeline.insert(0, loading_step(dataset))
             if gives_rgb(dataset):
                 cfg.model.data_preprocessor.to_rgb = not preprocessor.get("to_rgb")
         return cfg
@@ -144,16 +149,6 @@ class Classifier(Task):
         if "num_classes" in (cfg.get("data_preprocessor") or {}):
             cfg.data_preprocessor.num_classes = len(survey.classes)
         return fit_backbone(cfg, survey, choices) if choices.backbone or not choices.base else []
-
-    def held_out(self, survey: Survey) -> tuple[Split, Split]:
-        whole = survey.splits["train"]
-        held = held_out_images({path: [name] for path, name in whole.labels.items()})
-
-        def part(side: bool) -> Split:
-            labels = {path: name for path, name in whole.labels.items() if (path in held) == side}
-            return labelled_images(whole.path, labels, survey.classes)
-
-        return part(False), part(True)
 
     def fit_split(self, cfg: Config, survey: Survey, split: str, dataset: dict[str, Any]) -> None:
         swap_dataset(loader := cfg[f"{split}_dataloader"], dataset)

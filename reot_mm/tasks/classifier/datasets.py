@@ -1,14 +1,15 @@
 """Images in class folders, or named by a list file."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import mmcv
 from mmpretrain.datasets import BaseDataset
 from mmpretrain.datasets.categories import IMAGENET_CATEGORIES
 
 from reot_mm.data.folders import class_folders, files_under, is_image
 from reot_mm.data.formats.image_list import read_image_list
+from reot_mm.data.image_guard import LoadImage, guard_loading
 from reot_mm.data.limits import MAX_CLASSES
 from reot_mm.data.text import class_name
 from reot_mm.errors import BadValue, MissingFile
@@ -18,7 +19,15 @@ def _images_under(folder: Path) -> list[str]:
     return list(filter(is_image, files_under(folder))) if folder.is_dir() else []
 
 
-class UnlabelledImages(BaseDataset):
+class _Images(BaseDataset):
+    """With our decoder, also under a toolkit's own training script."""
+
+    def __init__(self, *arguments: Any, **common: Any) -> None:
+        super().__init__(*arguments, **common)
+        guard_loading(self)
+
+
+class UnlabelledImages(_Images):
     """Every image under ``data_root``."""
 
     def load_data_list(self) -> list[dict[str, Any]]:
@@ -27,19 +36,28 @@ class UnlabelledImages(BaseDataset):
         return [{"img_path": path} for path in paths]
 
 
-class ClassFolders(BaseDataset):
+class ClassFolders(_Images):
     """``data_root/data_prefix/CLASS/**/IMAGE``.
 
     Labels follow the sorted folder names. With ``classes`` they follow that list instead, so a
     split may lack a class without shifting the others.
 
     Args:
-        in_memory: Decode every image once, as ``LoadImageFromFile`` would (BGR). For small
-            images; leave ``LoadImageFromFile`` out of the pipeline.
+        in_memory: Decode every image once, as ``LoadImage`` would (BGR). For small images; leave
+            the loading step out of the pipeline.
+        value_range: As in ``LoadImage``, for ``in_memory``.
     """
 
-    def __init__(self, data_root: str = "", in_memory: bool = False, **common: Any) -> None:
-        self.in_memory = in_memory
+    def __init__(
+        self,
+        data_root: str = "",
+        in_memory: bool = False,
+        value_range: Sequence[int] | None = None,
+        **common: Any,
+    ) -> None:
+        if value_range and not in_memory:
+            raise BadValue("value_range is for in_memory. Give it to the pipeline's LoadImage.")
+        self.in_memory, self._load = in_memory, LoadImage(value_range)
         super().__init__(ann_file="", data_root=data_root, **common)
 
     def load_data_list(self) -> list[dict[str, Any]]:
@@ -57,14 +75,11 @@ class ClassFolders(BaseDataset):
         if not samples:
             raise BadValue(f"{root} has no images in class folders, such as {root}/cat/1.jpg.")
         for sample in samples if self.in_memory else ():
-            encoded = Path(sample["img_path"]).read_bytes()
-            sample["img"] = mmcv.imfrombytes(encoded) if encoded else None
-            if sample["img"] is None:
-                raise BadValue(f"{sample['img_path']} is not a whole image. Replace or remove it.")
+            sample["img"] = self._load.pixels(sample["img_path"], name=sample["img_path"])
         return samples
 
 
-class ImageList(BaseDataset):
+class ImageList(_Images):
     """``ann_file`` has a line ``PATH LABEL`` an image, from ``data_root/data_prefix``."""
 
     def load_data_list(self) -> list[dict[str, Any]]:

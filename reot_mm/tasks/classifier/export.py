@@ -97,6 +97,7 @@ def write_onnx(model: ImageModel, folder: Path, paths: list[str]) -> float:
         "input": {"name": "images", "shape": ["batch", *images.shape[1:]], "type": "float32"},
         "output": {"name": "probabilities"},
         "preprocessing": {
+            "value_range": model.load.value_range,
             "steps": steps,
             "channels": "RGB" if preprocessor.to_rgb else "BGR",
             **{

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import mmcv
 from mmpretrain.visualization import UniversalVisualizer
 
 from reot_mm.data.spreadsheet import write_csv
@@ -27,7 +26,7 @@ def write_labels(model: ImageModel, paths: list[str], out: Path, show_dir: Path 
         yield ["path", "label", "score", "second_label", "second_score"]
         for path, sample in model.predictions(paths, BATCH_SIZE):
             if visualizer and show_dir:
-                image = mmcv.imread(path, channel_order="rgb")
+                image = model.shown(path)
                 side = max(SHOWN_SIDE, min(image.shape[:2]))
                 picture = str(picture_path(show_dir, path, root))
                 visualizer.visualize_cls(

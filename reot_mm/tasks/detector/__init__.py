@@ -8,8 +8,7 @@ from typing import Any, ClassVar
 from mmengine.config import Config
 from mmengine.registry import DATASETS, HOOKS, MODELS
 
-from reot_mm.data.holdout import split_objects
-from reot_mm.data.survey import Split, Survey
+from reot_mm.data.survey import Survey
 from reot_mm.environment import require
 from reot_mm.errors import BadValue
 from reot_mm.runtime.configs import as_list, parts_of, type_name
@@ -171,9 +170,6 @@ class Detector(Task):
             return []
         self.set_class_count(wider := Config(cfg.to_dict()), len(survey.classes) + 1)
         return [start_from_weights(cfg, wider, choices.weights, choices.base)]
-
-    def held_out(self, survey: Survey) -> tuple[Split, Split]:
-        return split_objects(survey.splits["train"])
 
     def fit_split(self, cfg: Config, survey: Survey, split: str, dataset: dict[str, Any]) -> None:
         masks, lvis = self.predicts_masks(cfg), survey.kind == "lvis"

@@ -7,7 +7,13 @@ from mmdet.datasets import BaseDetDataset
 from mmengine.fileio import join_path
 
 from reot_mm.checks import check_flag, warn
-from reot_mm.data.annotation_file import AnnotationFile, image_name, is_trained_on
+from reot_mm.data.annotation_file import (
+    AnnotationFile,
+    box_as_mask,
+    has_mask,
+    image_name,
+    is_trained_on,
+)
 from reot_mm.data.image_guard import guard_loading
 from reot_mm.data.text import class_name
 from reot_mm.errors import BadValue
@@ -21,7 +27,8 @@ class AnnotatedImages(BaseDetDataset):
     Images without objects are kept. Faulty annotations are left out, with a warning.
 
     Args:
-        with_masks: Also leave out objects without a mask. True if the pipeline loads masks.
+        with_masks: Whether to give masks. True if the pipeline loads them. An object that has
+            only a box then has that as its mask.
     """
 
     METAINFO = {"labels_by_name": True}  # noqa: RUF012
@@ -47,11 +54,16 @@ class AnnotatedImages(BaseDetDataset):
         file.check_spelling(classes)
         labels = {class_name(name): label for label, name in enumerate(classes)}
         instances, faults = defaultdict(list), []
+        objects = [each for each in file.annotations if isinstance(each, dict)]
+        if self.with_masks and objects and not any(map(has_mask, objects)):
+            raise BadValue(f"{self.ann_file} has no masks to train on. Use a model without masks.")
         for index, annotation in enumerate(file.annotations):
             fault = file.fault_of(annotation)
             if not fault and names[annotation["category_id"]] not in labels:
                 fault = f"is of {names[annotation['category_id']]!r}, which is not in `classes`"
             if not fault and self.with_masks:
+                if not has_mask(annotation):
+                    annotation["segmentation"] = box_as_mask(annotation)
                 fault = file.mask_fault_of(annotation)
             if fault:
                 faults.append(f"annotations[{index}] {fault}")

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import mmcv
 import numpy as np
 import torch
 from mmdet.visualization import DetLocalVisualizer
@@ -90,7 +89,7 @@ def write_objects(
                 file.write(",\n"[objects == 1 :] + json.dumps({"id": objects} | record))
             if visualizer and wanted.show_dir:
                 picture = str(picture_path(wanted.show_dir, path, root))
-                image = mmcv.bgr2rgb(model.pixels(path))
+                image = model.shown(path)
                 drawing = {"draw_gt": False, "pred_score_thr": 0, "out_file": picture}
                 visualizer.add_datasample(name, image, sample, **drawing)
         categories = [{"id": key, "name": name} for key, name in enumerate(names, 1)]

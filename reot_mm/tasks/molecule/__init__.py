@@ -3,7 +3,7 @@
 import sys
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, ClassVar, NoReturn
+from typing import Any, ClassVar
 
 from mmengine.config import Config
 from mmengine.registry import DATASETS, METRICS, MODELS
@@ -66,9 +66,6 @@ class Molecule(Task):
             raise BadValue("--backbone, --freeze and --image-size are for images. Leave them out.")
         cfg.model.head.num_tasks = len(survey.splits["train"].dataset["label_columns"])
         return []
-
-    def held_out(self, survey: Survey) -> NoReturn:
-        raise BadValue("Every molecule is in training. Give --split-column some val rows.")
 
     def fit_split(self, cfg: Config, survey: Survey, split: str, dataset: dict[str, Any]) -> None:
         cfg[f"{split}_dataloader"].dataset = dataset

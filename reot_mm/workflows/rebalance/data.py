@@ -19,8 +19,9 @@ from reot_mm.data.counts import (
 from reot_mm.data.wrappers import source_datasets
 from reot_mm.errors import BadValue, MissingFile
 from reot_mm.runtime.checkpoints import our_entry
-from reot_mm.runtime.configs import as_list, in_data_root, scores_val_as_test, type_name
+from reot_mm.runtime.configs import as_list, in_data_root, scores_val_as_test
 from reot_mm.tasks.classifier import gives_rgb
+from reot_mm.tasks.image_recipes import loading_step, loads_files
 
 from .model import TrainedModel
 
@@ -114,9 +115,9 @@ def _folder_dataset(test_set: dict[str, Any], folder: Path) -> Any:
     from reot_mm.tasks.classifier.datasets import UnlabelledImages
 
     pipeline = list(test_set.get("pipeline", []))
-    if "LoadImageFromFile" not in map(type_name, pipeline):
+    if not loads_files(pipeline):
         to_rgb = [_bgr_to_rgb] if gives_rgb(test_set) else []
-        pipeline = [{"type": "LoadImageFromFile"}, *to_rgb, *pipeline]
+        pipeline = [loading_step(test_set), *to_rgb, *pipeline]
     return UnlabelledImages(ann_file="", data_root=str(folder), pipeline=pipeline)
 
 

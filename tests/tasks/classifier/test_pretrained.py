@@ -188,7 +188,7 @@ def test_a_rebalanced_model_exports(squares, flag, loss):
     Image.open(squares / "test/b/0.png").resize((91, 70)).save("photo.jpg")
     manual = (ROOT / "docs/predict.md").read_text(encoding="utf-8")
     example = re.search(r"```py\n(told = .*?)```", manual, re.S)[1].replace("shipped/", "out/")
-    imports = "import json, numpy, onnxruntime; from PIL import ImageOps\n"
+    imports = "import json, numpy, onnxruntime, runpy\n"
     exec(imports + example, found := dict(Path=Path, Image=Image))
     assert (
         main(["predict", "mine.py", "work/epoch_1-rebalanced.pth", "photo.jpg", "--out", "a.csv"])

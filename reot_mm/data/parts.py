@@ -1,0 +1,26 @@
+"""Some of a split's images, as labels that `reot init` writes."""
+
+from collections import Counter
+from collections.abc import Set
+from pathlib import Path
+
+from .annotation_file import AnnotationFile, image_name
+from .survey import Split, labelled_images
+
+
+def part_of(whole: Split, kept: Set[str], classes: list[str]) -> Split:
+    if whole.labels:
+        labels = {path: name for path, name in whole.labels.items() if path in kept}
+        return labelled_images(whole.path, labels, classes)
+    listed, folder = whole.dataset["ann_file"], Path(whole.dataset["data_prefix"]["img"])
+    file = AnnotationFile(str(whole.path), contents=listed if isinstance(listed, dict) else None)
+    own = {key: each for key, each in file.images.items() if str(folder / image_name(each)) in kept}
+    contents = {
+        "images": list(own.values()),
+        "categories": file.categories,
+        "annotations": [a for a in file.scorable_annotations() if a["image_id"] in own],
+    }
+    images = {path: size for path, size in whole.images.items() if path in kept}
+    objects = {path: names for path, names in whole.objects.items() if path in kept}
+    counts = Counter(name for names in objects.values() for name in names)
+    return Split(whole.path, counts, whole.dataset | {"ann_file": contents}, images, {}, objects)
