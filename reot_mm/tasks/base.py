@@ -11,7 +11,7 @@ from mmengine.registry import MODELS, Registry
 from torch import Tensor
 
 from reot_mm.data.counts import ClassCounts
-from reot_mm.data.survey import Split, Survey
+from reot_mm.data.survey import Survey
 from reot_mm.errors import BadValue
 from reot_mm.losses.method import Method
 from reot_mm.runtime.configs import as_list, type_name
@@ -220,10 +220,6 @@ class Task:
 
     def fit_model(self, cfg: Config, survey: Survey, choices: Choices) -> list[str]:
         """Set the class count and the user's choices. Returns notes for the user."""
-        raise NotImplementedError
-
-    def held_out(self, survey: Survey) -> tuple[Split, Split]:
-        """The training and validation splits of data that came without them."""
         raise NotImplementedError
 
     def fit_split(self, cfg: Config, survey: Survey, split: str, dataset: dict[str, Any]) -> None:
