@@ -20,8 +20,8 @@ from sklearn.linear_model import RidgeClassifier
 from sklearn.model_selection import cross_val_score
 from sklearn.preprocessing import normalize
 
+from reot_mm.features.backbone import PretrainedBackbone, is_plain_vit
 from reot_mm.metrics.logits import Logits
-from reot_mm.tasks.pretrained import PretrainedBackbone, is_plain_vit
 from reot_mm.workflows.compare.runs import logits_path
 
 

@@ -48,7 +48,7 @@ class Batches(IterableDataset):
                 yield np.stack(drawn), self.labels[rows]
 
 
-class Arm:
+class Trainer:
     def __init__(self, cfg: Config, counts: torch.Tensor, seed: int) -> None:
         torch.manual_seed(seed)
         self.model = MODELS.build(cfg.model)
@@ -91,21 +91,21 @@ def main() -> None:
 
     torch.backends.cudnn.benchmark = True
     names = ("balanced_softmax", "reot")
-    arms = {name: Arm(with_method(cfg, name), counts, arguments.seed) for name in names}
+    trainers = {name: Trainer(with_method(cfg, name), counts, arguments.seed) for name in names}
     batches = DataLoader(
         Batches(images, labels, cfg.train_dataloader), None, num_workers=arguments.workers
     )
     for step, (batch, truth) in zip(range(arguments.steps), batches, strict=False):
         pixels, truth = normalised(batch), truth.to(DEVICE, non_blocking=True)
-        for arm in arms.values():
-            arm.step(step, pixels, truth)
+        for trainer in trainers.values():
+            trainer.step(step, pixels, truth)
         if step % 500 == 0:
             print(f"step {step}", flush=True)
     top1 = {}
-    for name, arm in arms.items():
+    for name, trainer in trainers.items():
         with torch.no_grad():
             parts = torch.from_numpy(test[0]).split(500)
-            found = torch.cat([arm.model.eval()(normalised(part)).argmax(1) for part in parts])
+            found = torch.cat([trainer.model.eval()(normalised(part)).argmax(1) for part in parts])
         top1[name] = 100 * (found.cpu() == test[1]).float().mean().item()
     print(json.dumps({"top1": top1, "steps": arguments.steps, "machine": describe_machine()}))
 

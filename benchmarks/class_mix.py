@@ -21,7 +21,7 @@ from reot_mm.core import class_shares, correct_for_class_mix, estimate_class_mix
 from reot_mm.data.subsets import long_tailed_indices, shuffled_members
 from reot_mm.metrics.logits import Logits
 from reot_mm.reports.comparison import markdown_table
-from reot_mm.tasks import task_of
+from reot_mm.tasks import family_of
 from reot_mm.workflows.compare.runs import logits_path
 from reot_mm.workflows.compare.summary import Scores, summarise
 
@@ -77,19 +77,19 @@ def accuracies(stored: Logits, corrected: bool, tune: bool) -> dict[str, dict]:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--arms", nargs="+", help="all by default")
+    parser.add_argument("--methods", nargs="+", help="all by default")
     parser.add_argument("--tune", action="store_true", help="swap the two halves")
     arguments = parser.parse_args()
-    by_arm: dict[str, Scores] = defaultdict(lambda: defaultdict(dict))
+    by_method: dict[str, Scores] = defaultdict(lambda: defaultdict(dict))
     for run in json.loads((arguments.folder / "comparison.json").read_bytes())["runs"]:
-        if run["arm"] in (arguments.arms or [run["arm"]]):
+        if run["arm"] in (arguments.methods or [run["arm"]]):
             folder = arguments.folder / run["folder"]
             if (found := Logits.read(logits_path(folder, "test"))) is None:
                 parser.error(f"{folder} has no logits. Delete its result.json, and compare again.")
             corrects = bool(
-                task_of(cfg := Config.fromfile(str(folder / "config.py"))).correction_in(cfg)
+                family_of(cfg := Config.fromfile(str(folder / "config.py"))).correction_in(cfg)
             )
             for inference, figures in accuracies(found, corrects, arguments.tune).items():
-                by_arm[run["arm"]][inference][run["seed"]] = figures
-    for arm, scores in by_arm.items():
-        print(f"Trained with {arm}:\n\n{markdown_table(summarise(scores))}")
+                by_method[run["arm"]][inference][run["seed"]] = figures
+    for method, scores in by_method.items():
+        print(f"Trained with {method}:\n\n{markdown_table(summarise(scores))}")

@@ -12,7 +12,7 @@ from mmengine.runner import Runner
 from benchmarks.timing import median_seconds
 from reot_mm.environment import describe_machine
 from reot_mm.runtime.configs import load_config
-from reot_mm.runtime.launch import build_runner
+from reot_mm.workflows.runners import build_runner
 
 ROUNDS = 150
 

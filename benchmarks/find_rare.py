@@ -12,11 +12,10 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
-from reot_mm.data.survey import RARE_UP_TO
+import reot_mm
+from reot_mm.data.rarity import rare_limit
+from reot_mm.reports.predictions import describe_rare
 from reot_mm.runtime.configs import load_config
-from reot_mm.runtime.recovery import latest_checkpoint
-from reot_mm.tasks.base import Wanted
-from reot_mm.workflows.find_rare import find_rare
 
 SIZES = (50, 100, 200)
 
@@ -32,11 +31,11 @@ def main(folder: Path, listed: Path) -> None:
         rare = {
             x["img_path"]: x["gt_label"]
             for x in pool
-            if counts[x["gt_label"]] <= RARE_UP_TO["images"]
+            if counts[x["gt_label"]] <= rare_limit("images")
         }
         listed.write_text("\n".join(sorted(each["img_path"] for each in pool)))
-        checkpoint = str(latest_checkpoint(folder / run["folder"]))
-        picks, summary = find_rare(cfg, checkpoint, listed, Wanted(find_rare=max(SIZES)))
+        ranked = reot_mm.load(folder / run["folder"]).find_rare(listed, max(SIZES))
+        picks, summary = ranked.picks, describe_rare(ranked)
         print(f"{run['arm']}, seed {run['seed']}: {summary} The pool has {len(rare)} of them.")
         for size in SIZES:  # a shorter list is the start of a longer one
             found = [rare[each.path] for each in picks[:size] if each.path in rare]

@@ -15,7 +15,7 @@ from torch_geometric.loader import DataLoader
 from benchmarks.timing import median_seconds
 from reot_mm.environment import describe_machine
 from reot_mm.runtime.configs import load_config
-from reot_mm.runtime.launch import build_runner
+from reot_mm.workflows.runners import build_runner
 
 ROUNDS = 7
 

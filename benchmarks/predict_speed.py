@@ -16,13 +16,12 @@ from pathlib import Path
 import torch
 from mmengine.registry import MODELS, init_default_scope
 
+import reot_mm
 from benchmarks.timing import Usage, in_fresh_process
 from reot_mm.data.unlabelled import images_named_by
 from reot_mm.environment import describe_machine
 from reot_mm.runtime.config_source import write_config
 from reot_mm.runtime.configs import load_base, load_config
-from reot_mm.tasks import task_of
-from reot_mm.tasks.base import Wanted
 
 INFERENCERS = {"mmdet": "DetInferencer", "mmpretrain": "ImageClassificationInferencer"}
 
@@ -41,17 +40,22 @@ def lvis_model(folder: Path) -> tuple[str, str]:
 
 
 def run(
-    who: str, config: str, checkpoint: str, folder: Path, wanted: Wanted
+    who: str, config: str, checkpoint: str, folder: Path, threshold: float | None
 ) -> tuple[float, float]:
     torch.set_num_threads(1)
-    scope = (cfg := load_config(config)).default_scope
+    scope = load_config(config).default_scope
     inferencer = getattr(importlib.import_module(f"{scope}.apis"), INFERENCERS[scope])
     importlib.import_module(f"{scope}.models")
+    importlib.import_module("reot_mm.api")
     usage = Usage()
     if who == "inferencer":
         inferencer(config, checkpoint, "cpu")(list(images_named_by(folder)))
     else:
-        print(task_of(cfg).predict(cfg, checkpoint, folder, folder / "out", wanted))
+        print(
+            reot_mm.load(config, checkpoint).predict_to_file(
+                folder, folder / "out", threshold=threshold
+            )
+        )
     return usage.so_far()
 
 
@@ -73,8 +77,7 @@ def main() -> None:
             (folder := Path(scratch, f"{who}{count}")).mkdir()
             for index, photo in zip(range(count), map(Path, itertools.cycle(photos)), strict=False):
                 (folder / f"{index}{photo.suffix}").symlink_to(photo.absolute())
-            wanted = Wanted(threshold=arguments.threshold)
-            seconds, megabytes = in_fresh_process(run, who, *model, folder, wanted)
+            seconds, megabytes = in_fresh_process(run, who, *model, folder, arguments.threshold)
             print(f"{who}, {count:,} images: {seconds:.1f} s, {megabytes:.0f} MB", flush=True)
 
 

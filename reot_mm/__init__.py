@@ -1,9 +1,31 @@
 """RE-OT for OpenMMLab. Importing the package registers all of its parts."""
 
+from typing import TYPE_CHECKING, Any
+
 from .errors import Refusal
 from .version import __version__
 
-__all__ = ["Refusal", "__version__"]
+if TYPE_CHECKING:
+    from .api import compare, init, inspect, load, score, train
+
+_API = ("compare", "init", "inspect", "load", "score", "train")
+__all__ = ["Refusal", "__version__", "compare", "init", "inspect", "load", "score", "train"]
+
+
+def __getattr__(name: str) -> Any:
+    """The API and the registered parts are imported when they are first asked for."""
+    if name in _API:
+        from . import api
+
+        return getattr(api, name)
+    if "registration" in globals() and (part := registration.our_part(name)):
+        return part
+    raise AttributeError(f"module 'reot_mm' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__
+
 
 try:
     import mmengine  # noqa: F401
@@ -11,8 +33,8 @@ try:
 except ImportError:
     pass  # `reot doctor` must start, to say what is missing; `core` needs no mmengine
 else:
+    from . import registration
     from .losses.reot import REOTLoss
-    from .registration import __getattr__  # noqa: F401
     from .runtime.counts_hook import ClassCountsHook
     from .runtime.schedule_hook import QSchedulerHook
 

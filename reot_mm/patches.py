@@ -1,9 +1,26 @@
 """Every change that we make to another package.
 
+For the whole process:
+
 - ``lvis.eval`` gets back ``np.float``, which numpy 1.24 dropped.
 - ``ogb`` is imported without its thread that asks the network for a newer version.
 - mmengine's root registries import a part's toolkit when they are asked for that part.
-- With ``--device cpu``, mmengine is told that the CPU is its device.
+- With ``--device cpu``, mmengine is told that the CPU is its device, and torch that it has no CUDA.
+
+For one object, each beside its reason:
+
+- A Runner builds its loaders through our checks (``runtime.loaders``), saves its checkpoints whole
+  (``runtime.recovery``), does not smooth a class's metric (``runtime.counts_hook``), and does not
+  lay out its config with yapf (``runtime.launch``).
+- A dataset's ``LoadImageFromFile`` becomes our ``LoadImage`` (``data.image_loading``).
+- A timm backbone's depthwise convolutions get a faster gradient (``features.depthwise``).
+- A bbox head gets the start that its loss asks for (``runtime.counts_hook``).
+
+For a while:
+
+- mmengine's scopes, loggers and visualizers are set aside during a call (``runtime.isolation``).
+- Through ``replaced``: a backbone and a namer read the feature cache, and a detector's heads give
+  what their limits drop, take the namer's scores, and outline only what is reported.
 """
 
 import importlib
@@ -18,6 +35,7 @@ from typing import Any
 import numpy as np
 
 DEVICE_VARIABLE = "REOT_DEVICE"  # tells the processes that a command starts
+CPU_VARIABLES = {DEVICE_VARIABLE: "cpu", "CUDA_VISIBLE_DEVICES": ""}
 
 
 class _NumpyWithFloat:
@@ -56,10 +74,28 @@ def force_cpu() -> None:
     import mmengine.device.utils
     import torch
 
+    mmengine.device.utils.DEVICE = "cpu"
     # CUDA reads the variable only once, and mmengine's logger would look for this rank's GPU in it.
     torch.cuda.is_available = lambda: False
-    mmengine.device.utils.DEVICE = "cpu"
-    os.environ.update({DEVICE_VARIABLE: "cpu", "CUDA_VISIBLE_DEVICES": ""})
+    os.environ.update(CPU_VARIABLES)
+
+
+@contextmanager
+def cpu_only() -> Iterator[None]:
+    """``force_cpu``, for a while."""
+    import mmengine.device.utils
+    import torch
+
+    earlier = mmengine.device.utils.DEVICE, torch.cuda.is_available
+    variables = {name: os.environ[name] for name in CPU_VARIABLES if name in os.environ}
+    force_cpu()
+    try:
+        yield
+    finally:
+        mmengine.device.utils.DEVICE, torch.cuda.is_available = earlier
+        for name in CPU_VARIABLES:
+            del os.environ[name]
+        os.environ.update(variables)
 
 
 def import_ogb() -> None:

@@ -17,11 +17,12 @@ from mmengine.registry import (
 )
 
 from . import losses  # noqa: F401
-from .data import folds, image_guard, samplers, subsets  # noqa: F401
+from .data import folds, image_loading, samplers, subsets  # noqa: F401
 from .environment import require
+from .features import cache_hook, lora_hooks  # noqa: F401
 from .metrics import accuracy, sinkhorn_accuracy  # noqa: F401
 from .patches import DEVICE_VARIABLE, force_cpu, patch_lvis, resolve_lazy_parts
-from .runtime import cache_hook, counts_hook, merge_hook, precision, recovery, schedule_hook  # noqa: F401
+from .runtime import counts_hook, precision, recovery, schedule_hook  # noqa: F401
 from .tasks import FAMILIES
 
 REGISTRIES = (MODELS, METRICS, DATASETS, DATA_SAMPLERS, TRANSFORMS, HOOKS, OPTIM_WRAPPERS)
@@ -29,7 +30,7 @@ REGISTRIES = (MODELS, METRICS, DATASETS, DATA_SAMPLERS, TRANSFORMS, HOOKS, OPTIM
 LAZY_MODULES: dict[str, tuple[Registry, Sequence[str], str]] = {
     "reot_mm.metrics.lvis_metric": (METRICS, ["mmdet"], "FastLVISMetric"),
     "reot_mm.metrics.coco_metric": (METRICS, ["mmdet"], "FastCocoMetric"),
-    "reot_mm.tasks.pretrained": (MODELS, ["timm"], "PretrainedBackbone"),
+    "reot_mm.features.backbone": (MODELS, ["timm"], "PretrainedBackbone"),
 }
 
 
@@ -39,13 +40,6 @@ def our_part(name: str) -> Any:
         if getattr(registry.module_dict.get(name), "__module__", "").startswith("reot_mm."):
             return registry.module_dict[name]
     return None
-
-
-def __getattr__(name: str) -> Any:
-    """Serves ``from reot_mm import FastLVISMetric``."""
-    if part := our_part(name):
-        return part
-    raise AttributeError(f"module 'reot_mm' has no attribute {name!r}")
 
 
 def _register(module: str, registry: Registry, packages: Sequence[str], name: str) -> None:
@@ -61,9 +55,9 @@ def _register(module: str, registry: Registry, packages: Sequence[str], name: st
     resolve_lazy_parts(registry)
 
 
-for _task in FAMILIES:
-    for _file, (_registry, _names) in _task.parts.items():
-        LAZY_MODULES[f"{_task.__module__}.{_file}"] = _registry, _task.packages, _names
+for _family in FAMILIES:
+    for _file, (_registry, _names) in _family.parts.items():
+        LAZY_MODULES[f"{_family.__module__}.{_file}"] = _registry, _family.packages, _names
 for _module, (_registry, _packages, _names) in LAZY_MODULES.items():
     for _name in _names.split():
         _register(_module, _registry, _packages, _name)

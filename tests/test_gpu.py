@@ -4,8 +4,9 @@ import pytest
 import torch
 
 from reot_mm.cli import main
-from reot_mm.runtime.launch import build_runner, enable_amp
+from reot_mm.runtime.launch import enable_amp
 from reot_mm.workflows.methods import with_method
+from reot_mm.workflows.runners import build_runner
 from tests.helpers import ROOT, free_port, logged, run, saved
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")

@@ -10,8 +10,8 @@ import yaml
 from reot_mm.runtime.configs import shipped_configs
 from tests.helpers import ROOT, run
 
-LAYERS = ["core", "data", "losses metrics", "runtime", "tasks", "workflows", "reports", "cli"]
-LAYER_OF = {folder: level for level, row in enumerate(LAYERS) for folder in row.split()}
+LAYERS = "core, data, losses metrics, runtime, features, tasks, workflows, reports, api, cli"
+LAYER_OF = {folder: level for level, row in enumerate(LAYERS.split(",")) for folder in row.split()}
 TOOLKITS = {"mmcv", "mmdet", "mmpretrain", "torch_geometric"}
 
 
@@ -38,7 +38,7 @@ def test_imports_point_one_way(folder):
     assert [name for name in ours if LAYER_OF.get(name, -1) >= LAYER_OF[folder]] == []
     if folder == "core":
         assert theirs <= {"torch", "numpy", "scipy"} and ours <= {"errors"}
-    if folder in ("data", "losses", "runtime"):
+    if folder in ("data", "losses", "runtime", "features"):
         assert not theirs & TOOLKITS
 
 
@@ -55,7 +55,12 @@ def test_a_wheel_carries_the_configs_tools_and_index(tmp_path):
     run(sys.executable, "-c", build, cwd=source)
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         wheel.extractall(site := tmp_path / "site")
-    for name in (".mim/tools/dist_train.sh", ".mim/model-index.yml", "reports/page.html"):
+    for name in (
+        ".mim/tools/dist_train.sh",
+        ".mim/model-index.yml",
+        "reports/page.html",
+        "py.typed",
+    ):
         assert (site / "reot_mm" / name).is_file()
     code = (
         "from reot_mm.runtime.configs import *; "

@@ -2,8 +2,7 @@
 # `reot init --adapt` adds the backbone, the data and the classes.
 _base_ = "frozen_classifier.py"
 
-# The adapters were tuned and measured at this gamma.
-model = dict(backbone=dict(adapters=dict(rank=16, share=0.65)), head=dict(loss=dict(gamma=0.75)))
+model = dict(backbone=dict(adapters=dict(rank=16, share=0.65)))
 
 train_dataloader = dict(
     batch_size=32,

@@ -4,7 +4,7 @@ _base_ = "classifier_runtime.py"
 
 model = dict(
     backbone=dict(type="PretrainedBackbone"),
-    head=dict(type="CosineClsHead", scale=25, centred=True, loss=dict(gamma=1.0)),
+    head=dict(type="CosineClsHead", scale=25, centred=True),
 )
 
 pipeline = [

@@ -2,24 +2,24 @@
 
 import os
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from pathlib import Path
+from typing import Any
 
 from mmengine.config import Config, DictAction
 
-from reot_mm.runtime.configs import find_config, load_config
+from reot_mm.api import Model, load
 from reot_mm.tasks import FAMILIES
-from reot_mm.workflows.methods import check_options_kept, with_method
+from reot_mm.workflows.runners import method_config
 
 LOSS_HELP = (
     "NAME or NAME:key=value,key=value. `stock` is the model's usual loss. A name with + is added "
     "to a loss, as in reot+paste. "
 ) + " ".join(
     dict.fromkeys(
-        f"For {task.title}: {', '.join(task.methods)}"
-        + "".join(f", +{name}" for name in task.addition_names)
+        f"For {family.title}: {', '.join(family.methods)}"
+        + "".join(f", +{name}" for name in family.addition_names)
         + "."
-        for task in FAMILIES
-        if task.methods
+        for family in FAMILIES
+        if family.methods
     )
 )
 
@@ -71,14 +71,6 @@ def add_trained_model(parser: ArgumentParser) -> None:
     add_cfg_options(parser)
 
 
-def trained_config(arguments: Namespace) -> Config:
-    cfg = load_config(arguments.config, arguments.cfg_options)
-    if arguments.loss:
-        cfg = with_method(cfg, arguments.loss)
-        check_options_kept(arguments.cfg_options, [cfg])
-    return cfg
-
-
 def add_run_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("config", help="a config file, or the name of a shipped config")
     parser.add_argument("--work-dir", help="for logs and checkpoints; work_dirs/CONFIG by default")
@@ -96,14 +88,24 @@ def add_run_arguments(parser: ArgumentParser) -> None:
     )
 
 
-def run_config(arguments: Namespace) -> Config:
-    """The config that ``add_run_arguments`` describes."""
-    cfg = trained_config(arguments)
-    folder = Path("work_dirs", find_config(arguments.config).stem)
-    if arguments.loss:
-        folder /= arguments.loss.replace(":", "-")  # so that losses keep their own checkpoints
-    cfg.work_dir = arguments.work_dir or cfg.get("work_dir") or str(folder)
-    cfg.launcher = arguments.launcher
-    if arguments.launcher == "pytorch":
+def trained_config(arguments: Namespace) -> Config:
+    return method_config(arguments.config, arguments.loss, arguments.cfg_options)
+
+
+def loaded_model(arguments: Namespace) -> Model:
+    return load(
+        arguments.config,
+        arguments.checkpoint,
+        loss=arguments.loss,
+        cfg_options=arguments.cfg_options,
+    )
+
+
+def flags(arguments: Namespace, *left_out: str) -> dict[str, Any]:
+    """As the keywords of the API's function. The device is already chosen for the process."""
+    return {key: x for key, x in vars(arguments).items() if key not in (*left_out, "device")}
+
+
+def join_ranks(arguments: Namespace) -> None:
+    if arguments.launcher == "pytorch":  # torch's old launcher gives it only as a flag
         os.environ.setdefault("LOCAL_RANK", str(arguments.local_rank))
-    return cfg

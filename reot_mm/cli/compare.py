@@ -1,10 +1,18 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from reot_mm.reports.comparison import print_comparison, write_comparison
-from reot_mm.workflows.compare.comparison import make_plans, on_hardware, run_plans
+from reot_mm.api import compare
+from reot_mm.reports.comparison import print_comparison
 
-from .arguments import LOSS_HELP, add_cfg_options, add_no_fixed_ap, add_speed_flags, positive, seed
+from .arguments import (
+    LOSS_HELP,
+    add_cfg_options,
+    add_no_fixed_ap,
+    add_speed_flags,
+    flags,
+    positive,
+    seed,
+)
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -66,24 +74,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    plans = make_plans(
-        arguments.configs,
-        arguments.losses,
-        arguments.cfg_options,
-        arguments.then,
-        arguments.then_loss,
-    )
-    hardware = arguments.gpus_per_run, arguments.amp, arguments.auto_scale_lr
-    comparison = run_plans(
-        {method: on_hardware(plan, *hardware) for method, plan in plans.items()},
-        arguments.seeds,
-        arguments.work_dir,
-        split=arguments.split,
-        jobs=arguments.jobs,
-        fixed_ap=arguments.fixed_ap,
-        folds=arguments.folds,
-    )
-    write_comparison(comparison, arguments.work_dir, arguments.metrics)
-    print_comparison(comparison, arguments.metrics)
+    table = compare(**flags(arguments))
+    print_comparison(table, arguments.metrics)
     print(f"Wrote comparison.html, .md, .csv and .json in {arguments.work_dir}")
-    return 1 if comparison.failed else 0
+    return 1 if table.failed else 0

@@ -1,18 +1,10 @@
 """The arguments that `inspect` and `init` share."""
 
-import contextlib
-import sys
-from argparse import ArgumentParser, Namespace
-from collections.abc import Iterable
-from dataclasses import fields
+from argparse import ArgumentParser
 from pathlib import Path
 
-from rich.console import Console
-from rich.progress import track
-
-from reot_mm.data.formats import FORMATS, survey_data
-from reot_mm.data.scan import check_images
-from reot_mm.data.survey import CHOICES, Source, Survey
+from reot_mm.data.formats import FORMATS
+from reot_mm.data.survey import CHOICES, Source
 
 
 def add_data_arguments(parser: ArgumentParser) -> None:
@@ -96,16 +88,3 @@ def add_data_arguments(parser: ArgumentParser) -> None:
         metavar=("NEGATIVE", "POSITIVE"),
         help="molecules: how the file spells the two labels; default: 0 1",
     )
-
-
-def surveyed(arguments: Namespace) -> Survey:
-    given = {field.name: getattr(arguments, field.name) for field in fields(Source)}
-    given |= {key: tuple(given[key]) for key in ("label", "classes", "subset")}
-    with contextlib.redirect_stdout(sys.stderr):  # libraries print as they load
-        survey = survey_data(Source(**given))
-        check_images(survey, arguments.decode, _with_bar)
-    return survey
-
-
-def _with_bar(steps: Iterable, total: int) -> Iterable:
-    return track(steps, "Reading the images", total, console=Console(stderr=True), transient=True)

@@ -32,11 +32,11 @@ def run(arguments: Namespace) -> int:
 
 
 def _train() -> int:
-    from reot_mm.workflows.trial import trial
+    from reot_mm.workflows.installation_check import check_installation
 
     faults = []
     with tempfile.TemporaryDirectory() as folder:
-        for title, fault in trial(Path(folder)):
+        for title, fault in check_installation(Path(folder)):
             print(f"NO   {title}\n       {fault}" if fault else f"yes  {title}", flush=True)
             faults.append(fault)
     if not faults:

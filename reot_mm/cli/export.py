@@ -1,9 +1,9 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from reot_mm.workflows.export import export
+from reot_mm.reports.predictions import describe_export
 
-from .arguments import add_trained_model, trained_config
+from .arguments import add_trained_model, loaded_model
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -13,7 +13,5 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    out = arguments.out
-    for check in export(trained_config(arguments), arguments.checkpoint, out, arguments.onnx):
-        print(check)
-    print(f"Wrote {', '.join(sorted(path.name for path in out.iterdir()))} in {out}")
+    export = loaded_model(arguments).export(arguments.out, onnx=arguments.onnx)
+    print(*describe_export(export), sep="\n")

@@ -1,20 +1,15 @@
 import os
 import shlex
 from argparse import ArgumentParser, Namespace
-from dataclasses import fields
 from pathlib import Path
 
-from rich.console import Console
-
-from reot_mm.errors import BadValue, ExistingFile
-from reot_mm.files import write_text
+from reot_mm.api import init
 from reot_mm.reports.survey import print_faults, print_notes
 from reot_mm.tasks import FAMILIES
-from reot_mm.tasks.base import Choices
-from reot_mm.workflows.init import Draft
+from reot_mm.workflows.progress import plain_console
 
-from .arguments import positive
-from .data_arguments import add_data_arguments, surveyed
+from .arguments import flags, positive
+from .data_arguments import add_data_arguments
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -26,7 +21,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     parser.add_argument(
         "--family",
-        choices=[task.family for task in FAMILIES if task.family],
+        choices=list(dict.fromkeys(x.recipe.name for x in FAMILIES if x.recipe and x.recipe.name)),
         help="which of our light detectors: rcnn (the default), or dense, an FCOS without masks",
     )
     parser.add_argument(
@@ -63,27 +58,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    out = arguments.out or Path(f"{arguments.path.resolve().stem}_reot.py")
-    if out.suffix != ".py":
-        raise BadValue(f"--out must end in .py, got {out}.")
-    _refuse_overwriting(out, arguments.force)  # before the slow survey
-    survey = surveyed(arguments)
-    choices = Choices(**{field.name: getattr(arguments, field.name) for field in fields(Choices)})
-    draft = Draft(survey, choices, out)
-    for path in draft.files:
-        _refuse_overwriting(path, arguments.force)
-    for path, text in draft.files.items():
-        write_text(path, text)
-    console = Console(highlight=False, markup=False, emoji=False, soft_wrap=True)
-    if survey.faults:
-        print_faults(survey.faults, console)
-        if survey.unit == "molecules":
+    config = init(**flags(arguments, "no_namer"), namer=not arguments.no_namer)
+    if config.data.faults:
+        print_faults(config.data.faults, plain_console())
+        if config.data.unit == "molecules":
             print("Training refuses a faulty row, so fix those first.")
-    print_notes(survey.notes, console)
-    print(*draft.notes, f"Wrote {', '.join(map(os.path.relpath, draft.files))}. Next:", sep="\n")
-    print(f"  reot compare {shlex.quote(str(out))} --losses stock reot")
-
-
-def _refuse_overwriting(path: Path, force: bool) -> None:
-    if path.exists() and not force:
-        raise ExistingFile(f"{path} exists. Give another --out, or --force to overwrite it.")
+    print_notes(config.data.notes, plain_console())
+    print(*config.notes, f"Wrote {', '.join(map(os.path.relpath, config.files))}. Next:", sep="\n")
+    print(f"  reot train {shlex.quote(str(config))}")

@@ -2,11 +2,12 @@ import json
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from rich.console import Console
+from reot_mm.api import inspect
+from reot_mm.reports.survey import print_survey
+from reot_mm.workflows.progress import plain_console
 
-from reot_mm.reports.survey import draw_counts, print_survey
-
-from .data_arguments import add_data_arguments, surveyed
+from .arguments import flags
+from .data_arguments import add_data_arguments
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -18,14 +19,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    survey = surveyed(arguments).to_dict()
-    plot = arguments.plot
+    default = None if arguments.json else Path(f"{arguments.path.resolve().stem}-classes.png")
+    plot = arguments.plot or default
+    found = vars(inspect(**flags(arguments, "json", "plot"), plot=plot))
     if arguments.json:
-        print(json.dumps(survey))
+        print(json.dumps(found))
     else:
-        print_survey(survey, Console(highlight=False, markup=False, emoji=False, soft_wrap=True))
-        plot = plot or Path(f"{arguments.path.resolve().stem}-classes.png")
-    if plot:
-        draw_counts(survey, plot)
-        if not arguments.json:
-            print(f"Wrote {plot}")
+        print_survey(found, plain_console())
+        print(f"Wrote {plot}")

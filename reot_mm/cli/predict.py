@@ -6,11 +6,11 @@ from pathlib import Path
 from reot_mm.data.spreadsheet import write_csv
 from reot_mm.errors import BadValue, ExistingFile
 from reot_mm.reports.contact_sheet import write_contact_sheet
-from reot_mm.tasks import task_of
-from reot_mm.tasks.base import Wanted
-from reot_mm.workflows.find_rare import Pick, find_rare
+from reot_mm.reports.predictions import describe_rare, describe_written
+from reot_mm.tasks.predictor import PredictOptions
+from reot_mm.workflows.find_rare import Pick
 
-from .arguments import add_trained_model, positive, trained_config
+from .arguments import add_trained_model, loaded_model, positive
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -44,37 +44,36 @@ def add_arguments(parser: ArgumentParser) -> None:
         action="store_true",
         help="detectors: report an object under every class that passes, as scoring needs",
     )
+    parser.add_argument("--batch-size", type=positive, help="inputs that are predicted at once")
     parser.add_argument("--image-column", metavar="COLUMN", help="of a CSV file of images")
     parser.add_argument("--smiles-column", default="smiles", help="default: %(default)s")
 
 
 def run(arguments: Namespace) -> None:
-    source, cfg = arguments.path, trained_config(arguments)
-    task = task_of(cfg)
-    wanted = Wanted(**{each.name: getattr(arguments, each.name) for each in fields(Wanted)})
-    for each in fields(Wanted):
-        if getattr(wanted, each.name) != each.default and each.name not in task.predict_flags:
-            task.refuse(f"--{each.name.replace('_', '-')}")
-    if wanted.find_rare and wanted.show_dir:
-        raise BadValue("--find-rare draws a contact sheet of its own. Leave out --show-dir.")
-    ending = "-rare.csv" if wanted.find_rare else f"-scored{task.predictions_suffix}"
+    (source := arguments.path).stat()  # before the model loads
     named = source if source.stem.strip(".") else Path(os.path.abspath(source))
-    out = arguments.out or named.with_name(named.stem + ending)
-    sheet = out.with_suffix(".png")
-    if wanted.find_rare and out.suffix.lower() == ".png":
-        raise BadValue(
-            f"--out names the list, and the contact sheet goes beside it. Give {out.stem}.csv."
-        )
-    for path in (out, sheet) if wanted.find_rare else (out,):
-        if path.exists():
-            raise ExistingFile(f"{path} exists, and is never overwritten. Give another --out.")
-    if wanted.show_dir and wanted.show_dir.is_dir() and any(wanted.show_dir.iterdir()):
-        raise ExistingFile(f"{wanted.show_dir} holds files already. Give a new --show-dir.")
-    if not wanted.find_rare:
-        print(f"Wrote {out}: {task.predict(cfg, arguments.checkpoint, source, out, wanted)}")
+    if arguments.find_rare:
+        _list_rare(arguments, arguments.out or named.with_name(f"{named.stem}-rare.csv"))
         return
-    picks, summary = find_rare(cfg, arguments.checkpoint, source, wanted)
-    write_csv(out, [Pick._fields, *picks])
-    if picks:
-        write_contact_sheet(picks, sheet)
-    print(f"Wrote {out}{f' and {sheet}' if picks else ''}: {summary}")
+    model = loaded_model(arguments)
+    out = arguments.out or named.with_name(f"{named.stem}-scored{model.file_suffix}")
+    options = {each.name: getattr(arguments, each.name) for each in fields(PredictOptions)}
+    written = model.predict_to_file(source, out, **options)
+    print(f"Wrote {out}: {describe_written(written, arguments.all_classes)}")
+
+
+def _list_rare(arguments: Namespace, out: Path) -> None:
+    if arguments.show_dir:
+        raise BadValue("--find-rare draws a contact sheet of its own. Leave out --show-dir.")
+    if out.suffix.lower() == ".png":
+        raise BadValue(f"--out names the list, which the sheet goes beside. Give {out.stem}.csv.")
+    sheet = out.with_suffix(".png")
+    for path in filter(Path.exists, (out, sheet)):
+        raise ExistingFile(f"{path} exists, and is never overwritten. Give another --out.")
+    found = loaded_model(arguments).find_rare(
+        arguments.path, arguments.find_rare, image_column=arguments.image_column
+    )
+    write_csv(out, [Pick._fields, *found.picks])
+    if found.picks:
+        write_contact_sheet(found.picks, sheet)
+    print(f"Wrote {out}{f' and {sheet}' if found.picks else ''}: {describe_rare(found)}")

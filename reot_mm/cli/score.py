@@ -1,14 +1,14 @@
 import json
 import sys
 from argparse import ArgumentParser, Namespace
-from contextlib import redirect_stdout
 from pathlib import Path
 
 from rich.console import Console
 
-from reot_mm.errors import BadValue, ExistingFile
-from reot_mm.reports.scores import as_flat_object, describe_thresholds, limit_warnings, print_scores
-from reot_mm.workflows.score import score_files
+from reot_mm.api import score
+from reot_mm.reports.scores import describe_thresholds, print_scores
+
+from .arguments import flags
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -44,25 +44,14 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    paths = [path for path in (arguments.results, arguments.other) if path]
-    out, precision = arguments.thresholds_out, arguments.precision
-    if (out is None) != (precision is None) or (out and arguments.other):
-        raise BadValue("--thresholds-out needs --precision, such as 0.8, and one results file.")
-    if out and not 0 < precision <= 1:
-        raise BadValue(f"--precision must be above 0 and at most 1, got {precision:g}.")
-    if out and out.exists():
-        raise ExistingFile(f"{out} exists, and is never overwritten. Give another name.")
-    with redirect_stdout(sys.stderr):  # warnings must stay out of the JSON
-        files = score_files(arguments.truth, paths, arguments.train, precision, arguments.rare_by)
+    scores = score(**flags(arguments, "json"))
     if arguments.json:
-        print(json.dumps(as_flat_object(files)))
+        print(json.dumps(scores.metrics))
     else:
-        print_scores(
-            files,
-            Console(highlight=False, markup=False, width=None if sys.stdout.isatty() else 200),
-        )
-    for warning in limit_warnings(files):
+        width = None if sys.stdout.isatty() else 200
+        print_scores(scores.files, Console(highlight=False, markup=False, width=width))
+    for warning in scores.warnings:
         print(warning, file=sys.stderr)
-    if thresholds := files[0].thresholds:
-        thresholds.write(out, precision)
-        print(f"Wrote {out}: {describe_thresholds(thresholds)}", file=sys.stderr)
+    if thresholds := scores.files[0].thresholds:
+        described = describe_thresholds(thresholds)
+        print(f"Wrote {arguments.thresholds_out}: {described}", file=sys.stderr)

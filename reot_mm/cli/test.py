@@ -1,10 +1,11 @@
 from argparse import ArgumentParser, Namespace
 
 from reot_mm.errors import BadValue
-from reot_mm.tasks import task_of
+from reot_mm.tasks import family_of
 from reot_mm.workflows.evaluate import enable_visualization, score_checkpoint
+from reot_mm.workflows.runners import run_config
 
-from .arguments import add_run_arguments, run_config
+from .arguments import add_run_arguments, join_ranks
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -23,9 +24,16 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    cfg = run_config(arguments)
+    join_ranks(arguments)
+    cfg = run_config(
+        arguments.config,
+        arguments.loss,
+        arguments.cfg_options,
+        arguments.work_dir,
+        arguments.launcher,
+    )
     if arguments.show or arguments.show_dir:
         enable_visualization(cfg, arguments.show, arguments.show_dir, arguments.wait_time)
-    if arguments.fixed_ap and (fault := task_of(cfg).add_fixed_ap(cfg)):
+    if arguments.fixed_ap and (fault := family_of(cfg).add_fixed_ap(cfg)):
         raise BadValue(f"Fixed AP {fault}.")
     score_checkpoint(cfg, arguments.checkpoint, arguments.out, arguments.tta, arguments.verbose)

@@ -1,14 +1,10 @@
 import os
 import shlex
 from argparse import ArgumentParser, Namespace
-from pathlib import Path
 
-from reot_mm.runtime.launch import enable_amp, enable_auto_scale_lr, resume_from
-from reot_mm.runtime.recovery import latest_checkpoint
-from reot_mm.runtime.terminal import terminal_runner
-from reot_mm.tasks import task_of
+from reot_mm.api import train
 
-from .arguments import add_run_arguments, add_speed_flags, run_config
+from .arguments import add_run_arguments, add_speed_flags, flags, join_ranks
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -25,21 +21,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    cfg = run_config(arguments)
-    if arguments.amp:
-        enable_amp(cfg)
-    if arguments.auto_scale_lr:
-        enable_auto_scale_lr(cfg)
-    if arguments.resume:
-        resume_from(cfg, arguments.resume)
-    if arguments.no_validate:
-        cfg.val_cfg = cfg.val_dataloader = cfg.val_evaluator = None
-    with terminal_runner(cfg, task_of(cfg).headlines, arguments.verbose) as runner:
-        runner.train()
-    if runner.rank == 0 and (checkpoint := latest_checkpoint(runner.work_dir)):
-        saved = Path(runner.work_dir, Path(cfg.filename).name)
-        words = [
-            os.path.relpath(each) if "://" not in str(each) else each
-            for each in (saved, checkpoint)
-        ]
-        print(f"The checkpoint is {words[1]}. Next:\n  reot test {shlex.join(map(str, words))}")
+    join_ranks(arguments)
+    given = flags(arguments, "no_validate", "local_rank", "resume")
+    resume = arguments.resume == "auto" or arguments.resume
+    done = train(**given, resume=resume, validate=not arguments.no_validate)
+    if done.checkpoint:
+        words = [os.path.relpath(each) for each in (done.config, done.checkpoint)]
+        print(f"The checkpoint is {words[1]}. Next:\n  reot test {shlex.join(words)}")

@@ -81,12 +81,6 @@ class AnnotationFile:
                         by_text["category_id"].get(str(key), _key(key)) for key in image[field]
                     ]
 
-    def object_counts(self) -> Counter[str]:
-        """By class name, of the objects that training would use."""
-        names = self.category_names()
-        usable = (a for a in self.annotations if not self.fault_of(a) and is_trained_on(a))
-        return Counter(names[each["category_id"]] for each in usable)
-
     @cached_property
     def label_of(self) -> dict[Any, int]:
         return {key: label for label, key in enumerate(self.category_ids)}

@@ -69,13 +69,16 @@ def sample_labels(dataset: Any) -> Iterator[list[int]]:
         if "instances" in info:
             yield [box["bbox_label"] for box in info["instances"] if not box.get("ignore_flag")]
             continue
+        if "labels" in info:  # such as of a sentence's words
+            yield list(map(int, info["labels"]))
+            continue
         label: Any = info.get("gt_label")
         if getattr(label, "shape", None) == ():  # a numpy or torch scalar
             label = label.item()
         if not isinstance(label, Integral):
             raise BadValue(
                 f"Cannot count classes: sample {index} ({info.get('img_path', 'no path')}) needs "
-                f"`instances` or one integer gt_label, but has gt_label={label!r}. Label it, or "
+                f"`instances`, `labels` or one gt_label, but has gt_label={label!r}. Label it, or "
                 "give the loss class_counts."
             )
         yield [int(label)]

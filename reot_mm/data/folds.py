@@ -15,7 +15,7 @@ from reot_mm.errors import BadValue, FileFault
 from .class_order import check_class_order
 from .copies import Look, copy_groups, look_of
 from .decoder import read_picture
-from .feature_table import image_digest
+from .manifest import image_digest
 from .memory import collector_paused
 
 _LOOKS: dict[bytes, Look | None] = {}  # by digest, since a run deals once for each of its loaders

@@ -15,6 +15,8 @@ from .wrappers import source_datasets
 
 DIGEST_LETTERS = 16  # among a million images, two share a digest with a chance of 1 in 40 million
 SAMPLES_AT_ONCE = 1000
+LABEL_KEYS = ("task_labels", "labels", "gt_label")
+NOT_ABOUT_PIXELS = ("img", "img_path", "gt_label", "sample_idx")
 
 
 class Sample(NamedTuple):
@@ -65,6 +67,16 @@ class Manifest:
         return {"hash": self.hash, "classes": self.classes, "samples": self.samples}
 
 
+def image_digest(info: dict[str, Any]) -> bytes:
+    """Of a sample's file or pixels, and of whatever else a pipeline may read, such as a crop."""
+    if "img" in info:
+        image = str(info["img"].shape).encode() + info["img"].tobytes()
+    else:
+        image = Path(info["img_path"]).read_bytes()
+    rest = {key: np.asarray(info[key]).tolist() for key in info if key not in NOT_ABOUT_PIXELS}
+    return hashlib.sha256(image + repr(rest).encode()).digest()
+
+
 def packed(contents: Collection[str]) -> str:
     """One text, which a checkpoint stores and loads far faster than a list."""
     return "".join(sorted(contents))
@@ -86,7 +98,7 @@ def _sample(info: dict[str, Any]) -> Sample:
         arrays = [info["img"]] if "img" in info else info.get("graph_arrays", ())
         content = _digest(b"".join(np.asarray(x).tobytes() for x in arrays)) if arrays else ""
     if "instances" not in info:
-        labels = np.ravel(info.get("task_labels", info.get("gt_label", [])))
+        labels = np.ravel(next((info[key] for key in LABEL_KEYS if key in info), []))
         return Sample(path, content, labels.tolist(), "")
     objects = info["instances"]
     outlines = _digest(b"|".join(map(_outline, objects)))

@@ -16,7 +16,7 @@ from reot_mm.errors import FileFault
 
 from .copies import Look, copy_groups, look_of
 from .decoder import FULL_RANGE, BrokenImage, read_picture
-from .image_guard import is_ordinary, size_fault
+from .image_loading import is_ordinary, size_fault
 from .images import probes
 from .ledger import UNUSED
 from .memory import collector_paused

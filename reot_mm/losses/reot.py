@@ -19,10 +19,9 @@ from reot_mm.data.counts import ClassCounts
 from reot_mm.errors import BadState, BadValue
 
 from .base import CountedLoss
-from .placement import Placement, keep_classifier_in_graph
+from .placement import Placement
 
 DEFAULT_BACKGROUND = "separate"  # chosen by benchmarks/background.py
-QUERY_HEADS = ("DETRHead", "MaskFormerHead")  # their last logit is "no object"
 MOSTLY_DATASET = 0.7  # from this gamma, as in the paper, the batch's part of the prior is ignored
 RISKY_SMOOTHING = 0.1  # the score that smoothing alone gives the rarest class, over the right one
 
@@ -108,12 +107,12 @@ class REOTLoss(CountedLoss):
             self._warn_of_smoothing(reot_prior(self._shares, lam=self.lam))
 
     def fit_to(self, place: Placement) -> None:
-        if place.kind == "MultiInstanceBBoxHead":
+        if place.background_index == 0:
             raise BadValue(f"{place}: {place.kind} has background first. Keep its own loss.")
         if place.needs_background and self.background_index == 0:
             raise BadValue(f"{place}: {place.kind} has background last. Drop background_index.")
         self._doubts_order = False
-        if self.background is None and place.is_a(*QUERY_HEADS):
+        if self.background is None and place.background_index == -1:
             self.background = DEFAULT_BACKGROUND
         if place.needs_background and self.background is None:
             raise BadValue(
@@ -121,17 +120,21 @@ class REOTLoss(CountedLoss):
                 "takes a softmax whose last logit is background, give the loss "
                 "background='separate'; otherwise it cannot use this loss."
             )
-        # Sparse R-CNN's head announces its background, yet predicts with a softmax of its own.
-        divides = self.in_bbox_head and place.kind != "DIIHead"
+        divides = self.in_bbox_head and place.applies_activation
         if self.epsilon != 1 and not getattr(place.head, "adjusts_logits", divides):
             fault = f"{place}: {place.kind} predicts without dividing by epsilon={self.epsilon}"
             if place.needs_background:
                 raise BadValue(f"{fault}, which would reorder its detections. Use epsilon=1.")
             warn(f"{fault}. Its classes are right, but its scores are not calibrated.")
         if self.in_bbox_head:
-            place.head.register_forward_hook(keep_classifier_in_graph)
+            place.keep_in_graph()
         if self.background == "joint" and self.background_share is None:
             self.background_share = place.background_share()
+            if self.background_share is None:
+                raise BadValue(
+                    f"{place} has background='joint', but no RoI sampler whose pos_fraction tells "
+                    "background's share. Give background_share, or use background='separate'."
+                )
 
     def _warn_of_smoothing(self, prior: Tensor) -> None:
         """At the optimum, a class's score is its smoothed target over its Q."""

@@ -57,9 +57,8 @@ class WrappingLoss(NeedsCounts, nn.Module):
         self.place = f"{place} of {place.kind}"
         if getattr(self.own, "activated", False):
             raise BadValue(f"{self.place} gets probabilities, not logits. Keep the stock loss.")
-        # That head makes other targets for other losses, and tells them by their class.
-        if place.is_a("DETRHead") and type(self.own).__name__ != "FocalLoss":
-            raise BadValue(f"{self.place} can wrap only FocalLoss there. Keep the stock loss.")
+        if (only := place.wrappable_loss) not in (None, type(self.own).__name__):
+            raise BadValue(f"{self.place} can wrap only {only} there. Keep the stock loss.")
 
     @not_compiled
     def forward(self, logits: Tensor, target: Any, *more: Any, **named: Any) -> Tensor:

@@ -9,7 +9,7 @@ from reot_mm.data.text import class_name
 from reot_mm.errors import BadValue
 
 from .benchmark_ap import AP_ITEMS
-from .four_metrics import MORE_ITEMS
+from .detector_scores import MORE_ITEMS
 from .lvis_metric import FastLVISMetric
 from .truth import CocoFile
 

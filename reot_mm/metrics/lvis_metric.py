@@ -20,7 +20,7 @@ from reot_mm.files import written_whole
 
 from .benchmark_ap import AP_ITEMS, AR_ITEMS, score_with_hotcoco, score_with_lvis
 from .detections import Detections
-from .four_metrics import MORE_ITEMS, four_metrics
+from .detector_scores import MORE_ITEMS, detector_scores
 from .matching import best_rows
 from .mistakes import describe_detector
 from .truth import LVISFile
@@ -172,7 +172,9 @@ class FastLVISMetric(BaseMetric):
                 continue
             if self.classwise:
                 figures |= {f"{name}_precision": ap for name, ap in curves.class_ap().items()}
-            more = four_metrics(self.truth, results, unlimited, kind, self.iou_thrs, self.resamples)
+            more = detector_scores(
+                self.truth, results, unlimited, kind, self.iou_thrs, self.resamples
+            )
             summary |= more.values
             if self.describes and metric == self.metrics[-1]:
                 threshold = more.values["macro_F1_threshold"]

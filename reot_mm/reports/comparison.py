@@ -34,7 +34,7 @@ def choose_metrics(rows: Sequence[Row], wanted: Sequence[str] | None) -> list[st
                 f"The runs have no metric {short!r}. They have {', '.join(names[-30:])}. They are "
                 "kept, so the command with other --metrics answers at once."
             )
-    groups = (group for task in FAMILIES for group in task.headlines)
+    groups = (group for family in FAMILIES for group in family.headlines)
     chosen = matching(names, wanted) if wanted else headline_metrics(names, groups)
     defined = {row.metric for row in rows if row.runs}
     if _is_uniform(rows):
@@ -148,14 +148,16 @@ def write_comparison(
     write_json(folder / "comparison.json", comparison.to_dict())
     header = Row("", "", 0, None, None).stored()
     write_csv(folder / "comparison.csv", [header, *map(astuple, comparison.rows)], "utf-8-sig")
-    table = markdown_table(comparison.rows, metrics)
-    legend = _markdown_text(_legend(comparison))
-    write_text(folder / "comparison.md", f"{table}\n{legend}\n")
+    write_text(folder / "comparison.md", markdown_report(comparison, metrics))
     cells, chosen = (
         table_cells(comparison.rows, metrics),
         choose_metrics(comparison.rows, metrics),
     )
     write_page(comparison, cells, _legend(comparison), chosen, folder / "comparison.html")
+
+
+def markdown_report(comparison: Comparison, metrics: Sequence[str] | None = None) -> str:
+    return f"{markdown_table(comparison.rows, metrics)}\n{_markdown_text(_legend(comparison))}\n"
 
 
 def markdown_table(rows: Sequence[Row], metrics: Sequence[str] | None = None) -> str:

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from PIL import Image, ImageDraw, ImageOps
 
 from reot_mm.data.decoder import read_picture
-from reot_mm.data.image_guard import as_labelled
+from reot_mm.data.image_loading import as_labelled
 from reot_mm.errors import FileFault
 
 THUMBNAIL_SIDE = 160

@@ -15,7 +15,8 @@ import numpy as np
 from reot_mm.data.wrappers import source_datasets
 from reot_mm.files import write_text
 from reot_mm.metrics.names import is_fraction
-from reot_mm.runtime.configs import type_name, with_test_set
+from reot_mm.runtime.config_parts import type_name
+from reot_mm.runtime.configs import with_test_set
 from reot_mm.workflows.compare.comparison import Comparison
 from reot_mm.workflows.compare.folds import pooled_datasets
 from reot_mm.workflows.compare.runs import Run

@@ -8,7 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from reot_mm.checks import some_of
-from reot_mm.metrics.four_metrics import GROUPS
+from reot_mm.metrics.detector_scores import GROUPS
 from reot_mm.metrics.thresholds import ENOUGH_OBJECTS, NEVER, Thresholds
 from reot_mm.workflows.compare.summary import CONFIDENCE
 from reot_mm.workflows.score import FileScores, differences

@@ -7,7 +7,7 @@ import numpy as np
 
 from reot_mm.core import class_shares
 from reot_mm.data.counts import ClassCounts
-from reot_mm.tasks import task_of
+from reot_mm.tasks import family_of
 from reot_mm.workflows.compare.comparison import Comparison
 
 from .figures import as_data_url, plain_figure
@@ -31,7 +31,7 @@ def trade_offs(comparison: Comparison) -> dict[str, TradeOff]:
             continue
         counts = stored.counts.tolist()
         distinct = list((run.result() or {}).get("classes", {}).values()) or counts
-        offsets = task_of(run.cfg).training_offsets(run.cfg, ClassCounts(distinct, counts))
+        offsets = family_of(run.cfg).training_offsets(run.cfg, ClassCounts(distinct, counts))
         if offsets is None or not offsets.isfinite().all():
             continue
         own, log_shares = offsets.numpy(), class_shares(counts).log().numpy()

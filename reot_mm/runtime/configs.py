@@ -12,7 +12,7 @@ from reot_mm.data.wrappers import layers
 from reot_mm.errors import MissingFile
 from reot_mm.files import write_text
 
-from .config_parts import as_list, in_data_root, parts_of, type_name  # noqa: F401
+from .config_parts import in_data_root, type_name
 from .config_source import config_source
 from .label_copies import restore_labels
 

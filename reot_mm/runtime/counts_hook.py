@@ -20,7 +20,8 @@ from reot_mm.errors import BadValue, MissingFile
 from reot_mm.losses.placement import Placement, find_losses
 
 from .checkpoints import CHECKPOINT_FORMAT, our_entry, unwrapped
-from .configs import as_list, resamples
+from .config_parts import as_list
+from .configs import resamples
 from .loaders import SkippedBatches, saves_by_iteration
 
 NOT_A_METRIC = "^(?!.*(recall/|_precision|_auc/|_accuracy/))"  # of a class or a task
@@ -76,7 +77,7 @@ class ClassCountsHook(Hook):
         count = cache(partial(count_classes, loader))  # a cascade's stages share one count
         if hasattr(placements[0].head, "task"):
             check_task_labels(loader.dataset, len(placements))
-        for path, loss, head, _ in placements:
+        for path, loss, head in ((x.path, x.loss, x.head) for x in placements):
             num_classes = getattr(head, "num_classes", None) or declared
             if declared not in (None, num_classes):
                 raise BadValue(

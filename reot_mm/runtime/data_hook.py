@@ -53,7 +53,7 @@ class DataRecordHook(Hook):
 
     def before_train(self, runner: Runner) -> None:
         manifest = Manifest.of(runner.train_dataloader.dataset) if runner.rank == 0 else None
-        dist.broadcast_object_list(shared := [manifest and manifest.hash])
+        dist.broadcast_object_list(shared := [manifest.hash if manifest else None])
         if runner.iter and self._hash not in (None, shared[0]):
             raise BadValue(
                 f"The training images or labels have changed since {runner.cfg.load_from} was "

@@ -1,4 +1,4 @@
-"""Builds a Runner as the toolkits' own tools do, for any task."""
+"""Builds a Runner as the toolkits' own tools do, for any model."""
 
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,7 @@ from mmengine.runner import Runner
 from reot_mm.errors import BadValue
 
 from .checkpoints import read_checkpoint
-from .configs import LOADERS, as_list, type_name
+from .configs import LOADERS
 from .counts_hook import keep_metrics_unsmoothed
 from .data_hook import DataRecordHook
 from .distributed import prepare_ranks
@@ -29,12 +29,9 @@ def build_dataset(cfg: Config, dataset: dict[str, Any]) -> Any:
     return DATASETS.build(dataset)
 
 
-def build_runner(cfg: Config) -> Runner:
+def new_runner(cfg: Config) -> Runner:
+    """Of a config that its family has prepared."""
     for loader in filter(None, map(cfg.get, LOADERS)):
-        if cfg.get("default_scope") == "mmpretrain":  # its configs count on its train.py for these
-            loader.setdefault("collate_fn", {"type": "default_collate"})
-            loader.setdefault("pin_memory", get_device() != "cpu")
-            loader.setdefault("persistent_workers", True)
         if not loader.get("num_workers"):
             loader["persistent_workers"] = False  # torch refuses them without workers
     for name, hook in list((cfg.get("default_hooks") or {}).items()):
@@ -42,7 +39,6 @@ def build_runner(cfg: Config) -> Runner:
             del cfg.default_hooks[name]
     if cfg.get("train_cfg"):
         _add_recovery_hooks(cfg)
-    _add_counting_hook(cfg)
     # Now, so that a damaged checkpoint is named, and so that the loaders know what is done.
     start = cfg.get("load_from")
     meta = read_checkpoint(start).get("meta") if start and "://" not in start else None
@@ -60,16 +56,6 @@ def build_runner(cfg: Config) -> Runner:
         runner.register_hook(hook)
     keep_metrics_unsmoothed(runner)
     return runner
-
-
-def _add_counting_hook(cfg: Config) -> None:
-    """FastCocoMetric cannot score without the training counts."""
-    hooks = dict(cfg.get("default_hooks") or {})
-    present = map(type_name, [*hooks.values(), *(cfg.get("custom_hooks") or [])])
-    metrics = as_list(cfg.get("val_evaluator")) + as_list(cfg.get("test_evaluator"))
-    needed = any(type_name(m) == "FastCocoMetric" and not m.get("class_counts") for m in metrics)
-    if needed and {"ClassCountsHook", "QSchedulerHook"}.isdisjoint(present):
-        cfg.default_hooks = hooks | {"class_counts": {"type": "ClassCountsHook"}}
 
 
 def _add_recovery_hooks(cfg: Config) -> None:

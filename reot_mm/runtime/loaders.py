@@ -12,11 +12,11 @@ from torch.utils.data import DataLoader
 
 from reot_mm.data.annotation_fields import TEXT
 from reot_mm.data.annotation_file import AnnotationFile, read_json
-from reot_mm.data.image_guard import guard_loading
+from reot_mm.data.image_loading import guard_loading
 from reot_mm.data.wrappers import source_datasets
 from reot_mm.errors import BadValue
 
-from .configs import in_data_root, type_name
+from .config_parts import in_data_root, type_name
 
 # What MMDetection's COCO and LVIS datasets read without asking whether it is there.
 ANNOTATION_FIELDS = ("coco_url", "file_name", "height", "width", "area", "bbox", "category_id")

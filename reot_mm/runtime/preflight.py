@@ -14,7 +14,7 @@ from torch import nn
 from torch.utils.data import DataLoader
 
 from reot_mm.checks import warn
-from reot_mm.data.image_guard import LoadImage, guard_loading
+from reot_mm.data.image_loading import LoadImage, guard_loading
 from reot_mm.data.wrappers import loading_steps
 from reot_mm.errors import BadState, BadValue, MissingFile
 from reot_mm.losses.placement import find_losses

@@ -14,7 +14,6 @@ from mmengine.runner import Runner
 from torch import nn
 
 from reot_mm.checks import warn
-from reot_mm.data.feature_cache import as_bytes
 from reot_mm.files import read_stored, write_json
 
 from .checkpoints import unwrapped
@@ -26,7 +25,7 @@ FORMAT = 1
 def _path(folder: Path, model: nn.Module) -> Path:
     digest = hashlib.sha256(getattr(model, "scoring_settings", "").encode())
     for weight in model.parameters():
-        digest.update(as_bytes(weight))
+        digest.update(weight.detach().float().cpu().numpy().tobytes())
     return folder / "thresholds" / f"{digest.hexdigest()[:16]}.json"
 
 

@@ -6,13 +6,14 @@ from typing import Any
 
 from mmengine.config import Config
 
-from reot_mm.data.image_guard import LOADING_STEPS, SETTINGS, STOCK_STEP
+from reot_mm.data.image_loading import LOADING_STEPS, SETTINGS, STOCK_STEP
 from reot_mm.data.survey import Scan, Survey
 from reot_mm.data.wrappers import layers, source_datasets
 from reot_mm.environment import require
 from reot_mm.errors import BadValue
+from reot_mm.runtime.config_parts import parts_of, type_name
 from reot_mm.runtime.config_source import Code
-from reot_mm.runtime.configs import LOADERS, parts_of, type_name
+from reot_mm.runtime.configs import LOADERS
 
 # They are part of a base's recipe.
 KEPT_WRAPPERS = ("RepeatDataset", "ClassBalancedDataset", "MultiImageMixDataset")

@@ -10,9 +10,9 @@ from reot_mm.data.wrappers import source_datasets
 from reot_mm.errors import BadValue
 from reot_mm.runtime.checkpoints import load_weights, read_checkpoint, unwrapped
 from reot_mm.runtime.configs import with_test_set
-from reot_mm.runtime.terminal import terminal_runner
-from reot_mm.tasks import task_of
-from reot_mm.tasks.base import Task
+from reot_mm.tasks import family_of
+from reot_mm.tasks.family import Family
+from reot_mm.workflows.terminal import terminal_runner
 
 
 def score_checkpoint(
@@ -20,19 +20,19 @@ def score_checkpoint(
 ) -> dict[str, Any]:
     if out is not None and not out.endswith((".pkl", ".pickle")):
         raise BadValue(f"--out must end in .pkl or .pickle, got {out}.")
-    task, cfg = task_of(cfg), with_test_set(cfg)
+    family, cfg = family_of(cfg), with_test_set(cfg)
     if cfg.get("test_dataloader") is None:
         raise BadValue("The config has no test set. Add test_dataloader, test_evaluator, test_cfg.")
     if tta:
-        _enable_tta(cfg, task)
+        _enable_tta(cfg, family)
     # Without its file's name, or the Runner would save it over the config that training saved.
     cfg = Config(cfg.to_dict() | {"load_from": checkpoint, "resume": False})
-    with terminal_runner(cfg, task.headlines, verbose) as runner:
+    with terminal_runner(cfg, verbose) as runner:
         # First, since mmengine only warns of weights that do not fit, and scores the rest.
         load_weights(unwrapped(runner.model), stored := read_checkpoint(checkpoint), checkpoint)
         ClassOrder.of_checkpoint(stored.get("meta", {})).check(runner.test_dataloader.dataset)
         if out is not None:
-            dump = METRICS.build({"type": task.dump_metric, "out_file_path": out})
+            dump = METRICS.build({"type": family.dump_metric, "out_file_path": out})
             runner.test_evaluator.metrics.append(dump)
         return runner.test()
 
@@ -44,13 +44,13 @@ def enable_visualization(cfg: Config, show: bool, folder: str | None, wait_time:
             "--show and --show-dir need default_hooks.visualization, which the config lacks. "
             "Inherit the toolkit's default_runtime.py."
         )
-    settings = task_of(cfg).drawing_settings(folder) | {"show": show, "wait_time": wait_time}
+    settings = family_of(cfg).drawing_settings(folder) | {"show": show, "wait_time": wait_time}
     hook.update(settings | ({"interval": hook["interval"]} if "interval" in hook else {}))
 
 
-def _enable_tta(cfg: Config, task: Task) -> None:
+def _enable_tta(cfg: Config, family: Family) -> None:
     dataset = source_datasets(cfg.test_dataloader.dataset)[0]
-    model, pipeline = task.default_tta(cfg, dataset["pipeline"])
+    model, pipeline = family.default_tta(cfg, dataset["pipeline"])
     model, pipeline = cfg.get("tta_model") or model, cfg.get("tta_pipeline") or pipeline
     if model is None or pipeline is None:
         raise BadValue("--tta needs tta_model and tta_pipeline in the config. Add both.")

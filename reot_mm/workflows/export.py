@@ -4,8 +4,8 @@ import copy
 import hashlib
 import shutil
 import tempfile
-from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -16,17 +16,16 @@ from mmengine.registry import DATASETS, MODELS
 from PIL import Image
 
 from reot_mm.data.decoder import decode
-from reot_mm.data.image_guard import STOCK_STEP
+from reot_mm.data.image_loading import STOCK_STEP
 from reot_mm.environment import require
-from reot_mm.errors import BadState, ExistingFile
+from reot_mm.errors import BadState, ExistingFile, FileFault
 from reot_mm.files import write_text
 from reot_mm.registration import our_part
+from reot_mm.runtime.config_parts import as_list, parts_of, type_name
 from reot_mm.runtime.config_source import Code, config_source
-from reot_mm.runtime.configs import as_list, parts_of, type_name
 from reot_mm.runtime.standalone import standalone_source
-from reot_mm.tasks import task_of
-from reot_mm.tasks.image_model import ImageModel, scored_dataset
-from reot_mm.tasks.stock_run import TOLERANCE
+from reot_mm.tasks.exporter import TOLERANCE
+from reot_mm.tasks.image_predictor import scored_dataset
 
 CHECKED_IMAGES = 3
 # mmengine fills in the folder. Quoted so, it may hold any character that a folder is likely to.
@@ -44,52 +43,71 @@ def read_image(source, channels="BGR"):
 '''
 
 
-def export(cfg: Config, checkpoint: str, out: Path, onnx: bool) -> Iterator[str]:
-    """Tells each check as it passes. ``out`` appears only once all have."""
-    task = task_of(cfg)
+@dataclass(frozen=True)
+class Export:
+    """A folder that has passed its checks.
+
+    Attributes:
+        test_images: How many the toolkit's inferencer was checked on; 0 if it got random pixels.
+        onnx_error: The largest difference between ONNX Runtime's probabilities and PyTorch's.
+        needs_decoder: Whether only its ``decoder.py`` reads the images as training did.
+    """
+
+    folder: Path
+    files: list[str]
+    test_images: int
+    onnx_error: float | None
+    needs_decoder: bool
+
+
+def export(trained: Any, out: Path, onnx: bool) -> Export:
+    """Of a predictor, which stays as it is. ``out`` appears only once all checks have passed."""
+    family = trained.family
+    kind = family.exporter or family.refuse("`reot export`")
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise ExistingFile(f"{out} exists, and is never overwritten. Give another --out.")
-    if onnx and not task.has_onnx:
-        task.refuse("--onnx")
+    if onnx and not kind.write_onnx:
+        family.refuse("--onnx")
     if onnx:
         require("onnx", "onnxruntime", purpose="--onnx")
-    model = ImageModel(task.for_new_images(cfg), checkpoint)
     out.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=out.parent, suffix=".partial") as scratch:
+    with tempfile.TemporaryDirectory(dir=out.parent, suffix=".partial") as scratch, trained.scope():
         (folder := Path(scratch, "model").absolute()).mkdir()
-        paths, what = _images_to_check(cfg, model, Path(scratch))
-        stock = copy.copy(model)
-        stock.model = copy.deepcopy(model.model)
-        _write(stock, task.make_stock(stock, checkpoint), folder)
-        if fault := task.export_fault(model, folder, paths):
+        paths = (real := _test_images(trained)) or _noise_images(Path(scratch))
+        stock = copy.copy(trained)
+        stock.model = copy.deepcopy(trained.model)
+        exporter = kind(trained, stock)
+        _write(stock, exporter.make_stock(), folder)
+        if fault := exporter.fault(folder, paths):
             raise BadState(
                 f"Nothing is exported, since without this plugin {fault}. A loss with an epsilon "
                 "other than 1 does that."
             )
-        yield f"Without this plugin, the toolkit's inferencer predicts the same on {what}."
-        if onnx:
-            model.model = stock.model
-            if not (gap := task.write_onnx(model, folder, paths)) <= TOLERANCE:
-                raise BadState(f"ONNX Runtime's probabilities differ by {gap:.2g}. Drop --onnx.")
-            yield f"ONNX Runtime's probabilities are within {gap:.1g} of PyTorch's."
-        if model.load.value_range:
-            yield "Read images with its decoder.py: the toolkit's own loader lacks the value_range."
+        error = exporter.write_onnx(folder, paths) if onnx else None
+        if error is not None and not error <= TOLERANCE:
+            raise BadState(f"ONNX Runtime's probabilities differ by {error:.2g}. Drop --onnx.")
         shutil.rmtree(folder / "__pycache__", ignore_errors=True)
         folder.replace(out)
+    files = sorted(path.name for path in out.iterdir())
+    return Export(out, files, len(real), error, bool(trained.load.value_range))
 
 
-def _images_to_check(cfg: Config, model: ImageModel, scratch: Path) -> tuple[list[str], str]:
+def _test_images(trained: Any) -> list[str]:
+    paths = []
     with suppress(FileNotFoundError, KeyError):  # the data need not be at hand
-        dataset = DATASETS.build(scored_dataset(cfg))
-        indices = range(0, len(dataset), 1 + len(dataset) // CHECKED_IMAGES)
-        listed = (dataset.get_data_info(index)["img_path"] for index in indices)
-        if paths := [path for path in listed if model.prepared(path) is not None]:
-            return paths, f"{len(paths)} test images"
+        dataset = DATASETS.build(scored_dataset(trained.cfg))
+        for index in range(0, len(dataset), 1 + len(dataset) // CHECKED_IMAGES):
+            with suppress(FileFault):
+                paths.append(trained.preprocess(dataset.get_data_info(index)["img_path"]).path)
+    return paths
+
+
+def _noise_images(scratch: Path) -> list[str]:
     noise = np.random.default_rng(0).integers(256, size=(CHECKED_IMAGES, 96, 96, 3), dtype=np.uint8)
     paths = [str(scratch / f"{index}.png") for index in range(CHECKED_IMAGES)]
     for path, pixels in zip(paths, noise, strict=True):
         Image.fromarray(pixels).save(path)
-    return paths, "random pixels, since the test images are not here"
+    return paths
 
 
 def _write_decoder(step: dict[str, Any], folder: Path) -> None:
@@ -102,9 +120,11 @@ def _write_decoder(step: dict[str, Any], folder: Path) -> None:
         raise BadState("A value_range can be exported only with color_type='color'. Use that.")
 
 
-def _write(model: ImageModel, settings: dict[str, Any], folder: Path) -> None:
+def _write(model: Any, settings: dict[str, Any], folder: Path) -> None:
     dataset = settings["test_dataloader"]["dataset"]
-    settings["test_pipeline"] = model.cfg.to_dict()["pipeline"]  # MMDeploy reads it by this name
+    settings["test_pipeline"] = copy.deepcopy(
+        list(map(dict, model.steps))
+    )  # MMDeploy reads it by this name
     _write_decoder(settings["test_pipeline"][0], folder)
     settings["test_dataloader"] = settings.pop("test_dataloader")
     dataset["pipeline"] = Code("test_pipeline")

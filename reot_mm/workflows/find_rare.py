@@ -2,17 +2,15 @@
 
 import heapq
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from mmengine.config import Config
 
 from reot_mm.data.rarity import rare_limit
-from reot_mm.runtime.checkpoints import our_entry
-from reot_mm.tasks import task_of
-from reot_mm.tasks.base import Wanted
-from reot_mm.tasks.image_model import model_and_images
+from reot_mm.tasks.image_predictor import ImagePredictor
+from reot_mm.tasks.predictor import Reporter
 
 RAREST_SHARE = 0.2  # of the classes, where none is rare by its count
 
@@ -23,23 +21,28 @@ class Pick(NamedTuple):
     score: float
 
 
-def find_rare(cfg: Config, checkpoint: str, source: Path, wanted: Wanted) -> tuple[list[Pick], str]:
-    """With a summary."""
-    task = task_of(cfg)
-    model, paths = model_and_images(task, cfg, checkpoint, source, wanted.image_column)
-    photos = our_entry(model.meta).get("train_photos")
-    counts, unit = np.array(photos or model.train_counts), "photos" if photos else task.unit
-    trained = counts[counts > 0]
-    limit = rare_limit(task.unit)
-    if trained.min() > limit:
+@dataclass(frozen=True)
+class RareImages:
+    picks: list[Pick]
+    searched: int  # images
+    classes: int  # the rare ones: those with at most ``limit`` of ``unit`` in training
+    limit: int
+    unit: str
+
+
+def find_rare(
+    predictor: Any, source: Path, size: int, image_column: str | None, reporter: Reporter
+) -> RareImages:
+    if not isinstance(predictor, ImagePredictor):
+        predictor.family.refuse("--find-rare")
+    files = predictor.files_named_by(source, image_column, reporter)
+    known, unit = predictor.training_counts()
+    counts, limit = np.array(known), rare_limit(predictor.family.recipe.unit)
+    if (trained := counts[counts > 0]).min() > limit:
         limit = int(np.quantile(trained, RAREST_SHARE, method="lower"))
     rare = np.flatnonzero((counts > 0) & (counts <= limit)).tolist()
-    scored = task.class_scores(model, paths)
-    picks = spread_over(rare, scored, wanted.find_rare or 0, model.class_names(len(counts)))
-    return picks, (
-        f"{len(picks):,} of {len(paths):,} images, for the {len(rare)} classes with at most "
-        f"{limit} training {unit}."
-    )
+    picks = spread_over(rare, predictor.class_scores(files, reporter), size, predictor.classes)
+    return RareImages(picks, len(files), len(rare), limit, unit)
 
 
 def spread_over(

@@ -13,55 +13,45 @@ from reot_mm.data.parts import part_of
 from reot_mm.data.scan import scan_for_training
 from reot_mm.data.survey import Survey
 from reot_mm.errors import BadValue
+from reot_mm.runtime.config_parts import as_list
 from reot_mm.runtime.config_source import changes, config_source
-from reot_mm.runtime.configs import (
-    SHIPPED,
-    as_list,
-    find_config,
-    is_pure_python,
-    load_base,
-    with_test_set,
-)
-from reot_mm.tasks import FAMILIES, task_of
-from reot_mm.tasks.base import Choices
+from reot_mm.runtime.configs import SHIPPED, find_config, is_pure_python, load_base, with_test_set
+from reot_mm.tasks import FAMILIES, family_of
 from reot_mm.tasks.image_recipes import use_decoder
+from reot_mm.tasks.recipe import Recipe, RecipeOptions
 
 from .methods import with_method
 
 CLASSES_INLINE = 200  # mmengine takes seconds to format a longer list
 
 
-class Draft:
+class ConfigWriter:
     """``files`` are the config; the labels, if converted or split; the sides of a hold-out; and a
     long list of classes.
     """
 
-    def __init__(self, survey: Survey, choices: Choices, out: Path) -> None:
+    def __init__(self, survey: Survey, options: RecipeOptions, out: Path) -> None:
         self.survey, self.out = survey, out
         self.files: dict[Path, str] = {}
-        fitting = [task for task in FAMILIES if task.unit == survey.unit]
-        chosen = [task for task in fitting if choices.family in (None, task.family)]
-        if not chosen or (choices.family and choices.base):
-            raise BadValue(f"--family {choices.family} is for objects, without --base. Drop it.")
-        self.task = chosen[0]
-        name = choices.base or str(SHIPPED / "_base_" / self.task.starter(survey, choices))
+        self.default = self._default_recipe(options)
+        name = options.base or str(SHIPPED / "_base_" / self.default.starter())
         name = name if "::" in name else str(find_config(name).resolve())  # found from any folder
         if name == str(out.resolve()):
             raise BadValue(f"{out} would inherit from itself. Give another --out.")
         base = load_base(name)
-        self._check(base, choices)
+        recipe = self._recipe_for(base, options)
+        self._check(base, options)
         # The toolkits' inferencers read the test set's pipeline.
-        cfg = with_method(with_test_set(Config(base.to_dict())), task_of(base).default_method(base))
-        self.task = task_of(cfg)
-        for head, key in self.task.loss_sites(cfg):
+        cfg = with_method(with_test_set(Config(base.to_dict())), recipe.default_method(base))
+        for head, key in recipe.family.loss_sites(cfg):
             head[key].pop("class_counts", None)  # those of the base's own data
-        self.notes = self.task.fit_model(cfg, survey, choices)
+        self.notes = recipe.fit_model(cfg)
         self.scan = scan_for_training(survey)
-        if choices.epochs:
-            cfg.train_cfg.max_epochs = choices.epochs
+        if options.epochs:
+            cfg.train_cfg.max_epochs = options.epochs
         for split, dataset in self._datasets().items():
             if cfg.get(f"{split}_dataloader"):
-                self.task.fit_split(cfg, survey, split, dataset)
+                recipe.fit_split(cfg, split, dataset)
         self.notes += use_decoder(cfg, survey, self.scan)
 
         imports = as_list((base.get("custom_imports") or {}).get("imports"))
@@ -75,27 +65,38 @@ class Draft:
         body = config_source({key: settings[key] for key in settings if key not in opening})
         self.files[out] = "\n".join([config_source(opening | self._metainfo()), body])
 
-    def _check(self, base: Config, choices: Choices) -> None:
-        if task_of(base).unit != self.survey.unit:
+    def _default_recipe(self, options: RecipeOptions) -> Recipe:
+        recipes = (x.recipe(x, self.survey, options) for x in FAMILIES if x.recipe)
+        fitting = (x for x in recipes if x.unit == self.survey.unit)
+        chosen = next((x for x in fitting if options.family in (None, x.name)), None)
+        if chosen is None or (options.family and options.base):
+            raise BadValue(f"--family {options.family} is for objects, without --base. Drop it.")
+        return chosen
+
+    def _recipe_for(self, base: Config, options: RecipeOptions) -> Recipe:
+        family = family_of(base)
+        if family.recipe is None or family.recipe.unit != self.survey.unit:
             raise BadValue(
-                f"This data labels {self.survey.unit}, and the base is {task_of(base).title}. Give "
-                f"a base such as {self.task.title}."
+                f"This data labels {self.survey.unit}, and the base is {family.title}. Give a base "
+                f"such as {self.default.family.title}."
             )
+        for name, value in vars(options).items():
+            if value and name not in (*family.recipe.takes, "base", "family", "epochs"):
+                family.refuse(f"--{name.replace('_', '-')}")
+        return family.recipe(family, self.survey, options)
+
+    def _check(self, base: Config, options: RecipeOptions) -> None:
         if not (base.get("train_dataloader") and base.get("val_dataloader")):
             raise BadValue(
                 "The base needs a train_dataloader and a val_dataloader. Use a whole config."
             )
-        if choices.base and (choices.epochs or choices.image_size):
+        if options.base and (options.epochs or options.image_size):
             raise BadValue(
                 "--base brings its own schedule and image size. Change them in the config."
             )
-        if choices.weights and not self.task.takes_weights:
-            self.task.refuse("--weights")
-        if choices.adapt and not self.task.has_adapters:
-            self.task.refuse("--adapt")
-        if choices.adapt and choices.base:
-            raise BadValue("--adapt is a recipe of its own. Leave out --base.")
-        if choices.base and choices.freeze and not choices.backbone:
+        if options.adapt and (options.base or options.freeze):
+            raise BadValue("--adapt is a recipe of its own. Leave out --base and --freeze.")
+        if options.base and options.freeze and not options.backbone:
             raise BadValue("--freeze is for a timm backbone. Add --backbone.")
         if namesakes := self.survey.namesakes():
             raise BadValue(f"{namesakes[0]}, or they count as two classes.")

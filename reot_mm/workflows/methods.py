@@ -12,9 +12,9 @@ from mmengine.config import Config, DictAction
 
 from reot_mm.errors import BadValue
 from reot_mm.losses.method import Method
-from reot_mm.runtime.configs import type_name
-from reot_mm.tasks import task_of
-from reot_mm.tasks.base import NAMER_NAMES, NamerSettings
+from reot_mm.runtime.config_parts import type_name
+from reot_mm.tasks import family_of
+from reot_mm.tasks.family import NAMER_NAMES, NamerSettings
 
 from .plan import Plan, Stage
 
@@ -51,16 +51,16 @@ def plan_method(cfg: Config, text: str | None) -> Plan:
     What follows a later stage's name is of that stage. A namer is always a last stage of its own,
     so that methods which differ only in that share their detector.
     """
-    task = task_of(cfg)
-    if text and not (task.methods and task.loss_sites(cfg)):
-        raise BadValue(task.why_no_methods(cfg))
+    family = family_of(cfg)
+    if text and not (family.methods and family.loss_sites(cfg)):
+        raise BadValue(family.why_no_methods(cfg))
     parts = re.split(r"\+(?=[a-z])", text) if text else []
-    named = [parse_named(x, [*task.methods, *task.addition_names], task.title) for x in parts]
+    named = [parse_named(x, [*family.methods, *family.addition_names], family.title) for x in parts]
     naming = [(name, settings) for name, settings in named if name in NAMER_NAMES]
     if len(naming) > 1:
         raise BadValue(f"{text} has {naming[1][0]} too many. Give one of namer and no_namer.")
     rest = [x for x, (name, _) in zip(parts, named, strict=True) if name not in NAMER_NAMES]
-    cfg, namer = task.naming.detach(cfg) if task.naming else (cfg, None)
+    cfg, namer = family.naming.detach(cfg) if family.naming else (cfg, None)
     stages = _stages(cfg, rest, text) if text else [Stage(cfg)]
     for name, settings in naming:
         if name == "no_namer" and settings:
@@ -68,34 +68,34 @@ def plan_method(cfg: Config, text: str | None) -> Plan:
         namer = (
             None if name == "no_namer" else (namer or NamerSettings({}, {})).with_settings(settings)
         )
-    if task.naming and namer:
-        stages.append(Stage(task.naming.attach(stages[-1].cfg, namer), "name"))
+    if family.naming and namer:
+        stages.append(Stage(family.naming.attach(stages[-1].cfg, namer), "name"))
     return Plan(tuple(stages))
 
 
 def _stages(cfg: Config, parts: list[str], text: str) -> list[Stage]:
-    task = task_of(cfg)
+    family = family_of(cfg)
     groups: list[dict[str, str]] = [{}]  # of each stage: the loss, and each edit by its name
     for part in parts:
         name = part.partition(":")[0]
-        if task.corrections.keys() & groups[-1].keys():
+        if family.corrections.keys() & groups[-1].keys():
             raise BadValue(f"{next(iter(groups[-1]))} trains nothing, so it comes last in {text}.")
-        groups += [{}] if name in task.second_stages | task.corrections else []
-        if (slot := "loss" if name in task.methods else name) in groups[-1]:
+        groups += [{}] if name in family.second_stages | family.corrections else []
+        if (slot := "loss" if name in family.methods else name) in groups[-1]:
             raise BadValue(
                 f"{text} has {name} too many. Give a stage one loss and each addition once."
             )
         groups[-1][slot] = part
     loss, stages = "stock", list[Stage]()
     for group in groups:
-        if task.corrections.keys() & group.keys():
+        if family.corrections.keys() & group.keys():
             (part,) = group.values()
-            stages.append(Stage(stages[-1].cfg, "rebalance", _call(part, task.corrections)))
+            stages.append(Stage(stages[-1].cfg, "rebalance", _call(part, family.corrections)))
             continue
         loss = group.pop("loss", loss)
         stages.append(Stage(_with_loss(cfg, loss)))
         for part in group.values():
-            _call(part, task.additions | task.second_stages, stages[-1].cfg)
+            _call(part, family.additions | family.second_stages, stages[-1].cfg)
     return stages
 
 
@@ -109,16 +109,16 @@ def _call(text: str, edits: dict[str, Callable[..., Any]], *given: Any) -> Any:
 
 def _with_loss(cfg: Config, text: str) -> Config:
     """A copy of ``cfg`` with the named loss, and the hook that the loss needs."""
-    task, cfg = task_of(cfg), copy.deepcopy(cfg)
-    name, settings = parse_named(text, task.methods, task.title)
-    method = task.methods[name]
+    family, cfg = family_of(cfg), copy.deepcopy(cfg)
+    name, settings = parse_named(text, family.methods, family.title)
+    method = family.methods[name]
     schedule = method.schedule
     timing = {key: settings.pop(key) for key in SCHEDULE_KEYS if key in settings}
     if timing and schedule is None:
         raise BadValue(f"{name} follows no schedule, so it does not take {', '.join(timing)}.")
 
     old_schedule = _take_scheduler(cfg)
-    for head, key in task.loss_sites(cfg):
+    for head, key in family.loss_sites(cfg):
         old = dict(head.get(key) or {})
         if method.keeps_own and type_name(old) == method.loss["type"]:
             head[key], schedule = old | settings, None if schedule is None else old_schedule
@@ -126,11 +126,11 @@ def _with_loss(cfg: Config, text: str) -> Config:
         sizes = {name: head[name] for name in method.from_head}
         start = method.built_on(old) if method.built_on else {}
         head[key] = start | method.loss | sizes | _carried_over(old, method) | settings
-        task.fit_head(head, method.head, name)
+        family.fit_head(head, method.head, name)
 
     if schedule is not None:
         cfg.default_hooks["q_scheduler"] = schedule | timing | {"type": "QSchedulerHook"}
-    elif method.needs_counts or task.metrics_need_counts(cfg):
+    elif method.needs_counts or family.metrics_need_counts(cfg):
         cfg.default_hooks["class_counts"] = {"type": "ClassCountsHook"}
     return cfg
 

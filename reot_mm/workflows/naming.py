@@ -14,12 +14,12 @@ from reot_mm.data.manifest import Manifest, packed
 from reot_mm.errors import ExistingFile
 from reot_mm.files import written_whole
 from reot_mm.runtime.checkpoints import CHECKPOINT_FORMAT, load_weights, our_entry, read_checkpoint
-from reot_mm.runtime.configs import as_list
+from reot_mm.runtime.config_parts import as_list
 from reot_mm.runtime.data_hook import trained_contents
 from reot_mm.runtime.label_copies import write_run_config
 from reot_mm.runtime.launch import build_dataset
-from reot_mm.tasks import task_of
-from reot_mm.tasks.base import NamerSettings
+from reot_mm.tasks import family_of
+from reot_mm.tasks.family import NamerSettings
 
 
 def add_namer(
@@ -28,8 +28,8 @@ def add_namer(
     """Writes a config and a checkpoint into the new folder ``out``, and returns them."""
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise ExistingFile(f"{out} exists, and is never overwritten. Give another --out.")
-    task = task_of(cfg)
-    naming = task.naming or task.refuse("A namer")
+    family = family_of(cfg)
+    naming = family.naming or family.refuse("A namer")
     plain, namer = naming.detach(cfg)
     cfg = naming.attach(plain, (namer or NamerSettings({}, {})).with_settings(settings))
     imports = [*as_list((cfg.get("custom_imports") or {}).get("imports")), "reot_mm"]
@@ -41,8 +41,8 @@ def add_namer(
 
 def fit_namer(cfg: Config, checkpoint: str, out: Path) -> None:
     """``cfg`` has the namer. Of ``checkpoint``, only the detector is read."""
-    task, stored = task_of(cfg), read_checkpoint(checkpoint)
-    naming, meta = task.naming or task.refuse("A namer"), stored.get("meta", {})
+    family, stored = family_of(cfg), read_checkpoint(checkpoint)
+    naming, meta = family.naming or family.refuse("A namer"), stored.get("meta", {})
     dataset = build_dataset(cfg, cfg.train_dataloader.dataset)
     ClassOrder.of_checkpoint(meta).check(dataset)
     model = MODELS.build(copy.deepcopy(cfg.model))

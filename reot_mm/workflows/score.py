@@ -11,7 +11,7 @@ from reot_mm.data.annotation_file import AnnotationFile, has_mask, is_trained_on
 from reot_mm.data.memory import collector_paused
 from reot_mm.errors import BadValue
 from reot_mm.metrics.benchmark_ap import AP_ITEMS, score_with_hotcoco
-from reot_mm.metrics.four_metrics import RESAMPLES, four_metrics, image_interval
+from reot_mm.metrics.detector_scores import RESAMPLES, detector_scores, image_interval
 from reot_mm.metrics.matching import match
 from reot_mm.metrics.results_file import Limit, ResultsFile
 from reot_mm.metrics.thresholds import Thresholds, thresholds_for
@@ -81,7 +81,7 @@ def _score(
     resampled: dict[str, list[float]] = {}
     for kind in kinds:
         summary = score_with_hotcoco(truth, file.detections, kind, IOU_THRESHOLDS).summary()
-        more = four_metrics(
+        more = detector_scores(
             truth, file.detections, file.detections, kind, IOU_THRESHOLDS, resamples
         )
         for item, value in ({item: summary[item] for item in AP_ITEMS} | more.values).items():

@@ -8,10 +8,10 @@ from mmengine.hub import get_config
 from mmengine.runner import CheckpointLoader
 
 from reot_mm.cli import main
-from reot_mm.runtime.launch import build_runner
 from reot_mm.workflows.evaluate import score_checkpoint
 from reot_mm.workflows.methods import with_method
 from reot_mm.workflows.rebalance.run import Request, rebalance
+from reot_mm.workflows.runners import build_runner
 from tests.helpers import python_without, saved, tiny_classifier
 
 COUNTS = torch.tensor([110.0, 24, 6])

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from reot_mm.cli import main
-from reot_mm.runtime.launch import build_runner
+from reot_mm.workflows.runners import build_runner
 from tests.helpers import ROOT, logged, run, saved
 
 

@@ -13,7 +13,7 @@ from PIL import ExifTags, Image
 from reot_mm import AnnotatedImages, Refusal
 from reot_mm.data.formats import survey_data
 from reot_mm.data.survey import Source
-from reot_mm.runtime.launch import build_runner
+from reot_mm.workflows.runners import build_runner
 from tests.helpers import edit_json
 
 CLEAN = dict(

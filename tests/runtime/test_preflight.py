@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from reot_mm.cli import main
-from reot_mm.runtime.launch import build_runner
+from reot_mm.workflows.runners import build_runner
 from tests.helpers import logged, saved
 
 

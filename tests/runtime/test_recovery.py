@@ -11,9 +11,10 @@ from mmengine.runner import Runner
 from benchmarks import kill_and_resume
 from reot_mm.cli import main
 from reot_mm.runtime.checkpoints import read_checkpoint
-from reot_mm.runtime.launch import build_runner, resume_from
+from reot_mm.runtime.launch import resume_from
 from reot_mm.runtime.recovery import latest_checkpoint
 from reot_mm.workflows.methods import with_method
+from reot_mm.workflows.runners import build_runner
 from tests.helpers import ROOT, free_port, logged, run, saved
 
 SABOTAGE = """

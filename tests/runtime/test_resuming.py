@@ -3,7 +3,8 @@
 import pytest
 from mmengine.hooks import Hook
 
-from reot_mm.runtime.launch import build_runner, resume_from
+from reot_mm.runtime.launch import resume_from
+from reot_mm.workflows.runners import build_runner
 
 
 class Recorder(Hook):

@@ -8,8 +8,8 @@ import pytest
 import torch
 
 from reot_mm.cli import main
-from reot_mm.runtime.launch import build_runner
 from reot_mm.workflows.methods import with_method
+from reot_mm.workflows.runners import build_runner
 from tests.helpers import drafted, python_without, quick, saved
 
 pytestmark = pytest.mark.usefixtures("local_weights")

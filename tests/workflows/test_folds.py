@@ -18,7 +18,6 @@ from reot_mm.cli import main
 from reot_mm.data.folds import deal
 from reot_mm.metrics.logits import Logits
 from reot_mm.runtime.configs import load_config
-from reot_mm.runtime.launch import build_runner
 from reot_mm.workflows.compare.comparison import run_plans
 from reot_mm.workflows.compare.folds import (
     check_same_folds,
@@ -29,6 +28,7 @@ from reot_mm.workflows.compare.folds import (
 from reot_mm.workflows.methods import plan_method
 from reot_mm.workflows.plan import Folds
 from reot_mm.workflows.rebalance.run import Request, rebalance
+from reot_mm.workflows.runners import build_runner
 from tests.helpers import drafted, saved, tiny_classifier
 from tests.tasks.molecule.molecules import ROWS, csv_text
 

@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 from reot_mm.cli import main
 from reot_mm.data.counts import class_labels
 from reot_mm.runtime.config_source import source
-from reot_mm.runtime.launch import build_runner
 from reot_mm.tasks.image_recipes import resize
 from reot_mm.workflows.methods import with_method
+from reot_mm.workflows.runners import build_runner
 from tests.helpers import (
     drafted,
     edit_json,

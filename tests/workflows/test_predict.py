@@ -15,9 +15,9 @@ from pycocotools.coco import COCO
 from reot_mm.cli import main
 from reot_mm.runtime.checkpoints import read_checkpoint
 from reot_mm.runtime.config_source import write_config
-from reot_mm.runtime.launch import build_runner
 from reot_mm.runtime.threshold_hook import note_threshold, noted_threshold
 from reot_mm.workflows.find_rare import spread_over
+from reot_mm.workflows.runners import build_runner
 from tests.helpers import drafted, edit_json, logged, quick, saved
 
 pytestmark = pytest.mark.usefixtures("local_weights")

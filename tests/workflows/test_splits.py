@@ -12,7 +12,7 @@ from mmengine.registry import DATASETS, init_default_scope
 from PIL import Image, ImageOps
 
 from reot_mm.cli import main
-from reot_mm.runtime.launch import build_runner
+from reot_mm.workflows.runners import build_runner
 from tests.data import test_formats as sample
 from tests.helpers import drafted, edit_json, quick, scene
 

@@ -9,10 +9,10 @@ from mmpretrain.datasets.categories import IMAGENET_CATEGORIES
 
 from reot_mm.data.folders import class_folders, files_under, is_image
 from reot_mm.data.formats.image_list import read_image_list
-from reot_mm.data.image_guard import LoadImage, guard_loading
+from reot_mm.data.image_loading import LoadImage, guard_loading
 from reot_mm.data.limits import MAX_CLASSES
 from reot_mm.data.text import class_name
-from reot_mm.errors import BadValue, MissingFile
+from reot_mm.errors import BadValue
 
 
 def _images_under(folder: Path) -> list[str]:
@@ -25,15 +25,6 @@ class _Images(BaseDataset):
     def __init__(self, *arguments: Any, **common: Any) -> None:
         super().__init__(*arguments, **common)
         guard_loading(self)
-
-
-class UnlabelledImages(_Images):
-    """Every image under ``data_root``."""
-
-    def load_data_list(self) -> list[dict[str, Any]]:
-        if not (paths := _images_under(Path(self.data_root))):
-            raise MissingFile(f"{self.data_root} is not a folder with images. Name one.")
-        return [{"img_path": path} for path in paths]
 
 
 class ClassFolders(_Images):

@@ -16,13 +16,13 @@ from torch import Tensor
 
 from reot_mm.checks import check_integer, check_positive
 from reot_mm.data.counts import count_classes
-from reot_mm.data.feature_table import FeatureSet
-from reot_mm.data.image_guard import guard_loading
+from reot_mm.data.image_loading import guard_loading
 from reot_mm.data.wrappers import source_datasets
 from reot_mm.errors import BadValue
-from reot_mm.runtime.cached_backbone import DEFAULT_FOLDER, CachedBackbone
+from reot_mm.features.cached_backbone import DEFAULT_FOLDER, CachedBackbone
+from reot_mm.features.table import FeatureSet
 from reot_mm.runtime.checkpoints import unwrapped
-from reot_mm.tasks.image_model import scored_dataset
+from reot_mm.tasks.image_predictor import scored_dataset
 
 from .heads import CosineClsHead
 

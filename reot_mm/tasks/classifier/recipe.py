@@ -1,4 +1,4 @@
-"""Gives a classifier's config its pretrained backbone and its image size."""
+"""Fits a classifier's config to a user's images, with a pretrained backbone."""
 
 from typing import Any
 
@@ -8,8 +8,16 @@ from mmengine.config import Config
 from reot_mm.data.images import typical_side
 from reot_mm.data.survey import Survey
 from reot_mm.errors import BadValue
-from reot_mm.tasks.base import Choices
-from reot_mm.tasks.image_recipes import normalisation, resize, timm_probe
+from reot_mm.runtime.config_parts import type_name
+from reot_mm.tasks.image_recipes import (
+    fit_last_batch,
+    normalisation,
+    resize,
+    swap_dataset,
+    swap_metric,
+    timm_probe,
+)
+from reot_mm.tasks.recipe import Recipe, RecipeOptions
 
 FINE_TUNED_BACKBONE = "resnet18.a1_in1k"
 # These two were chosen with benchmarks/backbone_choice.py.
@@ -17,14 +25,43 @@ FROZEN_BACKBONE, SMALLEST_FROZEN_SIDE = "convnext_tiny.fb_in22k", 96
 SMALLEST_SIDE, LARGEST_SIDE = 64, 224
 
 
-def fit_backbone(cfg: Config, survey: Survey, choices: Choices) -> list[str]:
-    frozen = choices.freeze or choices.adapt
-    name = choices.backbone or (FROZEN_BACKBONE if frozen else FINE_TUNED_BACKBONE)
+class ClassifierRecipe(Recipe):
+    unit = "images"
+    takes = ("backbone", "freeze", "image_size", "adapt")
+
+    def starter(self) -> str:
+        kind = "adapted" if self.options.adapt else "frozen" if self.options.freeze else "starter"
+        return f"{kind}_classifier.py"
+
+    def default_method(self, cfg: Config) -> str:
+        """On frozen features, the dataset's prior alone did best on tuning data."""
+        return "reot:gamma=1.0" if self.options.freeze and not self.options.base else "reot"
+
+    def fit_model(self, cfg: Config) -> list[str]:
+        if type_name(cfg.model) != "ImageClassifier":
+            raise BadValue(f"This data needs an ImageClassifier as its base, got {cfg.model.type}.")
+        cfg.model.head.num_classes = len(self.survey.classes)
+        if "num_classes" in (cfg.get("data_preprocessor") or {}):
+            cfg.data_preprocessor.num_classes = len(self.survey.classes)
+        if self.options.base and not self.options.backbone:
+            return []
+        return _fit_backbone(cfg, self.survey, self.options)
+
+    def fit_split(self, cfg: Config, split: str, dataset: dict[str, Any]) -> None:
+        swap_dataset(loader := cfg[f"{split}_dataloader"], dataset)
+        swap_metric(cfg, split, {"type": "LongTailAccuracy"}, "accuracy/balanced")
+        if split == "train":
+            fit_last_batch(loader, sum(self.survey.counts().values()))
+
+
+def _fit_backbone(cfg: Config, survey: Survey, options: RecipeOptions) -> list[str]:
+    frozen = options.freeze or options.adapt
+    name = options.backbone or (FROZEN_BACKBONE if frozen else FINE_TUNED_BACKBONE)
     probe = timm_probe(name, num_classes=0)
     backbone = {"type": "PretrainedBackbone", "model_name": name, "frozen": frozen}
     width, notes = getattr(probe, "head_hidden_size", probe.num_features), []
-    if not choices.base:
-        side = choices.image_size or _default_side(survey, probe, frozen)
+    if not options.base:
+        side = options.image_size or _default_side(survey, probe, frozen)
         backbone |= _sized(name, probe, side)
         width = _width(backbone, side)
         backbone = cfg.model.backbone.to_dict() | backbone
@@ -43,7 +80,7 @@ def _patch_side(probe: Any) -> int | None:
 
 
 def _default_side(survey: Survey, probe: Any, frozen: bool) -> int:
-    from reot_mm.tasks.pretrained import is_plain_vit
+    from reot_mm.features.backbone import is_plain_vit
 
     known = probe.pretrained_cfg
     if known.get("fixed_input_size") and not is_plain_vit(known["architecture"]):
@@ -57,7 +94,7 @@ def _default_side(survey: Survey, probe: Any, frozen: bool) -> int:
 
 def _sized(name: str, probe: Any, side: int) -> dict[str, Any]:
     """The backbone's settings for that size."""
-    from reot_mm.tasks.pretrained import is_plain_vit
+    from reot_mm.features.backbone import is_plain_vit
 
     if side % (patch := _patch_side(probe) or 1):
         raise BadValue(
@@ -74,7 +111,7 @@ def _sized(name: str, probe: Any, side: int) -> dict[str, Any]:
 
 @torch.no_grad()
 def _width(backbone: dict[str, Any], side: int) -> int:
-    from reot_mm.tasks.pretrained import PretrainedBackbone
+    from reot_mm.features.backbone import PretrainedBackbone
 
     try:
         model = PretrainedBackbone(**{key: backbone[key] for key in backbone if key != "type"})

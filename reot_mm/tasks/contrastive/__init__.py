@@ -6,8 +6,9 @@ from mmengine.config import Config
 from mmengine.registry import DATASETS, METRICS, MODELS, TRANSFORMS
 
 from reot_mm.losses.method import methods_of
-from reot_mm.runtime.configs import type_name
-from reot_mm.tasks.base import Site, Task
+from reot_mm.runtime.config_parts import type_name
+from reot_mm.tasks.family import Site
+from reot_mm.tasks.on_mmpretrain import OnMMPreTrain
 
 from .losses import KCLLoss, REOTContrastiveLoss, SimCLRLoss, SupConLoss, TSCLoss
 
@@ -15,9 +16,8 @@ LOSSES = (SimCLRLoss, SupConLoss, REOTContrastiveLoss, KCLLoss, TSCLoss)
 FORMS = ("InBatchContrastive", "MomentumContrastive")
 
 
-class Contrastive(Task):
+class Contrastive(OnMMPreTrain):
     title = "contrastive pre-training"
-    packages = ("mmpretrain",)
     parts: ClassVar = {
         "losses": (MODELS, " ".join(loss.__name__ for loss in LOSSES)),
         "models": (MODELS, " ".join(FORMS)),

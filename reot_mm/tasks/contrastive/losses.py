@@ -1,4 +1,4 @@
-"""Five methods, as five choices of positives, references and prior for ``contrastive_loss``."""
+"""Five methods, as five options of positives, references and prior for ``contrastive_loss``."""
 
 from collections.abc import Sequence
 from typing import ClassVar

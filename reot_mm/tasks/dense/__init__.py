@@ -8,16 +8,15 @@ import torch
 from mmengine.config import Config, ConfigDict
 from mmengine.registry import MODELS
 
-from reot_mm.data.survey import Survey
 from reot_mm.losses import SIGMOID_LOSSES
 from reot_mm.losses.method import Method, methods_of
-from reot_mm.runtime.configs import type_name
-from reot_mm.tasks.base import Choices, Site
+from reot_mm.runtime.config_parts import type_name
 from reot_mm.tasks.detector import Detector, class_head
+from reot_mm.tasks.family import Site
+
+from .recipe import DenseRecipe
 
 CANDIDATES_A_LEVEL = 100_000  # of one image, for fixed AP; it bounds the memory
-# What had the best macro F1 on TACO's tuning split, for the heads that have been measured.
-MEASURED_BEST = {"LightFCOSHead": "reot"}
 
 
 def _own_loss(loss: dict[str, Any]) -> dict[str, Any]:
@@ -42,7 +41,7 @@ class OneHead(Detector):
 
 class Dense(OneHead):
     title = "a detector with a sigmoid head"
-    family = "dense"
+    recipe = DenseRecipe
     parts: ClassVar = {"light": (MODELS, "LightFCOSHead")}
     methods: ClassVar = {"stock": Method({}, needs_counts=False, built_on=_own_loss)} | {
         name: replace(method, built_on=_wrapping)
@@ -77,13 +76,3 @@ class Dense(OneHead):
 
         is_yolox = any(base.__name__ == "YOLOXHead" for base in type(head).__mro__)
         return collecting_boxes(model, every_class if is_yolox else unlimited)
-
-    def starter(self, survey: Survey, choices: Choices) -> str:
-        return "light_fcos.py"
-
-    def default_method(self, cfg: Config) -> str:
-        return MEASURED_BEST.get(type_name(class_head(cfg)), "stock")
-
-    def pyramid_strides(self, cfg: Config) -> list[int]:
-        head = class_head(cfg)
-        return list((head.get("anchor_generator") or head).get("strides", ()))

@@ -9,7 +9,8 @@ from reot_mm.data.counts import MIXING_FAULT, MIXING_WRAPPER
 from reot_mm.data.rarity import RARE_UP_TO
 from reot_mm.data.wrappers import layers, source_datasets
 from reot_mm.errors import BadValue
-from reot_mm.runtime.configs import resamples, type_name
+from reot_mm.runtime.config_parts import type_name
+from reot_mm.runtime.configs import resamples
 
 from .recipe import load_masks_as_bitmaps
 

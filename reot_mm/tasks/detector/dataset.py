@@ -14,7 +14,7 @@ from reot_mm.data.annotation_file import (
     image_name,
     is_trained_on,
 )
-from reot_mm.data.image_guard import guard_loading
+from reot_mm.data.image_loading import guard_loading
 from reot_mm.data.text import class_name
 from reot_mm.errors import BadValue
 

@@ -21,7 +21,7 @@ from reot_mm.metrics.truth import best_of_each_class
 from reot_mm.patches import replaced
 from reot_mm.runtime.checkpoints import unwrapped
 from reot_mm.runtime.preflight import trial_prediction
-from reot_mm.tasks import task_of
+from reot_mm.tasks import family_of
 
 
 class FixedAPHook(Hook):
@@ -38,8 +38,8 @@ class FixedAPHook(Hook):
         self._undo, self._training = ExitStack(), False
 
     def before_run(self, runner: Runner) -> None:
-        self._task: Any = task_of(runner.cfg)
-        if fault := self._task.add_fixed_ap(Config(runner.cfg.to_dict())):
+        self._family: Any = family_of(runner.cfg)
+        if fault := self._family.add_fixed_ap(Config(runner.cfg.to_dict())):
             raise BadValue(f"Fixed AP {fault}.")
 
     def before_train(self, runner: Runner) -> None:
@@ -49,7 +49,7 @@ class FixedAPHook(Hook):
         # Heads differ too much to tell by their class, and a failure at the end would cost the run.
         model = unwrapped(runner.model)
         try:
-            with self._task.collecting(model, defaultdict(list)):
+            with self._family.collecting(model, defaultdict(list)):
                 trial_prediction(model, runner.val_dataloader)
         except (AssertionError, TypeError) as error:
             raise BadValue(
@@ -77,7 +77,7 @@ class FixedAPHook(Hook):
         for metric in metrics:
             for key, labels in metric.labels_by_image().items() if "segm" in metric.metrics else ():
                 present[key] += labels
-        self._undo.enter_context(self._task.collecting(unwrapped(runner.model), present))
+        self._undo.enter_context(self._family.collecting(unwrapped(runner.model), present))
 
 
 class Survivors:

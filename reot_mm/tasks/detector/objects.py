@@ -1,8 +1,6 @@
 """Turns a detector's detections, one for each class that an object may be, into objects."""
 
 import torch
-from mmcv.ops import nms
-from mmdet.structures.bbox import bbox_overlaps
 from mmengine.structures import InstanceData
 
 SAME_OBJECT = 0.5  # IoU; what the detectors' own NMS takes for one object within a class
@@ -11,6 +9,9 @@ NO_LABEL = -1
 
 def one_label_each(found: InstanceData) -> InstanceData:
     """Each object under its best class, with ``second_labels`` and ``second_scores``."""
+    from mmcv.ops import nms
+    from mmdet.structures.bbox import bbox_overlaps
+
     boxes, scores = found.bboxes.float().contiguous(), found.scores.float()
     kept = nms(boxes, scores, SAME_OBJECT)[1] if len(found) else found.labels.long()
     objects = found[kept]

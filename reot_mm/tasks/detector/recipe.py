@@ -8,12 +8,64 @@ from mmengine.config import Config
 
 from reot_mm.environment import require
 from reot_mm.errors import BadValue
-from reot_mm.runtime.configs import LOADERS, parts_of, type_name
-from reot_mm.tasks.image_recipes import normalisation, timm_probe
+from reot_mm.runtime.config_parts import parts_of, type_name
+from reot_mm.runtime.configs import LOADERS
+from reot_mm.tasks.image_recipes import normalisation, resize, swap_dataset, swap_metric, timm_probe
+from reot_mm.tasks.recipe import Recipe
+
+from .weights import start_from_weights
 
 DEFAULT_BACKBONE = "vit_small_patch14_dinov2.lvd142m"
 PROBE_SIDE = 128
 CSP_NECKS = ("YOLOXPAFPN", "CSPNeXtPAFPN")  # their widths are tied to their own backbones
+
+
+class DetectorRecipe(Recipe):
+    unit = "objects"
+    takes: Sequence[str] = ("backbone", "freeze", "image_size", "weights")
+
+    def starter(self) -> str:
+        raise BadValue(f"There is no default for {self.family.title}. Give --base.")
+
+    def pyramid_strides(self, cfg: Config) -> list[int]:
+        """Of the levels that the head reads; none if it has no pyramid."""
+        return []
+
+    def fit_model(self, cfg: Config) -> list[str]:
+        survey, options, masks = self.survey, self.options, self.family.predicts_masks(cfg)
+        if masks and not survey.has_masks:
+            raise BadValue(
+                "The base predicts masks, and the data has only boxes. Use a base without masks, "
+                "such as Faster R-CNN."
+            )
+        self.family.set_class_count(cfg, len(survey.classes))
+        for step in training_steps(cfg):
+            if step.get("with_mask") and not masks:
+                step["with_mask"] = False
+        if survey.has_run_lengths:
+            load_masks_as_bitmaps(cfg)
+        if options.backbone or not options.base:
+            name = options.backbone or DEFAULT_BACKBONE
+            set_backbone(cfg, name, options.freeze, self.pyramid_strides(cfg))
+        if options.image_size:
+            resize(cfg, (options.image_size * 5 // 3, options.image_size))
+        if not options.base:
+            fit_to_freezing(cfg, options.freeze)
+        if not options.weights:
+            return []
+        self.family.set_class_count(wider := Config(cfg.to_dict()), len(survey.classes) + 1)
+        return [start_from_weights(cfg, wider, options.weights, options.base)]
+
+    def fit_split(self, cfg: Config, split: str, dataset: dict[str, Any]) -> None:
+        masks, lvis = self.family.predicts_masks(cfg), self.survey.kind == "lvis"
+        settings = {"with_masks": masks} if split == "train" else {"test_mode": True}
+        swap_dataset(cfg[f"{split}_dataloader"], dataset, **settings)
+        metric = {
+            "type": "FastLVISMetric" if lvis else "FastCocoMetric",
+            "ann_file": dataset["ann_file"],
+            "metric": ["bbox", "segm"] if masks else ["bbox"],
+        } | ({} if lvis else {"rare_by": "photos"})
+        swap_metric(cfg, split, metric, f"{'lvis' if lvis else 'coco'}/bbox_AP")
 
 
 def fit_to_freezing(cfg: Config, frozen: bool) -> None:
@@ -29,7 +81,7 @@ def fit_to_freezing(cfg: Config, frozen: bool) -> None:
 def set_backbone(cfg: Config, name: str, frozen: bool, levels: list[int]) -> None:
     """``levels`` are the strides of the pyramid that the head reads."""
     require("timm", "mmdet", purpose="A detector with a pretrained backbone")
-    from reot_mm.tasks.pretrained import PATCH_STRIDE, is_plain_vit
+    from reot_mm.features.backbone import PATCH_STRIDE, is_plain_vit
 
     from .pyramid import joined_channels
 

@@ -1,26 +1,23 @@
 """Molecule classification, on PyTorch Geometric."""
 
-import sys
 from dataclasses import replace
-from pathlib import Path
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from mmengine.config import Config
 from mmengine.registry import DATASETS, METRICS, MODELS
 
-from reot_mm.data.spreadsheet import write_csv
-from reot_mm.data.survey import Survey
-from reot_mm.environment import MOLECULE_LIBRARIES, require
-from reot_mm.errors import BadValue
+from reot_mm.environment import MOLECULE_LIBRARIES
 from reot_mm.losses import LOSSES
 from reot_mm.losses.method import methods_of
-from reot_mm.runtime.configs import type_name
-from reot_mm.tasks.base import Choices, Site, Task, Wanted
+from reot_mm.runtime.config_parts import type_name
+from reot_mm.tasks.family import Family, Site
+
+from .predictor import MoleculePredictor
+from .recipe import MoleculeRecipe
 
 
-class Molecule(Task):
+class Molecule(Family):
     title = "a molecule classifier"
-    unit = "molecules"
     packages = MOLECULE_LIBRARIES
     parts: ClassVar = {
         "ogb_sets": (DATASETS, "OGBMolecules"),
@@ -32,7 +29,7 @@ class Molecule(Task):
     # Its head adapts to each loss by itself.
     methods: ClassVar = {name: replace(x, head=None) for name, x in methods_of(*LOSSES).items()}
     has_folds = True
-    predict_flags = ("smiles_column",)
+    recipe, predictor = MoleculeRecipe, MoleculePredictor
     headlines = (
         (
             "roc_auc",
@@ -47,25 +44,3 @@ class Molecule(Task):
 
     def loss_sites(self, cfg: Config) -> list[Site]:
         return [(cfg.model.head, "loss")]
-
-    def predict(self, cfg: Config, checkpoint: str, source: Path, out: Path, wanted: Wanted) -> str:
-        require(*self.packages, purpose="Scoring molecules")
-        from .predict import predict_file
-
-        header, rows, faults = predict_file(cfg, checkpoint, source, wanted.smiles_column)
-        write_csv(out, [header, *rows])
-        for fault in faults:
-            print(f"{source}: {fault}", file=sys.stderr)
-        return f"{len(rows) - len(faults)} of {len(rows)} rows have probabilities."
-
-    def starter(self, survey: Survey, choices: Choices) -> str:
-        return "gcn.py"
-
-    def fit_model(self, cfg: Config, survey: Survey, choices: Choices) -> list[str]:
-        if choices.backbone or choices.freeze or choices.image_size:
-            raise BadValue("--backbone, --freeze and --image-size are for images. Leave them out.")
-        cfg.model.head.num_tasks = len(survey.splits["train"].dataset["label_columns"])
-        return []
-
-    def fit_split(self, cfg: Config, survey: Survey, split: str, dataset: dict[str, Any]) -> None:
-        cfg[f"{split}_dataloader"].dataset = dataset

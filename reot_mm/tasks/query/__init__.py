@@ -10,7 +10,7 @@ from torch import Tensor
 from reot_mm.errors import BadValue
 from reot_mm.losses import LOSSES
 from reot_mm.losses.method import Method, methods_of
-from reot_mm.runtime.configs import parts_of, type_name
+from reot_mm.runtime.config_parts import parts_of, type_name
 from reot_mm.tasks.dense import Dense, OneHead
 from reot_mm.tasks.detector import class_head
 from reot_mm.tasks.detector.additions import norcal
@@ -21,7 +21,6 @@ STOCK = Method({"type": "CrossEntropyLoss"}, shares=HEAD_KEYS, needs_counts=Fals
 
 
 class _Query(OneHead):
-    family = ""
     parts: ClassVar = {}
 
     def recognises(self, cfg: Config) -> bool:

@@ -1,7 +1,6 @@
 """Faster, Mask and Cascade R-CNN, and every other detector with RoI heads."""
 
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from itertools import chain
 from typing import Any, ClassVar
@@ -10,17 +9,18 @@ from mmengine.config import Config
 from mmengine.registry import HOOKS, MODELS, TRANSFORMS
 from torch import Tensor, nn
 
-from reot_mm.data.survey import Survey
 from reot_mm.errors import BadValue
 from reot_mm.losses import LOSSES
 from reot_mm.losses.method import Method, methods_of
 from reot_mm.patches import replaced
-from reot_mm.runtime.configs import as_list, type_name
-from reot_mm.tasks.base import Choices, NamerSettings, Site
+from reot_mm.runtime.config_parts import as_list, type_name
 from reot_mm.tasks.detector import Detector
 from reot_mm.tasks.detector.additions import norcal, retrain
+from reot_mm.tasks.family import Site
 
 from .naming import RCNNNaming
+from .predictor import RCNNPredictor
+from .recipe import RCNNRecipe
 
 ROI_HEADS = ("StandardRoIHead", "CascadeRoIHead", "HybridTaskCascadeRoIHead")
 # Their last step is NMS on a softmax's or a sigmoid's scores, and masks do not change those.
@@ -41,7 +41,6 @@ FROM_HEAD: Any = {"from_head": ("num_classes",), "shares": ("loss_weight",), "ke
 
 class RCNN(Detector):
     title = "an R-CNN"
-    family = "rcnn"
     parts: ClassVar = {
         "fast_heads": (MODELS, "FastStandardRoIHead FastCascadeRoIHead"),
         "classifier_only": (HOOKS, "ClassifierOnlyHook"),
@@ -59,7 +58,7 @@ class RCNN(Detector):
     } | methods_of(*(loss for loss in LOSSES if loss.has_background))
     second_stages: ClassVar = {"retrain": retrain}
     corrections: ClassVar = {"norcal": norcal}
-    naming = RCNNNaming()
+    recipe, predictor, naming = RCNNRecipe, RCNNPredictor, RCNNNaming()
 
     def recognises(self, cfg: Config) -> bool:
         return bool(((cfg.get("model") or {}).get("roi_head") or {}).get("bbox_head"))
@@ -79,22 +78,6 @@ class RCNN(Detector):
         from .fixed_ap import Collector
 
         return replaced(model.roi_head, "predict", Collector(model.roi_head, present))
-
-    @contextmanager
-    def before_masks(
-        self, model: Any, select: Callable[[Any], Any], lowest: float
-    ) -> Iterator[None]:
-        predict = model.roi_head.predict_bbox
-
-        def selected(*arguments: Any, **named: Any) -> list[Any]:
-            return list(map(select, predict(*arguments, **named)))
-
-        with ExitStack() as stack:
-            stack.enter_context(replaced(model.roi_head, "predict_bbox", selected))
-            if namer := getattr(model, "namer", None):  # no class scores above its object
-                needed = max(namer.min_objectness, 0.999 * lowest)
-                stack.enter_context(replaced(namer, "min_objectness", needed))
-            yield
 
     def class_biases(self, model: Any) -> list[Tensor]:
         heads, kind = model.roi_head.bbox_head, type(model.roi_head).__name__
@@ -117,33 +100,8 @@ class RCNN(Detector):
             biases.append(layer.bias.data)
         return biases
 
-    def for_new_images(self, cfg: Config) -> Config:
-        cfg = super().for_new_images(cfg)
-        if (kind := type_name(cfg.model.roi_head)) in ("StandardRoIHead", "CascadeRoIHead"):
-            cfg.model.roi_head.type = f"Fast{kind}"
-        return cfg
-
-    def starter(self, survey: Survey, choices: Choices) -> str:
-        return "light_mask-rcnn.py"
-
     def set_class_count(self, cfg: Config, count: int) -> None:
         roi_head = cfg.model.roi_head
         heads = (as_list(roi_head.get(f"{kind}_head")) for kind in ("bbox", "mask", "mask_iou"))
         for head in chain(*heads):
             head["num_classes"] = count
-
-    def default_method(self, cfg: Config) -> str:
-        return "stock" if type_name(cfg.model.get("neck")) == "LightPyramid" else "reot"
-
-    def pyramid_strides(self, cfg: Config) -> list[int]:
-        return list(cfg.model.get("rpn_head", {}).get("anchor_generator", {}).get("strides", ()))
-
-    def fit_model(self, cfg: Config, survey: Survey, choices: Choices) -> list[str]:
-        if not (survey.has_masks or choices.base):
-            cfg.model.type = "FasterRCNN"
-            cfg.model.roi_head.update(mask_head=None, mask_roi_extractor=None)
-        notes = super().fit_model(cfg, survey, choices)
-        if not (choices.base or choices.no_namer):
-            namer = NamerSettings({"backbone": choices.backbone} if choices.backbone else {}, {})
-            cfg.update(self.naming.attach(cfg, namer).to_dict())
-        return notes

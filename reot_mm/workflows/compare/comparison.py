@@ -13,7 +13,7 @@ from reot_mm.errors import BadValue
 from reot_mm.runtime.configs import find_config, load_config, scores_val_as_test
 from reot_mm.runtime.launch import enable_amp, enable_auto_scale_lr
 from reot_mm.runtime.preflight import batch_size_fault
-from reot_mm.tasks import task_of
+from reot_mm.tasks import family_of
 from reot_mm.workflows.methods import check_options_kept, plan_method, with_method
 from reot_mm.workflows.plan import Folds, Plan, Stage
 
@@ -111,7 +111,7 @@ def make_plans(
     plans = {}
     for path in paths:
         name, cfg = path.stem if stems_differ else str(path), load_config(path, own)
-        for loss in losses or [None]:
+        for loss in list[str | None](losses) or [None]:
             title = name if loss is None else loss if len(paths) == 1 else f"{name} + {loss}"
             plans[title] = plan_method(cfg, loss)
     if losses:
@@ -122,7 +122,8 @@ def make_plans(
         for title, plan in plans.items():
             if plan.earlier():
                 raise BadValue(f"{title} has a second stage of its own. Leave out --then.")
-            task_of(second).check_second_stage(plan.cfg, second)
+            if fault := family_of(second).second_stage_fault(plan.cfg, second):
+                raise BadValue(fault)
             plans[title] = Plan((*plan.stages, Stage(Config(second.to_dict()))))
     return plans
 

@@ -13,7 +13,8 @@ from mmengine.config import Config
 
 from reot_mm.data.manifest import Manifest
 from reot_mm.data.wrappers import source_datasets
-from reot_mm.runtime.configs import LOADERS, in_data_root, parts_of
+from reot_mm.runtime.config_parts import in_data_root, parts_of
+from reot_mm.runtime.configs import LOADERS
 from reot_mm.runtime.label_copies import file_digest
 from reot_mm.runtime.launch import build_dataset
 from reot_mm.workflows.plan import Plan

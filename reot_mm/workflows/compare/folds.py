@@ -19,26 +19,22 @@ from reot_mm.data.wrappers import source_datasets
 from reot_mm.errors import BadValue
 from reot_mm.metrics.logits import Logits
 from reot_mm.runtime.checkpoints import read_checkpoint
-from reot_mm.runtime.configs import (
-    as_list,
-    parts_of,
-    same_samples,
-    scores_val_as_test,
-    with_test_set,
-)
+from reot_mm.runtime.config_parts import as_list, parts_of
+from reot_mm.runtime.configs import same_samples, scores_val_as_test, with_test_set
 from reot_mm.runtime.data_hook import trained_contents
 from reot_mm.runtime.launch import build_dataset
-from reot_mm.tasks import task_of
+from reot_mm.tasks import family_of
 from reot_mm.tasks.image_recipes import inside_repeats
 from reot_mm.workflows.plan import Folds, Plan
+from reot_mm.workflows.runners import numbers_in
 
 from .runs import Run, logits_path
-from .stage import ask_for_details, numbers_in, write_details
+from .stage import ask_for_details, write_details
 
 
 def with_folds(plan: Plan, folds: Folds) -> Plan:
-    if not (task := task_of(plan.cfg)).has_folds:
-        task.refuse("--folds")
+    if not (family := family_of(plan.cfg)).has_folds:
+        family.refuse("--folds")
     if folds.count < 2:
         raise BadValue(f"--folds must be 2 or more, got {folds.count}.")
     if plan.earlier():
@@ -87,11 +83,11 @@ def check_fresh_start(plan: Plan) -> None:
         pools = list(filter(None, map(Manifest.of, _built(plan))))
         if (trained := trained_contents(meta)) is not None:
             count = sum(each.count_among(trained) for each in pools)
-            fault = count and f"was trained on {count:,} of the samples"
+            fault = f"was trained on {count:,} of the samples" if count else ""
         else:
             classes = ClassOrder.of_checkpoint(meta).names
             alike = classes and any(each.classes == classes for each in pools)
-            fault = alike and "has these very classes, and no record of what it was trained on"
+            fault = "has these very classes, and no record of its training data" if alike else ""
         if fault:
             raise BadValue(
                 f"{name} {fault}, so the folds' scores would be too high. Start from weights that "

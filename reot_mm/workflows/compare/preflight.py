@@ -6,8 +6,8 @@ from mmengine.registry import HOOKS, MODELS, DefaultScope
 
 from reot_mm.errors import BadValue
 from reot_mm.losses.placement import find_losses
-from reot_mm.runtime.configs import type_name
-from reot_mm.tasks import task_of
+from reot_mm.runtime.config_parts import type_name
+from reot_mm.tasks import family_of
 from reot_mm.workflows.plan import Plan, Stage
 
 
@@ -33,6 +33,6 @@ def _check_stage(stage: Stage) -> None:
         if type_name(hook) == "QSchedulerHook":
             HOOKS.build({key: hook[key] for key in hook if key != "priority"})
     if stage.action == "rebalance":
-        if corrected := task_of(cfg).correction_in(cfg):
+        if corrected := family_of(cfg).correction_in(cfg):
             raise BadValue(f"norcal would correct {corrected} twice. Add it to stock.")
-        task_of(cfg).class_biases(model)
+        family_of(cfg).class_biases(model)

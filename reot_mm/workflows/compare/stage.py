@@ -8,7 +8,6 @@ import traceback
 from collections import ChainMap
 from collections.abc import Iterator
 from contextlib import contextmanager
-from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -24,16 +23,18 @@ from reot_mm.data.wrappers import layers
 from reot_mm.environment import describe_machine
 from reot_mm.errors import Diverged, Refusal, message_of
 from reot_mm.files import write_json, written_whole
-from reot_mm.metrics.four_metrics import RESAMPLES
+from reot_mm.metrics.detector_scores import RESAMPLES
 from reot_mm.metrics.logits import LogitRecorder, Logits
 from reot_mm.runtime.checkpoints import read_checkpoint
-from reot_mm.runtime.configs import has_own_test_set, parts_of, type_name
+from reot_mm.runtime.config_parts import parts_of, type_name
+from reot_mm.runtime.configs import has_own_test_set
 from reot_mm.runtime.data_hook import seen_in_training
 from reot_mm.runtime.label_copies import write_run_config
-from reot_mm.runtime.launch import build_dataset, build_runner, resume_from
+from reot_mm.runtime.launch import build_dataset, resume_from
 from reot_mm.runtime.preflight import check_scoring
-from reot_mm.tasks import task_of
+from reot_mm.tasks import family_of
 from reot_mm.tasks.image_recipes import fit_last_batch
+from reot_mm.workflows.runners import build_runner, numbers_in
 
 from .runs import FORMAT, STOPPED, logits_path
 
@@ -75,7 +76,7 @@ class Observer(Hook):
 
     def _ask_for_details(self, runner: Runner, loop: Any) -> None:
         metrics = loop.evaluator.metrics
-        if task_of(runner.cfg).keeps_logits and not isinstance(metrics[-1], LogitRecorder):
+        if family_of(runner.cfg).keeps_logits and not isinstance(metrics[-1], LogitRecorder):
             metrics.append(LogitRecorder(len(loop.dataloader.dataset)))
         ask_for_details(metrics)
 
@@ -121,7 +122,7 @@ def train_and_score(cfg: Config, folder: Path, observer: Observer) -> dict[str, 
         cfg.get(f"val_{part}") == cfg.get(f"test_{part}") for part in ("dataloader", "evaluator")
     )
     full = cfg if observer.fixed_ap else copy.deepcopy(cfg)
-    has_fixed_ap = task_of(cfg).add_fixed_ap(full) is None
+    has_fixed_ap = family_of(cfg).add_fixed_ap(full) is None
     runner = build_runner(cfg)
     runner.register_hook(observer)
     if observer.trains:
@@ -207,10 +208,6 @@ def _class_counts(runner: Runner) -> dict[str, int]:
         return {}
     names = named.class_names(len(counts))
     return dict(zip(names, counts, strict=True)) if len(names) == len(counts) else {}
-
-
-def numbers_in(figures: dict[str, Any]) -> dict[str, float]:
-    return {key: float(value) for key, value in figures.items() if isinstance(value, Real)}
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from reot_mm.metrics.four_metrics import image_interval
+from reot_mm.metrics.detector_scores import image_interval
 from reot_mm.metrics.names import is_fraction
 
 CONFIDENCE = 0.95

@@ -16,7 +16,7 @@ from reot_mm.files import write_json
 from reot_mm.runtime.config_source import write_config
 from reot_mm.runtime.distributed import torchrun
 from reot_mm.runtime.recovery import latest_checkpoint
-from reot_mm.tasks import task_of
+from reot_mm.tasks import family_of
 from reot_mm.workflows.naming import fit_namer
 from reot_mm.workflows.plan import Plan, Stage
 from reot_mm.workflows.rebalance.run import Request, rebalance
@@ -70,7 +70,7 @@ class Worker:
         if (earlier := run.plan.earlier()) is None:
             return _run_stage(stage.cfg, run, observer)
         before = self.finish(source := self._part(earlier), step - 1)
-        task_of(stage.cfg).start_from(stage.cfg, _first_weights(stage, source, run.folder))
+        family_of(stage.cfg).start_from(stage.cfg, _first_weights(stage, source, run.folder))
         result = _run_stage(stage.cfg, run, observer)
         for split, scores in before["scores"].items():
             own = result["scores"].get(split, {})

@@ -1,1 +1,1 @@
-"""`reot demo`: a long-tailed instance segmentation task that needs no download."""
+"""`reot demo`: a long-tailed instance segmentation family that needs no download."""

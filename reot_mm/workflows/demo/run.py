@@ -7,7 +7,7 @@ from rich.console import Console
 
 from reot_mm.errors import BadState
 from reot_mm.files import write_json
-from reot_mm.metrics.four_metrics import MORE_ITEMS
+from reot_mm.metrics.detector_scores import MORE_ITEMS
 from reot_mm.workflows.compare.comparison import Comparison, run_plans
 from reot_mm.workflows.methods import plan_method
 

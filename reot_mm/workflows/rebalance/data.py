@@ -3,7 +3,6 @@
 import copy
 import json
 from pathlib import Path
-from typing import Any
 
 import torch
 from mmengine.config import Config
@@ -19,9 +18,9 @@ from reot_mm.data.counts import (
 from reot_mm.data.wrappers import source_datasets
 from reot_mm.errors import BadValue, MissingFile
 from reot_mm.runtime.checkpoints import our_entry
-from reot_mm.runtime.configs import as_list, in_data_root, scores_val_as_test
-from reot_mm.tasks.classifier import gives_rgb
-from reot_mm.tasks.image_recipes import loading_step, loads_files
+from reot_mm.runtime.config_parts import as_list, in_data_root
+from reot_mm.runtime.configs import scores_val_as_test
+from reot_mm.tasks.predictor import Reporter
 
 from .model import TrainedModel
 
@@ -65,13 +64,19 @@ def training_counts(trained: TrainedModel) -> list[float]:
     return list(counts.drawn)
 
 
-def unlabelled_loader(trained: TrainedModel, source: str) -> DataLoader:
-    """The config's ``'val'`` or ``'test'`` set, or a folder's images under the test pipeline."""
-    key = f"{source if source in ('val', 'test') else 'test'}_dataloader"
-    if not (settings := copy.deepcopy(trained.cfg.get(key))):
-        raise BadValue(f"--fit-on {source} needs the config's {key}, which it lacks.")
-    if source not in ("val", "test"):
-        settings["dataset"] = _folder_dataset(source_datasets(settings["dataset"])[0], Path(source))
+def unlabelled_logits(trained: TrainedModel, source: str, reporter: Reporter) -> Tensor:
+    """Of the config's ``'val'`` or ``'test'`` set, or of a folder's images."""
+    if source in ("val", "test"):
+        return trained.logits(_loader(trained, source))
+    if not Path(source).is_dir():
+        raise MissingFile(f"{source} is not a folder with images. Name one.")
+    files = trained.predictor.files_named_by(Path(source), None, reporter)
+    return trained.predictor.logits_of(files, reporter)
+
+
+def _loader(trained: TrainedModel, split: str) -> DataLoader:
+    if not (settings := copy.deepcopy(trained.cfg.get(f"{split}_dataloader"))):
+        raise BadValue(f"--fit-on {split} needs the config's {split}_dataloader, which it lacks.")
     return trained.runner.build_dataloader(settings, seed=0)
 
 
@@ -102,27 +107,13 @@ def validation_logits(trained: TrainedModel, fit_on: str) -> tuple[Tensor, Tenso
     try:
         if not trained.cfg.get("val_dataloader") or names_set(trained, "val", fit_on):
             return None
-        dataset = (loader := unlabelled_loader(trained, "val")).dataset
+        dataset = (loader := _loader(trained, "val")).dataset
         labels = class_labels(dataset)
     except (FileNotFoundError, BadValue):
         return None
     trained.class_order.check(dataset)
     in_order = DataLoader(dataset, loader.batch_size or 1, collate_fn=loader.collate_fn)
     return trained.logits(in_order), torch.from_numpy(labels)
-
-
-def _folder_dataset(test_set: dict[str, Any], folder: Path) -> Any:
-    from reot_mm.tasks.classifier.datasets import UnlabelledImages
-
-    pipeline = list(test_set.get("pipeline", []))
-    if not loads_files(pipeline):
-        to_rgb = [_bgr_to_rgb] if gives_rgb(test_set) else []
-        pipeline = [loading_step(test_set), *to_rgb, *pipeline]
-    return UnlabelledImages(ann_file="", data_root=str(folder), pipeline=pipeline)
-
-
-def _bgr_to_rgb(results: dict[str, Any]) -> dict[str, Any]:
-    return results | {"img": results["img"][..., ::-1]}
 
 
 def validate_on(cfg: Config, ann_file: Path) -> None:

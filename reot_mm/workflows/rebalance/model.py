@@ -14,58 +14,55 @@ from torch import Tensor
 from reot_mm.data.class_order import ClassOrder
 from reot_mm.data.counts import ClassCounts
 from reot_mm.errors import BadValue
+from reot_mm.features.lora import merged
 from reot_mm.files import written_whole
-from reot_mm.runtime.adapters import merged
 from reot_mm.runtime.checkpoints import (
     CHECKPOINT_FORMAT,
-    load_weights,
     our_entry,
-    read_checkpoint,
     stored_config,
 )
-from reot_mm.runtime.configs import as_list, type_name
-from reot_mm.runtime.launch import build_runner
-from reot_mm.tasks import task_of
+from reot_mm.runtime.config_parts import as_list, type_name
+from reot_mm.tasks import family_of
+from reot_mm.workflows.runners import build_runner
 
 
 class TrainedModel:
     def __init__(self, cfg: Config, checkpoint: str, work_dir: str) -> None:
-        self.checkpoint = read_checkpoint(checkpoint)
-        self.meta = self.checkpoint.get("meta", {})
+        self.cfg, self.family = _for_scoring(cfg, work_dir), family_of(cfg)
+        self.runner = build_runner(self.cfg)
+        biases = self.family.class_biases(self.runner.model)
+        self.num_classes = len(biases[0]) - self.family.has_background
+        kind = self.family.predictor or self.family.refuse("`reot rebalance`")
+        self.predictor: Any = kind(self.family, self.cfg, checkpoint, self.runner.model)
+        self.model, self.meta = self.predictor.model, self.predictor.meta
         self.class_order = ClassOrder.of_checkpoint(self.meta)
         if record := our_entry(self.meta).get("rebalanced"):
             raise BadValue(
                 f"{checkpoint} is already rebalanced, and would be corrected twice. Start from "
                 f"its source, {record['source']}."
             )
-        self.cfg = _for_scoring(cfg, work_dir)
-        self.runner = build_runner(self.cfg)
-        self.model = self.runner.model.eval()
-        self.task = task_of(cfg)
-        self.num_classes = len(self.task.class_biases(self.model)[0]) - self.task.has_background
-        load_weights(self.model, self.checkpoint, checkpoint)
-        self.runner.call_hook("after_load_checkpoint", checkpoint=self.checkpoint)
+        self.runner.call_hook("after_load_checkpoint", checkpoint={"meta": self.meta})
 
     def training_correction(self) -> str | None:
         """What corrected the model in training, by the checkpoint's word or the config's."""
         stored = stored_config(self.meta)
         if stored is None and our_entry(self.meta).get("loss_counts"):
             return "a loss that knew the class counts"
-        corrections = map(self.task.correction_in, filter(None, [stored, self.cfg]))
+        corrections = map(self.family.correction_in, filter(None, [stored, self.cfg]))
         return next(filter(None, corrections), None)
 
     def training_offsets(self, counts: list[float]) -> Tensor | None:
         """What that correction took off the logits; None if that is unknown."""
         entry, configs = our_entry(self.meta), filter(None, [stored_config(self.meta), self.cfg])
-        if (cfg := next(filter(self.task.correction_in, configs), None)) is None:
+        if (cfg := next(filter(self.family.correction_in, configs), None)) is None:
             return None
         known = ClassCounts(entry.get("train_counts") or counts, counts)
-        return self.task.training_offsets(cfg, known, entry.get("schedule"))
+        return self.family.training_offsets(cfg, known, entry.get("schedule"))
 
     @contextmanager
     def shifted(self, offsets: Tensor) -> Iterator[None]:
         """Add ``[K]`` offsets to every stage's biases; a detector's background keeps its own."""
-        biases = self.task.class_biases(self.model)
+        biases = self.family.class_biases(self.model)
         originals = [bias.clone() for bias in biases]
         for bias in biases:
             bias[: self.num_classes] += offsets.to(bias)
@@ -75,12 +72,8 @@ class TrainedModel:
             for bias, original in zip(biases, originals, strict=True):
                 bias.copy_(original)
 
-    @torch.no_grad()
     def logits(self, loader: Any) -> Tensor:
-        batches = (self.model.data_preprocessor(batch, False)["inputs"] for batch in loader)
-        logits = torch.cat([self.model(inputs, mode="tensor").float() for inputs in batches])
-        adjusted = getattr(self.model.head, "adjusted", None)  # it acts only as the head predicts
-        return (adjusted(logits) if adjusted else logits).cpu()
+        return torch.cat(list(map(self.predictor.logits, loader)))
 
     def score(self, split: str) -> dict[str, float]:
         self.class_order.check(getattr(self.runner, f"{split}_dataloader").dataset)

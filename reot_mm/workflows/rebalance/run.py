@@ -14,17 +14,19 @@ from reot_mm.checks import check_range
 from reot_mm.core import class_shares, correct_for_class_mix, sinkhorn_offsets
 from reot_mm.core.inference import as_shares
 from reot_mm.errors import BadValue, ExistingFile
-from reot_mm.runtime.configs import as_list, scores_val_as_test, with_test_set
+from reot_mm.runtime.config_parts import as_list
+from reot_mm.runtime.configs import scores_val_as_test, with_test_set
 from reot_mm.runtime.data_hook import seen_in_training, seen_warning
 from reot_mm.runtime.isolation import isolated
 from reot_mm.runtime.threshold_hook import note_threshold
+from reot_mm.workflows.progress import TerminalReporter
 
 from .data import (
     names_set,
     read_weights,
     stored_counts,
     training_counts,
-    unlabelled_loader,
+    unlabelled_logits,
     validate_on,
     validation_logits,
 )
@@ -99,7 +101,7 @@ def _fitted(
     trained: TrainedModel, request: Request, tell: Callable[[str], None]
 ) -> tuple[Tensor, dict[str, Any]]:
     """Measures the bias that is left, so it cannot correct a model twice."""
-    if trained.task.has_background:
+    if trained.family.has_background:
         raise BadValue("--fit-on is for classifiers. Give a detector --strength or --tune-on.")
     estimating, corrected = request.class_mix == "estimate", trained.training_correction()
     if estimating and corrected and not request.model_prior:
@@ -108,7 +110,7 @@ def _fitted(
             "known. Give --model-prior: uniform after full RE-OT or Balanced Softmax."
         )
     mix: Any = None if estimating else _given_mix(trained, request)
-    logits = trained.logits(unlabelled_loader(trained, str(request.fit_on)))
+    logits = unlabelled_logits(trained, str(request.fit_on), TerminalReporter())
     tell(
         f"Fitted on {len(logits)} images of {request.fit_on}, without their labels, assuming that "
         f"their class mix is: {request.class_mix}."
@@ -153,23 +155,23 @@ def _from_counts(
 ) -> tuple[Tensor, dict[str, Any]]:
     """Post-hoc logit adjustment; for a detector, NorCal (Pan et al. 2021)."""
     corrected = trained.training_correction()
-    if corrected and (trained.task.has_background or request.strength is None):
+    if corrected and (trained.family.has_background or request.strength is None):
         raise BadValue(
             f"The model was trained with {corrected}, so the training counts would correct it "
             "twice. If it was not, give the --loss that trained it. If it was: "
             + (
                 "use it as it is."
-                if trained.task.has_background
+                if trained.family.has_background
                 else "use --fit-on, or give the --strength that you want in all."
             )
         )
-    if trained.task.has_background and request.class_mix != "uniform":
+    if trained.family.has_background and request.class_mix != "uniform":
         raise BadValue("--class-mix is for classifiers. Leave it out.")
-    if trained.task.has_background and request.strength is None and not request.tune_on:
+    if trained.family.has_background and request.strength is None and not request.tune_on:
         raise BadValue("A detector needs --strength, such as 0.6, or --tune-on to choose one.")
     counts = _counts(trained, request)
     shares = class_shares(counts)
-    if trained.task.has_background:
+    if trained.family.has_background:
         if any(0 < count < 1 for count in counts) and max(counts) <= 1:
             raise BadValue(
                 "A detector's --class-counts must be counts, not shares, such as [50, 7]."
@@ -198,7 +200,7 @@ def _from_counts(
     tell(f"Corrected by the training counts, at strength {strength:g}.")
     if corrected:
         tell(f"What training with {corrected} had corrected is taken back first.")
-    if trained.task.has_background and strength > 0:
+    if trained.family.has_background and strength > 0:
         tell("Scores fall, most for frequent classes: choose your score threshold again.")
     return strength * direction + trained_in, record | {"strength": strength}
 

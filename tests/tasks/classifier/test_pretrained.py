@@ -12,13 +12,14 @@ from PIL import Image
 from sklearn.neighbors import NearestCentroid
 
 from reot_mm.cli import main
-from reot_mm.runtime.adapters import merged
+from reot_mm.features.lora import merged
 from reot_mm.runtime.checkpoints import read_checkpoint
 from reot_mm.runtime.config_source import write_config
-from reot_mm.runtime.launch import build_runner, resume_from
+from reot_mm.runtime.launch import resume_from
 from reot_mm.tasks.classifier import Classifier
 from reot_mm.tasks.classifier.heads import CosineClsHead
 from reot_mm.workflows.methods import with_method
+from reot_mm.workflows.runners import build_runner
 from tests.helpers import ROOT, drafted, logged
 
 VIT = "test_vit"

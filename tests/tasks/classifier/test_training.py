@@ -11,11 +11,11 @@ from mmpretrain.datasets import CIFAR10, CIFAR100
 
 from reot_mm import CosineClsHead, PretrainedBackbone, ResNet10, SmallImageResNet
 from reot_mm.runtime.configs import SHIPPED, load_config
-from reot_mm.runtime.launch import build_runner
 from reot_mm.tasks.classifier import Classifier
 from reot_mm.workflows.compare.stage import Observer, train_and_score
 from reot_mm.workflows.evaluate import enable_visualization, score_checkpoint
 from reot_mm.workflows.methods import with_method
+from reot_mm.workflows.runners import build_runner
 from tests.helpers import ROOT, free_port, logged, python_without, run, saved, write_class_folders
 from tests.tasks.classifier.test_datasets import write_archive
 

@@ -16,9 +16,10 @@ from reot_mm import TwoViews
 from reot_mm.cli import main
 from reot_mm.runtime.checkpoints import read_checkpoint
 from reot_mm.runtime.configs import SHIPPED, load_config
-from reot_mm.runtime.launch import build_runner, resume_from
+from reot_mm.runtime.launch import resume_from
 from reot_mm.tasks.contrastive.hierarchy import class_distances
 from reot_mm.workflows.methods import with_method
+from reot_mm.workflows.runners import build_runner
 from tests.helpers import ROOT, free_port, logged, run, saved
 from tests.tasks.classifier.test_datasets import write_archive
 

@@ -1,6 +1,6 @@
 """Each family's stock config, shrunk until a step takes a moment."""
 
-from reot_mm.runtime.configs import parts_of
+from reot_mm.runtime.config_parts import parts_of
 from reot_mm.workflows.methods import with_method
 from tests.helpers import drafted
 

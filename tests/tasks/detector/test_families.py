@@ -15,13 +15,14 @@ from reot_mm.cli import main
 from reot_mm.losses.placement import find_losses
 from reot_mm.metrics.detections import Detections
 from reot_mm.runtime.checkpoints import read_checkpoint
+from reot_mm.runtime.config_parts import parts_of
 from reot_mm.runtime.config_source import write_config
-from reot_mm.runtime.configs import SHIPPED, load_config, parts_of
+from reot_mm.runtime.configs import SHIPPED, load_config
 from reot_mm.runtime.distributed import torchrun
-from reot_mm.runtime.launch import build_runner
 from reot_mm.runtime.preflight import PreflightHook
-from reot_mm.tasks import task_of
+from reot_mm.tasks import family_of
 from reot_mm.workflows.methods import with_method
+from reot_mm.workflows.runners import build_runner
 from tests.helpers import drafted, inspected, logged, quick, run
 from tests.tasks.detector.families import BASES, shrunk, tiny
 
@@ -31,8 +32,8 @@ pytestmark = pytest.mark.usefixtures("local_weights")
 @pytest.mark.parametrize("family", BASES)
 def test_a_family_trains_predicts_and_runs_without_the_plugin(coco, capsys, family):
     write_config(Path("tiny.py"), cfg := tiny(coco, family))
-    has_fixed_ap = task_of(cfg).add_fixed_ap(cfg) is None
-    ((_, loss, *_),) = find_losses(build_runner(cfg).train())
+    has_fixed_ap = family_of(cfg).add_fixed_ap(cfg) is None
+    (loss,) = (each.loss for each in find_losses(build_runner(cfg).train()))
     assert loss.class_counts == list(inspected(capsys, coco, "--no-decode").values())
     assert len(logged("work", "loss")) == 4 and all(map(math.isfinite, logged("work", "loss")))
     masks = family in ("RTMDet-Ins", "Mask2Former")
@@ -109,7 +110,7 @@ def test_the_unlimited_detections_start_with_the_models_own(coco, family):
     model, loader = runner.model.eval(), runner.val_dataloader
     for part in parts_of(model.bbox_head.test_cfg):
         part.update(dict(score_thr=0, nms_pre=10**6) if "score_thr" in part else {})
-    with torch.no_grad(), task_of(cfg).collecting(model, {}):
+    with torch.no_grad(), family_of(cfg).collecting(model, {}):
         (sample,) = model.val_step(loader.collate_fn([loader.dataset[1]]))
     own, every = sample.pred_instances, sample.unlimited_instances
     assert len(every) >= len(own) > 0 and len(every.labels.unique()) == 10
@@ -202,7 +203,7 @@ def test_find_rare_looks_below_the_threshold_and_makes_no_large_mask(coco, famil
 
 def test_ddq_gives_no_fixed_ap(coco):
     cfg = drafted(coco, "--base", "mmdet::ddq/ddq-detr-4scale_r50_8xb2-12e_coco.py")
-    assert "DDQDETRHead" in task_of(cfg).add_fixed_ap(cfg)
+    assert "DDQDETRHead" in family_of(cfg).add_fixed_ap(cfg)
 
 
 @pytest.mark.parametrize("family", ["RTMDet-Ins", "Mask2Former"])
@@ -248,12 +249,12 @@ def test_an_unmeasured_sigmoid_head_keeps_its_own_loss(coco):
 def test_a_shipped_lvis_config_trains_and_validates(scenes, family):
     (path,) = SHIPPED.glob(f"lvis/{family.lower()}_*.py")
     cfg = shrunk(load_config(path, dict(work_dir="work")), family)
-    task_of(cfg).set_class_count(cfg, 10)
+    family_of(cfg).set_class_count(cfg, 10)
     cfg.train_dataloader.dataset.dataset.update(
         data_root=str(scenes[0]), ann_file="train.json", indices=2
     )
     cfg.val_dataloader.dataset.update(data_root=str(scenes[0]), ann_file="val.json")
     cfg.val_evaluator.ann_file = str(scenes[0] / "val.json")
     cfg.train_dataloader.num_workers = cfg.val_dataloader.num_workers = 0
-    ((_, loss, *_),) = find_losses(build_runner(cfg).train())
+    (loss,) = (each.loss for each in find_losses(build_runner(cfg).train()))
     assert len(loss.class_counts) == 10 and len(logged("work", "lvis/bbox_AP")) == 1

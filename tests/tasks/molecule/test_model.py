@@ -16,11 +16,11 @@ from reot_mm import MoleculeGCN, MoleculeMetric
 from reot_mm.cli import main
 from reot_mm.data.molecules import featurise
 from reot_mm.runtime.checkpoints import read_checkpoint
-from reot_mm.runtime.launch import build_runner
 from reot_mm.tasks.classifier import Classifier
 from reot_mm.tasks.molecule.graphs import as_graph
 from reot_mm.workflows.evaluate import score_checkpoint
 from reot_mm.workflows.methods import with_method
+from reot_mm.workflows.runners import build_runner
 from tests.helpers import ROOT, free_port, logged, python_without, run, saved
 from tests.tasks.molecule.molecules import ROWS
 

@@ -15,8 +15,8 @@ from reot_mm import RepeatFactorSampler
 from reot_mm.cli import main
 from reot_mm.data.counts import count_labels, sample_labels
 from reot_mm.runtime.checkpoints import read_checkpoint
-from reot_mm.runtime.launch import build_runner
 from reot_mm.workflows.methods import plan_method, with_method
+from reot_mm.workflows.runners import build_runner
 from tests.helpers import logged, saved
 
 

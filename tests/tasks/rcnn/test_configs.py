@@ -3,8 +3,8 @@ import torch
 
 from reot_mm.losses.placement import find_losses
 from reot_mm.runtime.configs import SHIPPED, load_config
-from reot_mm.runtime.launch import build_runner
 from reot_mm.workflows.methods import with_method
+from reot_mm.workflows.runners import build_runner
 
 CONFIGS = sorted(path.stem for path in SHIPPED.glob("lvis/*rcnn*.py"))
 

@@ -5,8 +5,8 @@ import torch
 
 from reot_mm.cli import main
 from reot_mm.metrics import matching
-from reot_mm.runtime.launch import build_runner
 from reot_mm.workflows.evaluate import score_checkpoint
+from reot_mm.workflows.runners import build_runner
 from reot_mm.workflows.score import score_files
 from tests.helpers import logged, saved, tiny_detector
 

@@ -12,8 +12,8 @@ from mmengine.registry import init_default_scope
 from mmengine.runner import load_checkpoint
 
 from reot_mm.losses.placement import find_losses
-from reot_mm.runtime.launch import build_runner
 from reot_mm.workflows.methods import with_method
+from reot_mm.workflows.runners import build_runner
 from tests.helpers import logged
 
 FASTER = "faster_rcnn/faster-rcnn_r50_fpn_1x_coco.py"

@@ -16,7 +16,6 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from reot_mm.cli import main
 from reot_mm.runtime.checkpoints import read_checkpoint
 from reot_mm.runtime.distributed import torchrun
-from reot_mm.runtime.launch import build_runner
 from reot_mm.tasks.detector.objects import one_label_each
 from reot_mm.tasks.rcnn.naming import fitting
 from reot_mm.tasks.rcnn.naming.crops import square_crops
@@ -25,6 +24,7 @@ from reot_mm.workflows.demo.config import digits_config
 from reot_mm.workflows.demo.digits import write_digit_scenes
 from reot_mm.workflows.evaluate import score_checkpoint
 from reot_mm.workflows.methods import plan_method, with_method
+from reot_mm.workflows.runners import build_runner
 from tests.helpers import drafted, logged, quick, run, saved
 
 pytestmark = pytest.mark.usefixtures("local_weights")

@@ -4,10 +4,11 @@ from typing import Any
 
 from mmengine.config import Config
 
+from reot_mm.data.image_loading import LOADING_STEPS
 from reot_mm.data.wrappers import source_datasets
 from reot_mm.errors import BadValue
-from reot_mm.runtime.configs import parts_of, type_name
-from reot_mm.tasks.base import NamerSettings
+from reot_mm.runtime.config_parts import parts_of, type_name
+from reot_mm.tasks.family import NamerSettings
 
 # They add nothing to MMDetection's TwoStageDetector, so NamingRCNN can take their place.
 PLAIN_RCNNS = (
@@ -32,7 +33,7 @@ class RCNNNaming:
         cfg.model.update(type="NamingRCNN", namer=namer.model)
         cfg.merge_from_dict({"default_hooks.namer": {"type": "FitNamerHook"} | namer.hook})
         for steps in _scoring_pipelines(cfg):
-            loads = (i for i, step in enumerate(steps) if type_name(step) == "LoadImageFromFile")
+            loads = (i for i, step in enumerate(steps) if type_name(step) in LOADING_STEPS)
             steps.insert(next(loads, 0) + 1, {"type": "KeepPhoto"})
             for step in (each for each in parts_of(steps) if type_name(each) == "PackDetInputs"):
                 step["meta_keys"] = (*step.get("meta_keys", PACKED), "photo")

@@ -13,7 +13,7 @@ import torch.nn.functional as F
 from mmengine.model import BaseModule, ModuleList
 from torch import Tensor
 
-from reot_mm.tasks.pretrained import PretrainedBackbone
+from reot_mm.features.backbone import PretrainedBackbone
 
 CONTEXT = 1.2  # a crop's side, over its box's longer side
 SMALLEST_CROP = 32  # pixels of the photo

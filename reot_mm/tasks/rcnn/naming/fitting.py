@@ -18,14 +18,14 @@ from mmengine.config import Config
 from mmengine.logging import MMLogger
 from torch import Tensor
 
-from reot_mm.data.feature_cache import FeatureCache
-from reot_mm.data.image_guard import guard_loading
+from reot_mm.data.image_loading import guard_loading
 from reot_mm.data.memory import collector_paused
 from reot_mm.data.wrappers import loading_steps
 from reot_mm.errors import BadValue
+from reot_mm.features.cache import FeatureCache
+from reot_mm.features.cached_backbone import DEFAULT_FOLDER, SECONDS_BETWEEN_LOGS
 from reot_mm.patches import replaced
-from reot_mm.runtime.cached_backbone import DEFAULT_FOLDER, SECONDS_BETWEEN_LOGS
-from reot_mm.runtime.configs import parts_of, type_name
+from reot_mm.runtime.config_parts import parts_of, type_name
 
 from .namer import Namer
 

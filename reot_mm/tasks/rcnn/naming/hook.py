@@ -7,7 +7,7 @@ from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
 from reot_mm.errors import BadValue
-from reot_mm.runtime.cache_hook import FeatureCacheHook
+from reot_mm.features.cache_hook import FeatureCacheHook
 from reot_mm.runtime.checkpoints import unwrapped
 from reot_mm.runtime.recovery import random_state_kept
 

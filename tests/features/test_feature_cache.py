@@ -5,9 +5,9 @@ import pytest
 import torch
 from mmengine.registry import MODELS, init_default_scope
 
-from reot_mm.data.feature_cache import FeatureCache, read_arrays, write_arrays
-from reot_mm.runtime.launch import build_runner
+from reot_mm.features.cache import FeatureCache, read_arrays, write_arrays
 from reot_mm.workflows.methods import with_method
+from reot_mm.workflows.runners import build_runner
 from tests.helpers import logged
 
 

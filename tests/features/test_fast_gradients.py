@@ -4,8 +4,8 @@ import pytest
 import torch
 from torch import nn
 
-from reot_mm.runtime.adapters import add_adapters
-from reot_mm.runtime.depthwise import speed_up_depthwise
+from reot_mm.features.depthwise import speed_up_depthwise
+from reot_mm.features.lora import add_adapters
 
 
 def output_and_gradients(layer, inputs, forward=None):

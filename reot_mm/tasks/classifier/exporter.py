@@ -13,14 +13,13 @@ from mmengine.registry import MODELS
 from torch import Tensor, nn
 
 from reot_mm.errors import BadValue
+from reot_mm.features.lora import merged
 from reot_mm.files import write_json
-from reot_mm.runtime.adapters import merged
-from reot_mm.runtime.configs import type_name
-from reot_mm.tasks.image_model import ImageModel
-from reot_mm.tasks.stock_run import TOLERANCE, run_stock
+from reot_mm.runtime.config_parts import type_name
+from reot_mm.tasks.exporter import TOLERANCE, Exporter
+from reot_mm.tasks.predictor import Reporter
 
-from . import UNADJUSTED_HEADS, class_bias
-from .predict import class_scores
+from .biases import UNADJUSTED_HEADS, class_bias
 
 ONNX_FORMAT = 1  # of model.json
 INFERENCER = """
@@ -30,28 +29,38 @@ results = [each["pred_scores"].tolist() for each in inferencer(paths)]
 """
 
 
-def make_stock(model: ImageModel) -> dict[str, Any]:
-    settings, head = model.cfg.to_dict()["model"], model.model.head
-    settings["head"]["loss"] = {"type": "CrossEntropyLoss"}
-    if unadjusted := UNADJUSTED_HEADS.get(type_name(settings["head"])):
-        settings["head"]["type"] = unadjusted
-        class_bias(head).sub_(head.loss_module.tau * head.log_shares)
-        head.log_shares.fill_(1)  # which corrects nothing more
-    if settings["backbone"].pop("adapters", None):
-        weights = merged(model.model.backbone.state_dict())
-        model.model.backbone = MODELS.build(settings["backbone"]).to(get_device()).eval()
-        model.model.backbone.load_state_dict(weights)
-    settings["type"] = "ImageClassifier"
-    settings.pop("checkpoint", None)  # a linear probe's first stage
-    classes = model.class_names(head.num_classes)
-    dataset = {"type": "CustomDataset", "metainfo": {"classes": classes}}
-    return {"model": settings, "test_dataloader": {"dataset": dataset}}
+class ClassifierExporter(Exporter):
+    inferencer = INFERENCER
 
+    def make_stock(self) -> dict[str, Any]:
+        model, settings = self.stock.model, self.stock.cfg.to_dict()["model"]
+        settings["head"]["loss"] = {"type": "CrossEntropyLoss"}
+        if unadjusted := UNADJUSTED_HEADS.get(type_name(settings["head"])):
+            settings["head"]["type"] = unadjusted
+            class_bias(model.head).sub_(model.head.loss_module.tau * model.head.log_shares)
+            model.head.log_shares.fill_(1)  # which corrects nothing more
+        if settings["backbone"].pop("adapters", None):
+            weights = merged(model.backbone.state_dict())
+            model.backbone = MODELS.build(settings["backbone"]).to(get_device()).eval()
+            model.backbone.load_state_dict(weights)
+        if self.stock.wants_rgb:  # an export is given BGR, as files are loaded
+            self.stock.wants_rgb = False
+            settings["data_preprocessor"]["to_rgb"] = not model.data_preprocessor.to_rgb
+            model.data_preprocessor.to_rgb = not model.data_preprocessor.to_rgb
+        settings["type"] = "ImageClassifier"
+        settings.pop("checkpoint", None)  # a linear probe's first stage
+        dataset = {"type": "CustomDataset", "metainfo": {"classes": self.stock.classes}}
+        return {"model": settings, "test_dataloader": {"dataset": dataset}}
 
-def export_fault(model: ImageModel, folder: Path, paths: list[str]) -> str | None:
-    ours = np.array([scores for _, scores in class_scores(model, paths)])
-    gap = np.abs(ours - run_stock(INFERENCER, folder, paths, get_device())).max()
-    return None if gap <= TOLERANCE else f"its probabilities differ by {gap:.2g}"
+    def _expected(self, paths: list[str]) -> np.ndarray:
+        return np.array([scores for _, scores in self.trained.class_scores(paths, Reporter())])
+
+    def fault(self, folder: Path, paths: list[str]) -> str | None:
+        gap = np.abs(self._expected(paths) - self.run_inferencer(folder, paths)).max()
+        return None if gap <= TOLERANCE else f"its probabilities differ by {gap:.2g}"
+
+    def write_onnx(self, folder: Path, paths: list[str]) -> float:  # type: ignore[override]
+        return _write_onnx(self.stock, folder, paths, self._expected(paths))
 
 
 class _Probabilities(nn.Module):
@@ -63,12 +72,14 @@ class _Probabilities(nn.Module):
         return self.model(images, mode="tensor").softmax(-1)
 
 
-def write_onnx(model: ImageModel, folder: Path, paths: list[str]) -> float:
+def _write_onnx(model: Any, folder: Path, paths: list[str], expected: np.ndarray) -> float:
     import onnxruntime
 
-    expected = np.array([scores for _, scores in class_scores(model, paths)])
-    preprocessor, prepared = model.model.data_preprocessor, list(map(model.prepared, paths))
-    if len({each["inputs"].shape for each in prepared if each}) > 1:
+    preprocessor, prepared = (
+        model.model.data_preprocessor,
+        [model.preprocess(x).inputs for x in paths],
+    )
+    if len({each["inputs"].shape for each in prepared}) > 1:
         raise BadValue("--onnx needs images of one size. Add a Resize to the test pipeline.")
     images = preprocessor(pseudo_collate(prepared))["inputs"].cpu()
     # The newer exporter needs more packages, and the older one is in every torch.
@@ -89,11 +100,11 @@ def write_onnx(model: ImageModel, folder: Path, paths: list[str]) -> float:
         folder / "model.onnx", providers=["CPUExecutionProvider"]
     )
     (found,) = session.run(None, {"images": images.numpy()})
-    steps = [dict(step) for step in model.cfg.pipeline[1:] if type_name(step) != "PackInputs"]
+    steps = [dict(step) for step in model.steps[1:] if type_name(step) != "PackInputs"]
     plain = {"mean": [0.0] * 3, "std": [1.0] * 3}
     description = {
         "format": ONNX_FORMAT,
-        "classes": model.class_names(expected.shape[1]),
+        "classes": model.classes,
         "input": {"name": "images", "shape": ["batch", *images.shape[1:]], "type": "float32"},
         "output": {"name": "probabilities"},
         "preprocessing": {

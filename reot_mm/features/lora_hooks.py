@@ -4,8 +4,9 @@ from mmengine.hooks import Hook
 from mmengine.registry import HOOKS
 from mmengine.runner import Runner
 
-from .adapters import merged
-from .checkpoints import CHECKPOINT_FORMAT, our_entry
+from reot_mm.runtime.checkpoints import CHECKPOINT_FORMAT, our_entry
+
+from .lora import merged
 
 KEY = "reot_adapters"
 

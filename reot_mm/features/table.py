@@ -3,29 +3,15 @@
 ``MODEL/PREPROCESSING/*.npz`` each hold rows of the feature cache, with a digest of each row's file.
 """
 
-import hashlib
 import uuid
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.utils.data import Dataset
 
-from .feature_cache import read_arrays, write_arrays
-
-NOT_ABOUT_PIXELS = ("img", "img_path", "gt_label", "sample_idx")
-
-
-def image_digest(info: dict[str, Any]) -> bytes:
-    """Of a sample's file or pixels, and of whatever else a pipeline may read, such as a crop."""
-    if "img" in info:
-        image = str(info["img"].shape).encode() + info["img"].tobytes()
-    else:
-        image = Path(info["img_path"]).read_bytes()
-    rest = {key: np.asarray(info[key]).tolist() for key in info if key not in NOT_ABOUT_PIXELS}
-    return hashlib.sha256(image + repr(rest).encode()).digest()
+from .cache import read_arrays, write_arrays
 
 
 class FeatureTable:

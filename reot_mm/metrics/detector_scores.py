@@ -24,7 +24,7 @@ class Scored(NamedTuple):
     resampled: dict[str, list[float]]  # each metric on each resample of the images
 
 
-def four_metrics(
+def detector_scores(
     truth: Truth,
     results: Sequence[Detections],
     unlimited: Sequence[Detections] | None,

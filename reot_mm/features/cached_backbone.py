@@ -15,17 +15,18 @@ import torch
 from mmengine.runner import Runner
 from torch import Tensor
 
-from reot_mm.data.feature_cache import FeatureCache, own_parts
-from reot_mm.data.feature_table import FeatureSet, FeatureTable, image_digest
+from reot_mm.data.manifest import image_digest
 from reot_mm.data.memory import collector_paused
 from reot_mm.errors import BadValue, FileFault
 from reot_mm.files import remove_abandoned
 from reot_mm.patches import replaced
+from reot_mm.runtime.checkpoints import unwrapped
+from reot_mm.runtime.config_parts import parts_of
+from reot_mm.runtime.recovery import random_state, random_state_kept
 
-from .adapters import merged
-from .checkpoints import unwrapped
-from .configs import parts_of
-from .recovery import random_state, random_state_kept
+from .cache import FeatureCache, own_parts
+from .lora import merged
+from .table import FeatureSet, FeatureTable
 
 DEFAULT_FOLDER = "work_dirs/feature_cache"
 MAX_VIEWS = 2  # of one image: itself and its mirror image

@@ -24,7 +24,7 @@ from reot_mm.environment import job_faults
 from reot_mm.runtime.config_source import write_config
 from reot_mm.runtime.configs import LOADERS, load_config
 from reot_mm.runtime.distributed import torchrun
-from reot_mm.tasks import task_of
+from reot_mm.tasks import family_of
 
 from .methods import with_method
 
@@ -36,7 +36,7 @@ class Check(NamedTuple):
     fault: str | None
 
 
-def trial(folder: Path) -> Iterator[Check]:
+def check_installation(folder: Path) -> Iterator[Check]:
     """Each model that this environment can run, on one device and on two ranks."""
     configs = {}
     if not job_faults("detection, and reot demo"):
@@ -85,7 +85,7 @@ def _classifier(folder: Path) -> Config:
 
 def _loss_fault(cfg: Config) -> str | None:
     """The config's own loss on the present device, against the formula on the CPU."""
-    ((head, key),) = task_of(cfg).loss_sites(cfg)
+    ((head, key),) = family_of(cfg).loss_sites(cfg)
     counts, generator = torch.tensor([90.0, 9.0, 1.0]), torch.Generator().manual_seed(0)
     logits, labels = torch.randn(64, 3, generator=generator), torch.arange(64) % 3
     loss = MODELS.build(dict(head[key], class_counts=counts, gamma=1.0))

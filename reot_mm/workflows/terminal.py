@@ -19,10 +19,11 @@ from mmengine.runner import Runner
 
 from reot_mm.losses.placement import find_losses
 from reot_mm.metrics.names import headline_metrics
+from reot_mm.runtime.checkpoints import unwrapped
+from reot_mm.runtime.isolation import isolated
+from reot_mm.tasks import family_of
 
-from .checkpoints import unwrapped
-from .isolation import isolated
-from .launch import build_runner
+from .runners import build_runner
 
 PACKAGE = str(Path(__file__).parents[1])
 PROGRESS = re.compile(r"(Epoch|Iter)\((train|val|test)\)")
@@ -102,9 +103,7 @@ class _Narrator(Hook):
 
 
 @contextmanager
-def terminal_runner(
-    cfg: Config, headlines: Sequence[Sequence[str]], verbose: bool
-) -> Iterator[Runner]:
+def terminal_runner(cfg: Config, verbose: bool) -> Iterator[Runner]:
     with isolated():
         if verbose:
             yield build_runner(cfg)
@@ -118,5 +117,5 @@ def terminal_runner(
                 handler.stream = sys.stdout
                 handler.addFilter(_Digest())
                 handler.setFormatter(_Short())
-        runner.register_hook(_Narrator(headlines))
+        runner.register_hook(_Narrator(family_of(cfg).headlines))
         yield runner

@@ -12,8 +12,9 @@ from torch import Tensor, nn
 
 from reot_mm.checks import check_flag
 from reot_mm.errors import BadValue, FileFault
-from reot_mm.runtime.adapters import add_adapters
-from reot_mm.runtime.depthwise import speed_up_depthwise
+
+from .depthwise import speed_up_depthwise
+from .lora import add_adapters
 
 PATCH_STRIDE = 16  # of a ViT's maps, whatever the size of its patches
 

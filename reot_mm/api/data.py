@@ -1,0 +1,199 @@
+"""``inspect`` and ``init``."""
+
+import sys
+from collections.abc import Sequence
+from contextlib import redirect_stdout
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any, Literal
+
+from reot_mm.checks import check_integer
+from reot_mm.data.formats import survey_data
+from reot_mm.data.scan import check_images
+from reot_mm.data.survey import Source, Survey
+from reot_mm.errors import BadValue, ExistingFile
+from reot_mm.files import write_text
+from reot_mm.reports.survey import draw_counts
+from reot_mm.tasks.recipe import RecipeOptions
+from reot_mm.workflows.init import ConfigWriter
+from reot_mm.workflows.progress import with_bar
+
+from .calls import PathLike, as_path, call, several
+
+
+@dataclass(frozen=True)
+class DataReport:
+    """What ``inspect`` has found.
+
+    Attributes:
+        counts: The training objects, images or molecules of each class.
+        kind: The format, such as ``"coco"``.
+        unit: What is labelled: ``"objects"``, ``"images"`` or ``"molecules"``.
+        imbalance: The largest class over the smallest.
+        rare: The names of the rare classes.
+        missing: For each split, the classes that it lacks.
+        splits: For each split, its ``path`` and its ``counts``.
+        faults: What cannot be used, each with its place and its cause.
+        notes: What is left out or changed on purpose.
+        unused: The images and label files that are in no split.
+        copies: For each scored image that has any, its copies in training.
+    """
+
+    counts: dict[str, int]
+    kind: str
+    unit: str
+    imbalance: float | None
+    rare: list[str]
+    missing: dict[str, list[str]]
+    splits: dict[str, dict[str, Any]]
+    faults: list[str]
+    notes: list[str]
+    unused: list[str]
+    copies: dict[str, list[str]]
+
+
+class NewConfig(type(Path())):  # type: ignore[misc]
+    """The path of the config that ``init`` has written.
+
+    Attributes:
+        files: All that was written: the config, and any labels beside it.
+        notes: What ``init`` has decided or left out.
+        data: What it found in the data.
+    """
+
+    files: list[Path]
+    notes: list[str]
+    data: DataReport
+
+
+def inspect(
+    path: PathLike,
+    *,
+    plot: PathLike | None = None,
+    val: PathLike | None = None,
+    images: PathLike | None = None,
+    val_images: PathLike | None = None,
+    decode: bool = True,
+    copies: Literal["similar", "identical", "keep"] = "similar",
+    format: str | None = None,
+    subset: str | Sequence[str] = (),
+    class_level: Literal["outer", "inner", "both"] | None = None,
+    yolo_lines: Literal["polygons", "keypoints"] | None = None,
+    single_label: bool = False,
+    image_column: str | None = None,
+    label: str | Sequence[str] = (),
+    smiles_column: str = "smiles",
+    split_column: str | None = None,
+    classes: Sequence[str] = ("0", "1"),
+) -> DataReport:
+    """Count a dataset's classes, and list the problems in its files. Nothing is changed.
+
+    Args:
+        path: The data or its folder: COCO, YOLO, VOC, CVAT, LabelMe, class folders or a CSV file.
+        plot: Draw the counts into this image file.
+        val: The validation data, if it is not found by its name.
+        images: The folder of the images, if it is not found.
+        val_images: That of the validation images, if it is another one.
+        decode: Read every image, to find corrupt ones and those that only look alike.
+        copies: Which images count as copies of each other.
+        format: What a folder holds, where that is not clear.
+        subset: The split of a subset with another name, such as ``"Eval=val"``.
+        class_level: Of folders inside class folders, which name the classes.
+        yolo_lines: What YOLO's longer lines are.
+        single_label: Take a label such as ``scab|rust`` for one class.
+        image_column: Of a CSV file: the column of image files.
+        label: The column of labels; for molecules, one for each task.
+        smiles_column: The column of molecules.
+        split_column: The column that holds train, val or test.
+        classes: How a file of molecules spells the negative and the positive label.
+    """
+    flags = locals()
+    with call():
+        found = _surveyed(flags).to_dict()
+        if plot:
+            draw_counts(found, Path(plot))
+    return DataReport(**found)
+
+
+def init(
+    path: PathLike,
+    *,
+    out: PathLike | None = None,
+    force: bool = False,
+    base: PathLike | None = None,
+    family: Literal["rcnn", "dense"] | None = None,
+    backbone: str | None = None,
+    freeze: bool = False,
+    adapt: bool = False,
+    namer: bool = True,
+    weights: PathLike | None = None,
+    epochs: int | None = None,
+    image_size: int | None = None,
+    val: PathLike | None = None,
+    images: PathLike | None = None,
+    val_images: PathLike | None = None,
+    decode: bool = True,
+    copies: Literal["similar", "identical", "keep"] = "similar",
+    format: str | None = None,
+    subset: str | Sequence[str] = (),
+    class_level: Literal["outer", "inner", "both"] | None = None,
+    yolo_lines: Literal["polygons", "keypoints"] | None = None,
+    single_label: bool = False,
+    image_column: str | None = None,
+    label: str | Sequence[str] = (),
+    smiles_column: str = "smiles",
+    split_column: str | None = None,
+    classes: Sequence[str] = ("0", "1"),
+) -> NewConfig:
+    """Write a config that trains on a dataset, and return its path.
+
+    ``path``, and the arguments from ``val`` on, are those of ``inspect``.
+
+    Args:
+        out: The config to write; ``NAME_reot.py`` by default.
+        force: Overwrite it, and the labels beside it.
+        base: Start from this config: a file, a shipped name, or ``mmdet::PATH.py``.
+        family: Which of our light detectors.
+        backbone: A pretrained timm model.
+        freeze: Do not train the backbone. Much faster, and best on a CPU.
+        adapt: Classifiers: as ``freeze``, then train low-rank adapters in the backbone.
+        namer: Give the default R-CNN the stage that classifies each object again from its crop.
+        weights: Start from a trained detector: a file, a URL, or ``"published"``.
+        epochs: Passes over the training data.
+        image_size: A classifier's square side, or a detector's shorter side.
+    """
+    flags = locals()
+    config = NewConfig(out or f"{Path(path).resolve().stem}_reot.py")
+    if config.suffix != ".py":
+        raise BadValue(f"--out must end in .py, got {config}.")
+    for name in ("epochs", "image_size"):
+        if flags[name] is not None:
+            check_integer(name, flags[name], 1)
+    _refuse_overwriting([config], force)  # before the slow survey
+    base, weights = (None if each is None else str(each) for each in (base, weights))
+    options = RecipeOptions(
+        base, family, backbone, freeze, epochs, image_size, weights, adapt, not namer
+    )
+    with call():
+        config.data = DataReport(**(survey := _surveyed(flags)).to_dict())
+        writer = ConfigWriter(survey, options, Path(config))
+    config.files, config.notes = list(writer.files), writer.notes
+    _refuse_overwriting(config.files, force)
+    for file, text in writer.files.items():
+        write_text(file, text)
+    return config
+
+
+def _surveyed(flags: dict[str, Any]) -> Survey:
+    given = {field.name: flags[field.name] for field in fields(Source)}
+    given |= {key: as_path(given[key]) for key in ("path", "val", "images", "val_images")}
+    given |= {key: tuple(map(str, several(given[key]))) for key in ("label", "classes", "subset")}
+    with redirect_stdout(sys.stderr):  # libraries print as they load
+        survey = survey_data(Source(**given))
+        check_images(survey, flags["decode"], with_bar)
+    return survey
+
+
+def _refuse_overwriting(paths: Sequence[Path], force: bool) -> None:
+    for path in (each for each in paths if each.exists() and not force):
+        raise ExistingFile(f"{path} exists. Give another --out, or --force to overwrite it.")

@@ -1,0 +1,128 @@
+"""``load``, and the model that it gives."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from reot_mm.errors import BadValue, ExistingFile
+from reot_mm.tasks import family_of
+from reot_mm.tasks.predictor import Prediction, PredictOptions, Predictor, Reporter, Written
+from reot_mm.workflows.export import Export, export
+from reot_mm.workflows.find_rare import RareImages, find_rare
+from reot_mm.workflows.progress import TerminalReporter
+from reot_mm.workflows.runners import method_config
+from reot_mm.workflows.work_folder import files_of_run
+
+from .calls import Device, PathLike, as_path, call
+
+
+class Model:
+    """A trained model, from ``load``. It serves one call at a time.
+
+    Attributes:
+        classes: Their names, in the order of the labels. For molecules, the tasks.
+        threshold: A detector's best score threshold in validation; None if none is on record.
+    """
+
+    def __init__(self, predictor: Predictor, device: Device) -> None:
+        self._predictor, self._device = predictor, device
+        self.classes: list[str] = list(predictor.classes)
+        self.threshold: float | None = predictor.threshold
+
+    def __repr__(self) -> str:
+        return f"<Model: {self._predictor.family.title}, with {len(self.classes)} classes>"
+
+    def predict(
+        self,
+        inputs: Any,
+        *,
+        threshold: float | None = None,
+        thresholds: PathLike | None = None,
+        all_classes: bool = False,
+        batch_size: int | None = None,
+    ) -> list[Prediction]:
+        """One prediction for each input, in their order. An input that cannot be read is an error.
+
+        Args:
+            inputs: A list of paths, RGB arrays or PIL images; for molecules, of SMILES. One input
+                will do, as will a folder, or a file that lists images.
+            threshold: Detectors: the lowest score to keep; ``self.threshold`` by default, or 0.3.
+            thresholds: Or a file with one for each class, from ``score``.
+            all_classes: Detectors: report an object under every class that passes, not only its
+                best.
+            batch_size: Images of the same size are predicted together, up to this many.
+        """
+        options = {"threshold": threshold, "thresholds": thresholds, "all_classes": all_classes}
+        return list(self.stream(inputs, batch_size=batch_size, **options))
+
+    def stream(self, inputs: Any, **options: Any) -> Iterator[Prediction]:
+        """As ``predict``, but it yields each when ready, so that masks do not fill the memory."""
+        listed = self._predictor.listed(inputs)
+        return self._predictor.predictions(listed, self._checked(options), Reporter())
+
+    def predict_to_file(self, path: PathLike, out: PathLike, **options: Any) -> Written:
+        """Write what ``reot predict`` writes. An input that cannot be read is named and skipped.
+
+        It takes the options of ``predict``, and ``show_dir``, ``image_column``, ``smiles_column``.
+        """
+        checked = self._checked(options)
+        if Path(out).exists():
+            raise ExistingFile(f"{out} exists, and is never overwritten. Give another --out.")
+        if (shown := checked.show_dir) and shown.is_dir() and any(shown.iterdir()):
+            raise ExistingFile(f"{shown} holds files already. Give a new --show-dir.")
+        with call():
+            return self._predictor.write(Path(path), Path(out), checked, TerminalReporter())
+
+    def find_rare(
+        self, path: PathLike, count: int, *, image_column: str | None = None
+    ) -> RareImages:
+        """The ``count`` images that most likely hold rare classes, as ``picks``."""
+        with call():
+            return find_rare(self._predictor, Path(path), count, image_column, TerminalReporter())
+
+    def export(self, out: PathLike, *, onnx: bool = False) -> Export:
+        """Write a new folder that runs without this package, and check that it predicts the same.
+
+        Args:
+            onnx: Classifiers: also write ``model.onnx``.
+        """
+        with call(self._device):
+            return export(self._predictor, Path(out), onnx)
+
+    @property
+    def file_suffix(self) -> str:
+        """Of the file that ``predict_to_file`` writes."""
+        return self._predictor.suffix
+
+    def _checked(self, given: dict[str, Any]) -> PredictOptions:
+        given = given | {key: as_path(given.get(key)) for key in ("thresholds", "show_dir")}
+        options = PredictOptions(**given)
+        if name := self._predictor.refused_option(options):
+            self._predictor.family.refuse(f"--{name.replace('_', '-')}")
+        return options
+
+
+def load(
+    config: PathLike,
+    checkpoint: PathLike | None = None,
+    *,
+    loss: str | None = None,
+    cfg_options: Mapping[str, Any] | None = None,
+    device: Device = "auto",
+) -> Model:
+    """Load a trained model. It needs neither the network nor the training data.
+
+    Args:
+        config: The config that trained it; or the folder of a run or an export.
+        checkpoint: Its weights. For a folder, the last ones there by default.
+        loss, cfg_options: Those that it was trained with, if the config does not hold them.
+        device: ``"cpu"`` uses the CPU even if there is a GPU.
+    """
+    with call(device):
+        if Path(config).is_dir():
+            config, checkpoint = files_of_run(Path(config), as_path(checkpoint))
+        if checkpoint is None:
+            raise BadValue(f"{config} is no run's folder. Give one, or a config and a checkpoint.")
+        family = family_of(cfg := method_config(config, loss, cfg_options))
+        kind = family.predictor or family.refuse("Predicting")
+        return Model(kind(family, cfg, str(checkpoint)), device)

@@ -1,0 +1,1 @@
+"""A frozen pretrained backbone: its cache of features, and its low-rank adapters."""

@@ -1,0 +1,35 @@
+"""What `reot predict` and `reot export` have done, in sentences."""
+
+from collections.abc import Iterator
+
+from reot_mm.tasks.predictor import Written
+from reot_mm.workflows.export import Export
+from reot_mm.workflows.find_rare import RareImages
+
+
+def describe_written(written: Written, all_classes: bool) -> str:
+    if written.objects is None:
+        return f"{written.predicted:,} of {written.inputs:,} {written.what}."
+    skipped = written.inputs - written.predicted
+    return (
+        f"{written.objects:,} {'detections' if all_classes else 'objects'} in "
+        f"{written.with_objects:,} of {written.predicted:,} images, at {written.threshold}."
+    ) + (f" {skipped:,} more could not be read." if skipped else "")
+
+
+def describe_rare(found: RareImages) -> str:
+    return (
+        f"{len(found.picks):,} of {found.searched:,} images, for the {found.classes} classes with "
+        f"at most {found.limit} training {found.unit}."
+    )
+
+
+def describe_export(export: Export) -> Iterator[str]:
+    images = f"{export.test_images} test images"
+    images = images if export.test_images else "random pixels, since the test images are not here"
+    yield f"Without this plugin, the toolkit's inferencer predicts the same on {images}."
+    if export.onnx_error is not None:
+        yield f"ONNX Runtime's probabilities are within {export.onnx_error:.1g} of PyTorch's."
+    if export.needs_decoder:
+        yield "Read images with its decoder.py: the toolkit's own loader lacks the value_range."
+    yield f"Wrote {', '.join(export.files)} in {export.folder}"

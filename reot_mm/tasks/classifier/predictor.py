@@ -1,0 +1,104 @@
+"""Classifies new images."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from mmengine.config import Config
+from torch import Tensor
+
+from reot_mm.data.spreadsheet import write_csv
+from reot_mm.errors import BadValue
+from reot_mm.runtime.config_parts import type_name
+from reot_mm.tasks.image_predictor import ImageFile, ImagePredictor, Prepared, scored_dataset
+from reot_mm.tasks.image_recipes import loading_step, loads_files
+from reot_mm.tasks.predictor import Prediction, PredictOptions, Reporter, Written
+
+SHOWN_SIDE = 224  # at least, so that the text fits
+
+
+class ClassifierPredictor(ImagePredictor):
+    takes = ("show_dir", "image_column")
+
+    def prepared_config(self, cfg: Config) -> Config:
+        cfg.model.data_preprocessor = (
+            cfg.model.get("data_preprocessor") or cfg.get("data_preprocessor") or {}
+        )
+        return cfg
+
+    @cached_property
+    def steps(self) -> list[Any]:  # type: ignore[override]
+        dataset = scored_dataset(self.cfg)
+        if loads_files(steps := list(dataset.get("pipeline", []))):
+            return steps
+        if "CIFAR" not in type_name(dataset) and not dataset.get("in_memory"):
+            raise BadValue(
+                f"The test pipeline of {type_name(dataset)} reads no files, so the channel order "
+                "that the model expects is unknown. Use a config with LoadImageFromFile."
+            )
+        return [loading_step(dataset), *steps]
+
+    @cached_property
+    def wants_rgb(self) -> bool:  # type: ignore[override]
+        dataset = scored_dataset(self.cfg)
+        return "CIFAR" in type_name(dataset) and not loads_files(dataset.get("pipeline", []))
+
+    @property
+    def class_count(self) -> int:
+        return self.model.head.num_classes
+
+    def postprocess(self, prepared: Prepared, output: Any) -> Prediction:
+        if not output.pred_score.isfinite().all():
+            raise BadValue("The model predicts NaN. It has diverged: lower the learning rate.")
+        scores = output.pred_score.float().cpu().numpy()
+        return self.ranked(scores, path=prepared.path, size=prepared.pixels.shape[1::-1])
+
+    def class_scores(
+        self, files: Sequence[ImageFile], reporter: Reporter
+    ) -> Iterator[tuple[Any, np.ndarray]]:
+        for prepared, sample in self.outputs(files, PredictOptions(), reporter):
+            yield prepared.path, sample.pred_score.float().cpu().numpy()
+
+    @torch.no_grad()
+    def logits(self, batch: Any) -> Tensor:
+        """``[N, K]``, of a collated batch."""
+        logits = self.model(self.model.data_preprocessor(batch, False)["inputs"], mode="tensor")
+        adjusted = getattr(self.model.head, "adjusted", None)  # it acts only as the head predicts
+        return (adjusted(logits.float()) if adjusted else logits.float()).cpu()
+
+    def logits_of(self, files: Sequence[ImageFile], reporter: Reporter) -> Tensor:
+        def forward(batch: list[Prepared]) -> list[Tensor]:
+            return self.by_shape(batch, self.logits)
+
+        return torch.stack([x for _, x in self.outputs(files, PredictOptions(), reporter, forward)])
+
+    @cached_property
+    def _visualizer(self) -> Any:
+        from mmpretrain.visualization import UniversalVisualizer
+
+        return UniversalVisualizer()
+
+    def draw(self, rgb: np.ndarray, sample: Any, path: Path) -> None:
+        side = max(SHOWN_SIDE, min(rgb.shape[:2]))
+        self._visualizer.visualize_cls(
+            rgb, sample, self.drawn_names, draw_gt=False, resize=side, out_file=str(path)
+        )
+
+    def write(
+        self, source: Path, out: Path, options: PredictOptions, reporter: Reporter
+    ) -> Written:
+        files, predicted = self.files_named_by(source, options.image_column, reporter), 0
+
+        def rows() -> Iterator[list[Any]]:
+            nonlocal predicted
+            yield ["path", "label", "score", "second_label", "second_score"]
+            for found in self.predictions_of(files, options, reporter):
+                predicted += 1
+                best = zip(found.names[:2], found.scores[:2].tolist(), strict=True)
+                yield [found.path, *(x for name, score in best for x in (name, round(score, 6)))]
+
+        write_csv(out, rows())
+        return Written(len(files), predicted, "images have a label")

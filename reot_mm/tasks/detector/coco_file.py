@@ -1,0 +1,54 @@
+"""Writes a detector's predictions as a COCO file."""
+
+import json
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from reot_mm.files import written_whole
+from reot_mm.metrics.detections import encode_masks
+from reot_mm.tasks.predictor import Prediction
+
+
+def write_coco_file(
+    out: Path, predictions: Iterable[Prediction], classes: list[str], root: Path
+) -> list[int]:
+    """Image names start at ``root``. Returns the number of objects in each image."""
+    images, counts, objects = list[str](), list[int](), 0
+    ids = {name: key for key, name in enumerate(classes, 1)}
+    with written_whole(out) as partial, partial.open("w") as file:
+        file.write('{"annotations": [')  # one image at a time, so that memory stays flat
+        for key, found in enumerate(predictions, 1):
+            name = Path(os.path.abspath(str(found.path))).relative_to(root).as_posix()
+            sides = dict(zip(("width", "height"), found.size or (), strict=True))
+            images.append(json.dumps({"id": key, "file_name": name} | sides))
+            counts.append(len(found))
+            for record in _annotations(found, ids):
+                objects += 1
+                entry = {"id": objects, "image_id": key} | record
+                file.write(",\n"[objects == 1 :] + json.dumps(entry))
+        categories = [{"id": key, "name": name} for key, name in enumerate(classes, 1)]
+        file.write(f'],\n"images": [{",".join(images)}],\n"categories": {json.dumps(categories)},')
+        file.write('\n"info": {"description": "Predicted by a model"}, "licenses": []}\n')
+    return counts
+
+
+def _annotations(found: Any, ids: dict[str, int]) -> Iterator[dict[str, Any]]:
+    masks = () if found.masks is None else encode_masks(torch.from_numpy(found.masks))
+    for index, (x1, y1, x2, y2) in enumerate(found.boxes.tolist()):
+        record = {
+            "category_id": int(found.labels[index]) + 1,
+            "score": float(found.scores[index]),
+            "bbox": [x1, y1, x2 - x1, y2 - y1],
+            "area": float(found.masks[index].sum()) if masks else (x2 - x1) * (y2 - y1),
+            "iscrowd": 0,
+        }
+        if masks:
+            record["segmentation"] = masks[index] | {"counts": masks[index]["counts"].decode()}
+        if found.second_names and (second := found.second_names[index]) is not None:
+            record["second_category_id"] = ids[second]
+            record["second_score"] = float(found.second_scores[index])
+        yield record

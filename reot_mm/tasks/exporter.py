@@ -1,0 +1,57 @@
+"""A family's part in ``reot export``: its model as a user without this package would run it."""
+
+import pickle
+import subprocess
+import sys
+import tempfile
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from mmengine.device import get_device
+
+from reot_mm.errors import BadState
+
+TOLERANCE = 1e-4
+START = """
+import pathlib, pickle, runpy, sys
+sys.modules["reot_mm"] = None
+out, config, weights, device, *paths = sys.argv[1:]
+if (decoder := pathlib.Path(config).with_name("decoder.py")).exists():
+    paths = list(map(runpy.run_path(str(decoder))["read_image"], paths))
+"""
+END = """
+with open(out, "wb") as file:
+    pickle.dump(results, file)
+"""
+
+
+class Exporter(ABC):
+    """``stock`` is a copy of the ``trained`` predictor, whose weights it may change."""
+
+    inferencer: str  # code that turns `config`, `weights`, `device` and `paths` into `results`
+    # Writes model.onnx into a folder, and gives its largest error on some images.
+    write_onnx: Callable[[Any, Path, list[str]], float] | None = None
+
+    def __init__(self, trained: Any, stock: Any) -> None:
+        self.trained, self.stock = trained, stock
+
+    @abstractmethod
+    def make_stock(self) -> dict[str, Any]:
+        """The settings of the exported config. It fits the weights of ``stock`` to them."""
+
+    @abstractmethod
+    def fault(self, folder: Path, paths: list[str]) -> str | None:
+        """How the toolkit's inferencer, without this package, differs from the trained model."""
+
+    def run_inferencer(self, folder: Path, paths: list[str]) -> Any:
+        with tempfile.TemporaryDirectory() as scratch:
+            files = [out := Path(scratch, "results"), folder / "config.py", folder / "weights.pth"]
+            code = START + self.inferencer + END
+            command = [sys.executable, "-c", code, *map(str, files), get_device(), *paths]
+            done = subprocess.run(command, capture_output=True, text=True, errors="replace")
+            if done.returncode:
+                cause = done.stderr.strip().rpartition("\n")[2]
+                raise BadState(f"The toolkit cannot run the exported model: {cause}")
+            return pickle.loads(out.read_bytes())

@@ -1,0 +1,188 @@
+"""A trained model without a Runner and without its data: preprocess, forward, postprocess."""
+
+import copy
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, fields
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from mmengine.config import Config
+from mmengine.device import get_device
+from mmengine.model import revert_sync_batchnorm
+from mmengine.registry import MODELS, DefaultScope
+
+from reot_mm.checks import check_integer
+from reot_mm.environment import require
+from reot_mm.errors import FileFault
+from reot_mm.runtime.checkpoints import load_weights, read_checkpoint
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """What a model says of one input, best first.
+
+    A classifier lists every class, and a detector every object that it finds. Of a molecule, each
+    task is listed with the probability of its positive label.
+
+    Attributes:
+        names: Of the classes.
+        scores: ``[N]``, from 0 to 1.
+        labels: ``[N]``: the places of those names in the model's ``classes``.
+        boxes: A detector's ``[N, 4]``: x1, y1, x2 and y2, in the image's pixels.
+        masks: ``[N, H, W]`` booleans, from a detector that outlines.
+        second_names: Each object's runner-up, or None where it has none.
+        second_scores: ``[N]``, of those.
+        path: Of the image, if it was a file.
+        size: The image's width and height.
+    """
+
+    names: list[str]
+    scores: np.ndarray
+    labels: np.ndarray
+    boxes: np.ndarray | None = None
+    masks: np.ndarray | None = None
+    second_names: list[str | None] | None = None
+    second_scores: np.ndarray | None = None
+    path: str | None = None
+    size: tuple[int, int] | None = None
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+
+@dataclass(frozen=True)
+class PredictOptions:
+    """The flags of ``reot predict``."""
+
+    threshold: float | None = None
+    thresholds: Path | None = None
+    all_classes: bool = False
+    show_dir: Path | None = None
+    image_column: str | None = None
+    smiles_column: str = "smiles"
+    batch_size: int | None = None
+
+
+@dataclass(frozen=True)
+class Written:
+    """What ``reot predict`` has put into its file."""
+
+    inputs: int
+    predicted: int  # the others were skipped
+    what: str = ""  # what those have, if it is one answer each
+    objects: int | None = None
+    with_objects: int = 0  # images
+    threshold: str = ""  # which one, and where it came from
+
+
+class Reporter:
+    """Hears how a prediction goes. This one stays silent, and lets a bad input stop the rest."""
+
+    def skipped(self, error: Exception) -> None:
+        raise error
+
+    def progress(self, inputs: Sequence[Any]) -> Iterable[Any]:
+        return inputs
+
+
+class Predictor(ABC):
+    """Args:
+    model: The config's model, if it has been built already. It gets the checkpoint's weights.
+    """
+
+    takes: Sequence[str] = ()  # the options that it reads, beside batch_size
+    suffix = ".csv"  # of the file that it writes
+    batch_size = 32
+    threshold: float | None = None
+    classes: list[str]
+
+    def __init__(self, family: Any, cfg: Config, checkpoint: str, model: Any = None) -> None:
+        require(*family.packages, purpose="Predicting")
+        self.family, self.checkpoint = family, checkpoint
+        self.cfg = self.prepared_config(Config(cfg.to_dict()))
+        stored = read_checkpoint(checkpoint)
+        self.meta = stored.get("meta", {})
+        with self.scope():
+            model = MODELS.build(copy.deepcopy(self.cfg.model)) if model is None else model
+        load_weights(model, stored, checkpoint)
+        self.model: Any = revert_sync_batchnorm(model).to(get_device()).eval()
+
+    def prepared_config(self, cfg: Config) -> Config:
+        """With a ``model`` that is whole without a Runner."""
+        return cfg
+
+    def scope(self) -> AbstractContextManager:
+        return DefaultScope.overwrite_default_scope(self.cfg.get("default_scope"))
+
+    @classmethod
+    def refused_option(cls, options: PredictOptions) -> str | None:
+        given = (x.name for x in fields(options) if getattr(options, x.name) != x.default)
+        return next((name for name in given if name not in (*cls.takes, "batch_size")), None)
+
+    @abstractmethod
+    def preprocess(self, source: Any) -> Any:
+        """Raises a ``FileFault`` for an input that cannot be read."""
+
+    @abstractmethod
+    def forward(self, batch: list[Any], options: PredictOptions) -> list[Any]: ...
+
+    @abstractmethod
+    def postprocess(self, prepared: Any, output: Any) -> Prediction: ...
+
+    @abstractmethod
+    def write(
+        self, source: Path, out: Path, options: PredictOptions, reporter: Reporter
+    ) -> Written:
+        """Predict all that a file or a folder names, into the file ``out``."""
+
+    def listed(self, inputs: Any) -> list[Any]:
+        """One input, or several."""
+        return [inputs] if isinstance(inputs, str) else list(inputs)
+
+    def outputs(
+        self,
+        inputs: Sequence[Any],
+        options: PredictOptions,
+        reporter: Reporter,
+        forward: Callable[[list[Any]], list[Any]] | None = None,
+    ) -> Iterator[tuple[Any, Any]]:
+        """Each preprocessed input with its output. The next batch loads during this one."""
+        size = self.batch_size if options.batch_size is None else options.batch_size
+        size, remaining = check_integer("batch_size", size, 1), iter(reporter.progress(inputs))
+        forward = forward or (lambda batch: self.forward(batch, options))
+        fault, predicted = None, 0
+        with ThreadPoolExecutor(1) as pool:
+
+            def loading() -> list[Any]:
+                return [pool.submit(self.preprocess, each) for each in islice(remaining, size)]
+
+            ahead = loading()
+            while ahead:
+                batch, waiting, ahead = [], ahead, loading()
+                for each in waiting:
+                    try:
+                        batch.append(each.result())
+                    except FileFault as error:
+                        reporter.skipped(fault := error)
+                with torch.no_grad():
+                    outputs = forward(batch) if batch else []
+                predicted += len(batch)
+                yield from zip(batch, outputs, strict=True)
+        if fault and not predicted:
+            raise FileFault(f"Nothing could be read: {fault}")
+
+    def predictions(
+        self, inputs: Sequence[Any], options: PredictOptions, reporter: Reporter
+    ) -> Iterator[Prediction]:
+        return (self.postprocess(*each) for each in self.outputs(inputs, options, reporter))
+
+    def ranked(self, scores: np.ndarray, **more: Any) -> Prediction:
+        """Of a score for each class."""
+        labels = np.argsort(-scores, kind="stable")
+        return Prediction([self.classes[x] for x in labels], scores[labels], labels, **more)

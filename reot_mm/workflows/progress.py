@@ -1,0 +1,45 @@
+"""Shows how far a long job is, on standard error."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from rich.console import Console
+from rich.progress import track
+
+from reot_mm.tasks.predictor import Reporter
+
+REPORTS_IN_A_LOG = 5
+WORTH_REPORTING = 50  # inputs
+
+
+def plain_console(stderr: bool = False) -> Console:
+    """Users' text stays text."""
+    return Console(stderr=stderr, highlight=False, markup=False, emoji=False, soft_wrap=True)
+
+
+def with_bar(steps: Iterable[Any], total: int) -> Iterable[Any]:
+    console = plain_console(stderr=True)
+    visible = console.is_terminal or console.is_jupyter
+    title = "Reading the images"
+    return track(steps, title, total, console=console, transient=True, disable=not visible)
+
+
+class TerminalReporter(Reporter):
+    """Names each input that is skipped, and goes on."""
+
+    def __init__(self) -> None:
+        self.console = plain_console(stderr=True)
+
+    def skipped(self, error: Exception) -> None:
+        self.console.print(f"Skipped: {error}")
+
+    def progress(self, inputs: Sequence[Any]) -> Iterator[Any]:
+        if self.console.is_terminal:
+            yield from track(inputs, "Predicting", console=self.console)
+            return
+        step = max(WORTH_REPORTING, math.ceil(len(inputs) / REPORTS_IN_A_LOG))
+        for done, each in enumerate(inputs):  # a log shows no bar
+            if done and done % step == 0:
+                self.console.print(f"{done / len(inputs):.0%} of {len(inputs):,}")
+            yield each

@@ -1,0 +1,62 @@
+"""From a config's name and a command's flags to a Runner, for any family."""
+
+import os
+from collections.abc import Mapping
+from numbers import Real
+from pathlib import Path
+from typing import Any
+
+from mmengine.config import Config
+from mmengine.hooks import Hook
+from mmengine.runner import Runner
+
+from reot_mm.checks import check_choice
+from reot_mm.runtime.configs import find_config, load_config
+from reot_mm.runtime.distributed import RANK_VARIABLES
+from reot_mm.runtime.launch import new_runner
+from reot_mm.tasks import family_of
+
+from .methods import check_options_kept, with_method
+
+Name = str | os.PathLike[str]
+
+
+def method_config(name: Name, loss: str | None, options: Mapping[str, Any] | None) -> Config:
+    """With ``--cfg-options`` and ``--loss`` applied."""
+    cfg = load_config(os.fspath(name), options := dict(options or {}))
+    if loss:
+        cfg = with_method(cfg, loss)
+        check_options_kept(options, [cfg])
+    return cfg
+
+
+def run_config(
+    name: Name,
+    loss: str | None,
+    options: Mapping[str, Any] | None,
+    work_dir: Name | None,
+    launcher: str,
+) -> Config:
+    cfg, folder = method_config(name, loss, options), find_config(os.fspath(name)).stem
+    # Each loss keeps its own checkpoints.
+    default = Path("work_dirs", folder, (loss or "").replace(":", "-"))
+    cfg.work_dir = os.fspath(work_dir or cfg.get("work_dir") or default)
+    cfg.launcher = check_choice("launcher", launcher, ("none", *RANK_VARIABLES))
+    return cfg
+
+
+def build_runner(cfg: Config) -> Runner:
+    family_of(cfg).prepare_run(cfg)
+    return new_runner(cfg)
+
+
+def numbers_in(metrics: Mapping[str, Any]) -> dict[str, float]:
+    return {key: float(value) for key, value in metrics.items() if isinstance(value, Real)}
+
+
+class LastScores(Hook):
+    def __init__(self) -> None:
+        self.scores: dict[str, float] = {}
+
+    def after_val_epoch(self, runner: Runner, metrics: dict[str, Any] | None = None) -> None:
+        self.scores = numbers_in(metrics or {})
