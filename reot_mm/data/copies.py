@@ -16,6 +16,7 @@ from scipy.sparse.csgraph import connected_components
 SIDE = 16  # of a thumbnail
 ORDERS, NEIGHBOURS = 32, 3  # how often the hashes are sorted, and how far each then looks
 PAIRS_AT_ONCE = 4096
+FLIPS = ((), (1,), (2,), (1, 2))  # the axes of [N, H, W]
 # These were chosen with benchmarks/copies.py.
 MOST_BITS = 10  # of 64, in which the hashes of copies differ
 LEAST_SPREAD = 3  # grey levels; a flatter image has nothing to be known by
@@ -27,11 +28,10 @@ BITS_SET = np.array([number.bit_count() for number in range(256)], np.uint8)
 
 
 class Look(NamedTuple):
-    """What is left of an image after mirroring, resizing and compression."""
+    """What resizing and compression leave of an image."""
 
-    bits: bytes
-    thumbnail: bytes  # [SIDE, SIDE], grey
-    colour: tuple[float, ...]
+    grey: bytes  # [2 * SIDE, 2 * SIDE]
+    colour: Sequence[float]
     shorter_side: int
 
 
@@ -42,13 +42,7 @@ def look_of(pixels: np.ndarray) -> Look:
         pixels = cv2.resize(pixels, (max(width, 2 * SIDE), max(height, 2 * SIDE)))
     small = cv2.resize(pixels, (2 * SIDE, 2 * SIDE), interpolation=cv2.INTER_AREA)
     grey = cv2.cvtColor(small, cv2.COLOR_RGB2GRAY)
-    # Folded twice like a sheet of paper, an image is the same as its mirror images.
-    folded = np.add(grey[:SIDE], grey[: SIDE - 1 : -1], dtype=np.uint16)
-    folded = ((folded[:, :SIDE] + folded[:, : SIDE - 1 : -1]) >> 2).astype(np.uint8)
-    bits = imagehash.phash(Image.fromarray(folded), highfreq_factor=SIDE // 8).hash
-    thumbnail = cv2.resize(grey, (SIDE, SIDE), interpolation=cv2.INTER_AREA)
-    colour = cv2.mean(small)[:3]
-    return Look(np.packbits(bits).tobytes(), thumbnail.tobytes(), colour, min(height, width))
+    return Look(grey.tobytes(), cv2.mean(small)[:3], min(height, width))
 
 
 def copy_groups(
@@ -80,15 +74,15 @@ def alike_pairs(looks: Sequence[Look]) -> np.ndarray:
     """``[P, 2]`` indices. The work grows as N log N, however alike the images are."""
     if not looks:
         return np.zeros((0, 2), int)
-    bits, thumbnails, colours, sides = zip(*looks, strict=True)
-    hashes = np.frombuffer(b"".join(bits), np.uint8).reshape(-1, 8)
-    greys = np.frombuffer(b"".join(thumbnails), np.uint8).reshape(-1, SIDE, SIDE)
+    pixels, colours, sides = zip(*looks, strict=True)
+    large = np.frombuffer(b"".join(pixels), np.uint8).reshape(-1, 2 * SIDE, 2 * SIDE)
+    greys = _mean_of([large[:, row::2, column::2] for row in (0, 1) for column in (0, 1)])
     tints, spreads = np.array(colours), greys.std(axis=(1, 2), dtype=np.float32)
     levels = MOST_LEVELS + BLUR / np.array(sides)
     # Of equal hashes, those of equal brightness will be neighbours.
     usable = np.flatnonzero(spreads >= LEAST_SPREAD)
     usable = usable[np.argsort(tints[usable].sum(axis=1), kind="stable")]
-    pairs = usable[_near_hashes(hashes[usable])]
+    pairs = usable[_near_hashes(_hashes(large)[usable])]
     pairs = pairs[np.abs(tints[pairs[:, 0]] - tints[pairs[:, 1]]).max(axis=1) <= MOST_TINT]
     alike = np.zeros(len(pairs), bool)
     for start in range(0, len(pairs), PAIRS_AT_ONCE):
@@ -96,10 +90,22 @@ def alike_pairs(looks: Sequence[Look]) -> np.ndarray:
         own, other = greys[left].astype(np.float32), greys[right]
         error = MOST_ERROR * np.minimum(spreads[left], spreads[right])
         level = np.maximum(levels[left], levels[right])
-        for axes in ((), (1,), (2,), (1, 2)):
+        for axes in FLIPS:
             gaps = np.abs(own - np.flip(other, axes)).reshape(len(own), -1)
             alike[some] |= ((gaps**2).mean(1) <= error**2) & (gaps.max(1) <= level)
     return pairs[alike]
+
+
+def _mean_of(four: list[np.ndarray]) -> np.ndarray:
+    return (sum(four, np.full(four[0].shape, 2, np.uint16)) // 4).astype(np.uint8)
+
+
+def _hashes(greys: np.ndarray) -> np.ndarray:
+    """``[N, 8]`` bytes. Folded twice like a sheet of paper, an image equals its mirror images."""
+    folded = _mean_of([np.flip(greys, axes)[:, :SIDE, :SIDE] for axes in FLIPS])
+    images = (Image.frombytes("L", (SIDE, SIDE), each.tobytes()) for each in folded)
+    bits = [imagehash.phash(image, highfreq_factor=SIDE // 8).hash for image in images]
+    return np.packbits(bits).reshape(-1, 8)
 
 
 def _near_hashes(hashes: np.ndarray) -> np.ndarray:

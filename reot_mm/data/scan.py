@@ -22,7 +22,8 @@ from .ledger import UNUSED
 from .memory import collector_paused
 from .survey import Scan, Survey
 
-IMAGES_A_TASK = 16
+IMAGES_A_TASK = 32
+THREADS_FROM_BYTES = 5000  # on smaller files, threads only wait for each other
 LEAST_FILLED = 0.4  # of a camera's range; data that fills less is stretched
 FEW_LEVELS = 16
 Progress = Callable[[Iterable, int], Iterable]  # wraps so many steps, to show them
@@ -75,7 +76,8 @@ def _read_all(
     paths: Sequence[str], read: Callable[[str], _Seen], progress: Progress | None = None
 ) -> dict[str, _Seen]:
     tasks = [paths[start : start + IMAGES_A_TASK] for start in range(0, len(paths), IMAGES_A_TASK)]
-    with ThreadPoolExecutor(cpu_count()) as pool:
+    is_small = all(os.path.getsize(path) < THREADS_FROM_BYTES for path in probes(paths))
+    with ThreadPoolExecutor(1 if is_small else cpu_count()) as pool:
         done: Iterable = pool.map(lambda some: [(path, read(path)) for path in some], tasks)
         return dict(x for some in (progress(done, len(tasks)) if progress else done) for x in some)
 
@@ -160,6 +162,12 @@ def _file_faults(survey: Survey, seen: dict[str, _Seen]) -> Iterator[str]:
                 elif declared and own.size:
                     fault = size_fault(own.orientation, declared, own.size)
                     yield from [f"{path} {fault}"] * bool(fault)
+        turned = [x for x in split.images if x in seen and seen[x].orientation != 1]
+        if survey.kind == "yolo" and (webp := [x for x in turned if x.lower().endswith(".webp")]):
+            yield (  # its labels give no size that could tell
+                f"{len(webp):,} WebP photos have an EXIF rotation, such as {webp[0]}. Their labels "
+                "are taken to follow it; if they were made with OpenCV, remove the tag"
+            )
 
 
 def _depth_faults(scan: Scan, seen: dict[str, _Seen]) -> Iterator[str]:

@@ -6,10 +6,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 from pycocotools import mask as rle
 
 from reot_mm import AnnotatedImages, Refusal
 from reot_mm.data.formats import survey_data, yolo
+from reot_mm.data.scan import check_images
 from reot_mm.data.survey import Source
 from tests.data import test_formats as sample
 from tests.data.test_formats import EXPECTED, objects_in, photos, put
@@ -284,6 +286,15 @@ def test_folders_inside_class_folders_need_the_flag(tmp_path):
     assert read(tmp_path, class_level="outer").counts() == dict(apple=6, pear=3)
     assert read(tmp_path, class_level="inner").counts() == dict(sick=3, well=6)
     assert read(tmp_path, class_level="both").classes == ["apple/sick", "apple/well", "pear/well"]
+
+
+def test_a_turned_webp_photo_in_yolo_is_pointed_out(tmp_path):
+    (exif := Image.Exif())[274] = 6
+    (yolo_set(tmp_path, [BOX]) / "images/0.jpg").unlink()
+    scene(0, (200, 100)).save(tmp_path / "images/0.webp", exif=exif)
+    check_images(found := read(tmp_path))
+    assert annotations(found)[0]["bbox"] == pytest.approx([40, 80, 20, 40])
+    assert ["WebP" in each for each in found.faults] == [True]
 
 
 def test_a_class_of_objects_is_rare_by_its_photos(tmp_path):

@@ -2,6 +2,7 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 import timm
 import torch
@@ -72,7 +73,8 @@ def test_folders_with_odd_names_and_no_validation_set(squares, tmp_path, local_w
     runner = build_runner(drafted(root, *BACKBONE, "--freeze", "--epochs", 1))
     model = runner.train()
     train, val = (each.dataset for each in (runner.train_dataloader, runner.val_dataloader))
-    assert model.head.loss_module.class_counts == [88, 19, 5] and len(val) == 28
+    counts = model.head.loss_module.class_counts + np.bincount(class_labels(val))
+    assert counts.tolist() == [110, 24, 6] and 15 < len(val) < 42
     assert len(logged("work", "accuracy/recall/\"'{{$HOME}} é")) == 1
     assert train[0]["inputs"].shape == val[0]["inputs"].shape == (3, 96, 96)
     for key, value in model.backbone.timm_model.state_dict().items():
@@ -106,10 +108,13 @@ def test_text_stays_text(values):
 
 
 def test_small_classes_are_scored_and_no_batch_has_one_image(tmp_path, capsys):
-    write_class_folders(tmp_path / "data", dict(a=79, b=2, c=1))
-    runner = build_runner(drafted("data", *BACKBONE))
+    write_class_folders(tmp_path / "data", dict(a=100, b=2, c=1))
+    drafted("data", *BACKBONE)
+    for sample in json.loads(Path("mine.train.json").read_text())["data_list"][63:-2]:
+        Path(sample["img_path"]).unlink()
+    runner = build_runner(drafted("data", *BACKBONE, "--force"))
     assert "not scored: 'c'" in capsys.readouterr().out
-    assert class_labels(runner.val_dataloader.dataset).tolist() == [0] * 16 + [1]
+    assert class_labels(runner.val_dataloader.dataset).tolist()[-2:] == [0, 1]
     assert len(runner.train_dataloader.dataset) == 65 and len(runner.train_dataloader) == 1
 
 

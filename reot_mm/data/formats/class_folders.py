@@ -147,7 +147,7 @@ def _check_table_agrees(table: Path, by_folder: dict[str, str], ledger: Ledger) 
             (name, label)
             for split in splits
             for image, label in split.labels.items()
-            for name in by_name.get(image) or by_name.get(os.path.basename(image), ())
+            for name in by_name.get(image) or by_name.get(os.path.basename(image)) or ()
         }
     if not pairs or any(len(set(side)) < len(pairs) for side in zip(*pairs, strict=True)):
         raise BadValue(

@@ -223,7 +223,8 @@ def _labelled(
     places: Iterable[Path], home: Path, images: Path | None, ledger: Ledger
 ) -> list[tuple[Path, Path, Lines]]:
     """Each photo, with its label file and the lines of that."""
-    pairs, found, unlabelled = [], [], []
+    pairs: list[tuple[Path | None, Path]] = []
+    found, unlabelled = [], []
     for place in places:
         pairs += _pairs(place, home)
         if place.is_file():
