@@ -41,7 +41,7 @@ tuning() {
     done
     compare pilot_freeze --seeds 0 --losses reot:gamma=0.75
     for setting in 0.65:0.001 0.65:0.003 1.0:0.001; do
-        compare pilot_adapt --seeds 0 --cfg-options \
+        compare pilot_adapt --seeds 0 --losses reot:gamma=0.75 --cfg-options \
             model.backbone.adapters.share=${setting%:*} optim_wrapper.optimizer.lr=${setting#*:}
     done
 }
@@ -69,7 +69,7 @@ largest() {
 
 adapted() {
     init adapted data/plankton --adapt
-    compare adapted --losses stock reot
+    compare adapted --losses stock reot:gamma=0.75
 }
 
 "$1"

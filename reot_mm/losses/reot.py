@@ -38,8 +38,8 @@ class REOTLoss(CountedLoss):
         gamma: The weight of the dataset's shares against this rank's batch's.
         epsilon: The temperature.
         sample_wise: Weight each sample's prior by its own softmax (Eq. 42).
-        label_smoothing: As in ``torch.nn.CrossEntropyLoss``.
-        smooth_toward: ``'uniform'``, as torch does, or ``'prior'``: toward Q. Uniform smoothing
+        label_smoothing: The share of each target that is spread over all classes.
+        smooth_toward: ``'prior'``: toward Q; or ``'uniform'``, as torch does. Uniform smoothing
             gives a rare class more target mass than its share, and the correction magnifies that.
         background: What background's logit gets. ``'joint'``: a share of Q, like any class.
             ``'separate'``: an offset of 0, while class j gets ``log(K * Q_j)``. A number: as
@@ -68,7 +68,7 @@ class REOTLoss(CountedLoss):
         gamma: float = 0.75,
         epsilon: float = 1.0,
         sample_wise: bool = False,
-        smooth_toward: str = "uniform",
+        smooth_toward: str = "prior",
         background: str | float | None = None,
         background_share: float | None = None,
         background_index: int | None = None,

@@ -205,10 +205,10 @@ def best_logits(loss):
 def test_uniform_smoothing_can_favour_the_rarest_class_and_says_so(capsys):
     settings = dict(class_counts=5000 * torch.logspace(0, -2, 10), gamma=1, label_smoothing=0.1)
     MMLogger.get_instance("smoothing")
-    assert best_logits(REOTLoss(**settings, smooth_toward="prior")).argmax() == 0
-    REOTLoss(**settings, lam=0)
+    assert best_logits(REOTLoss(**settings)).argmax() == 0
+    REOTLoss(**settings, lam=0, smooth_toward="uniform")
     assert capsys.readouterr().out == ""
-    logits = best_logits(REOTLoss(**settings))
+    logits = best_logits(REOTLoss(**settings, smooth_toward="uniform"))
     assert logits.argmax() == 9
     assert f"rarest {(logits[9] - logits[0]).exp():.2f} times" in capsys.readouterr().out
 

@@ -11,6 +11,7 @@ from reot_mm.runtime.checkpoints import read_checkpoint
 from tests.helpers import ROOT
 from tests.released.surface import surface
 
+CORRECTED = {"smooth_toward"}  # defaults that gave wrong results; each is in CHANGELOG.md
 RELEASES = sorted(path.parent for path in ROOT.glob("tests/released/*/surface.json"))
 
 
@@ -24,7 +25,9 @@ def test_names_arguments_flags_and_configs_are_kept(release):
     released, present = json.loads((release / "surface.json").read_text()), surface()
     assert released.keys() <= present.keys()
     for name, arguments in released.items():
-        assert {key: present[name].get(key) for key in arguments} == arguments, name
+        assert arguments.keys() <= present[name].keys(), name
+        changed = {key for key, default in arguments.items() if present[name][key] != default}
+        assert changed <= CORRECTED, name
         added = present[name].keys() - arguments.keys()
         assert [key for key in added if present[name][key].startswith("required")] == []
 

@@ -103,7 +103,7 @@ def test_an_object_is_cropped_once_and_keeps_its_objectness(monkeypatch):
     scores = torch.tensor([[0.3, 0.1, 0.6], [0.6, 0.2, 0.2], [0.04, 0.01, 0.95]])
     found = namer.rescored(None, boxes, scores)
     assert [each.tolist() for each in cropped] == [[[0, 0, 10, 10]]]
-    odds = 9**0.6 * (1 / 3) ** 0.4
+    odds = (9 / 3) ** 0.5
     assert (found[:2, 1] / found[:2, 0]).tolist() == pytest.approx([odds] * 2)
     torch.testing.assert_close(found.sum(1), torch.ones(3))
     assert torch.equal(found[2], scores[2]) and torch.equal(found[:, 2], scores[:, 2])

@@ -44,7 +44,7 @@ class Namer(BaseModule):
         backbone: str | Sequence[str] = BACKBONES,
         crop_size: int = 128,
         strength: float = 1.0,
-        weight: float = 0.6,
+        weight: float = 0.5,
         min_objectness: float = 0.1,
         max_objects: int = 100,
         crops_a_class: int = 300,
