@@ -42,8 +42,8 @@ def class_name(name: object) -> str:
 
 
 def loosely(name: str) -> str:
-    """The same for names that differ only in letter case, spaces or underscores."""
-    return re.sub(r"[\s_]+", " ", class_name(name)).strip().casefold()
+    """The same for names that differ only in letter case or width, spaces or underscores."""
+    return re.sub(r"[\s_]+", " ", unicodedata.normalize("NFKC", name)).strip().casefold()
 
 
 def start_of(path: Path) -> bytes:

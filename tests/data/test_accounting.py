@@ -243,6 +243,15 @@ def test_several_labels_in_a_cell_are_refused(tmp_path, labels):
     assert read(tmp_path, single_label=True).classes == sorted(labels)
 
 
+def test_what_a_spreadsheet_adds_makes_no_class(tmp_path):
+    file = table(tmp_path, ["17", "230.0", "NaN", "#N/A", "#DIV/0!", "about 17"])
+    put(file, file.read_text("utf-8-sig") + "Total,264\n")
+    found = read(file)
+    assert found.classes == ["17", "230", "about 17"]
+    assert [x.count("left out") for x in found.faults[:5]] == [1, 1, 1, 1, 0]
+    assert "but also 'about 17'" in found.faults[4]
+
+
 def test_names_with_spaces_and_commas_are_single_labels(tmp_path):
     assert len(read(table(tmp_path, ["oak", "red oak", "tench, Tinca tinca", "a/b"])).classes) == 4
 

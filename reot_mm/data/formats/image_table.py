@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from pathlib import Path
 
+from reot_mm.checks import some_of
 from reot_mm.data.folders import is_image
 from reot_mm.data.images import locate_images
 from reot_mm.data.ledger import Ledger
@@ -34,6 +35,7 @@ FLAGS = (
 LABEL_HEADERS = re.compile(r"(label|class)( ?name)?s?")
 MEASUREMENT = re.compile(r"-?\d*[.,](?!0+$)\d+")
 WHOLE_NUMBER = re.compile(r"^(\d+)\.0$")  # as pandas writes a column of codes with gaps
+NO_VALUE = re.compile(r"|nan|#?n/a|#[a-z/0]+[!?]", re.IGNORECASE)  # of pandas and spreadsheets
 SPLIT_HEADERS = ("split", "set", "subset")
 BOX_HEADERS = ("xmin", "x min", "x1", "bbox", "bbox x")
 
@@ -72,6 +74,9 @@ def survey(path: Path, source: Source, ledger: Ledger) -> Survey:
     classes = sorted_classes(name for found in labels.values() for name in found.values())
     if not source.single_label:
         refuse_joined_names(path, classes)
+    words = [name for name in classes if not name.isdecimal()]
+    if words and 2 * len(words) < len(classes):
+        ledger.fault(f"{path} has codes as classes, but also {some_of(words)}. Check those rows")
     if twice := spelt_twice(classes):
         raise BadValue(f"{path}: {twice[0]}.")
     splits = {
@@ -168,7 +173,7 @@ def _read(
     rows: dict[str, list[Row]] = {own: [] for own in SPLITS}
     for row in table.rows:
         with ledger.reading(f"{path}, line {row.line}"):
-            if row.fault or not (row.cells[image] and row.cells[label]):
+            if row.fault or not row.cells[image] or NO_VALUE.fullmatch(row.cells[label]):
                 raise BadValue(f"it {row.fault or 'has no image or no class'}")
             if not (own := name if split is None else split_of(cell := row.cells[split])):
                 raise BadValue(
@@ -180,8 +185,13 @@ def _read(
     for own, part in rows.items():
         listed = [as_path(row.cells[image]).as_posix() for row in part]
         folder, files = locate_images(path, listed, source, own)
-        classes = (class_name(WHOLE_NUMBER.sub(r"\1", row.cells[label])) for row in part)
-        pairs = zip((str(folder / each) for each in files), classes, strict=True)
+        pairs, have_suffixes = [], 2 * sum(map(is_image, files)) >= len(files)
+        for row, file in zip(part, files, strict=True):
+            with ledger.reading(f"{path}, line {row.line}"):
+                if have_suffixes and not (is_image(file) or (folder / file).is_file()):
+                    raise BadValue(f"{file!r} is no image")  # a total, or a second header
+                given = class_name(WHOLE_NUMBER.sub(r"\1", row.cells[label]))
+                pairs.append((str(folder / file), given))
         found[own] = one_class_each(path, pairs, ledger)
     return found, headers[label]
 
