@@ -73,6 +73,8 @@ def read_picture(source: Any, name: object = None) -> Picture:
     if not isinstance(source, bytes):
         source, name = file_bytes(source), source
     with _faults_named(name or "The image"):
+        if source[4:11] == b"ftyphei" and ".heic" not in Image.registered_extensions():
+            raise BadValue("is an iPhone's HEIC photo, which Pillow cannot read. Save it as JPEG.")
         return _of_image(Image.open(io.BytesIO(source)), source)
 
 
@@ -112,10 +114,7 @@ def _faults_named(name: object) -> Iterator[None]:
     except BadValue as error:
         raise FileFault(f"{name} {error}") from None
     except (OSError, SyntaxError, ValueError, TypeError, EOFError, struct.error):
-        raise BrokenImage(
-            f"{name} is not a whole image: it is corrupt, or of a kind that Pillow cannot read. "
-            "Replace or remove it."
-        ) from None
+        raise BrokenImage(f"{name} is not a whole image. Replace or remove it.") from None
 
 
 def _orientation(image: Any) -> int:

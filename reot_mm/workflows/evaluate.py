@@ -10,6 +10,7 @@ from reot_mm.data.wrappers import source_datasets
 from reot_mm.errors import BadValue
 from reot_mm.runtime.checkpoints import load_weights, read_checkpoint, unwrapped
 from reot_mm.runtime.configs import with_test_set
+from reot_mm.runtime.drawing import drawn_as_loaded
 from reot_mm.runtime.terminal import terminal_runner
 from reot_mm.tasks import task_of
 from reot_mm.tasks.base import Task
@@ -34,7 +35,8 @@ def score_checkpoint(
         if out is not None:
             dump = METRICS.build({"type": task.dump_metric, "out_file_path": out})
             runner.test_evaluator.metrics.append(dump)
-        return runner.test()
+        with drawn_as_loaded(runner):
+            return runner.test()
 
 
 def enable_visualization(cfg: Config, show: bool, folder: str | None, wait_time: float) -> None:

@@ -111,9 +111,11 @@ def test_each_refusal_names_its_own_cause(tmp_path, monkeypatch):
     (tmp_path / "half.jpg").write_bytes(whole.getvalue()[:900])
     Image.fromarray(PIXELS[..., 0].astype(np.float32)).save(tmp_path / "float.tif")
     Image.new("L", (100, 100)).save(tmp_path / "big.png")
+    (tmp_path / "phone.jpg").write_bytes(b"\0\0\0\x18ftypheic")
     monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 2000)
     for source, cause in (
         (tmp_path / "half.jpg", "half.jpg is not a whole image"),
+        (tmp_path / "phone.jpg", "phone.jpg is an iPhone's HEIC"),
         (tmp_path / "gone.jpg", "gone.jpg is missing"),
         (tmp_path / "float.tif", "float.tif has floating-point"),
         (tmp_path / "big.png", "big.png is too large: the limit is 4,000 pixels"),

@@ -8,10 +8,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from mmengine.registry import DATASETS, init_default_scope
 from PIL import Image, ImageOps
 
 from reot_mm.cli import main
+from reot_mm.runtime.config_source import write_config
 from reot_mm.runtime.launch import build_runner
 from tests.data import test_formats as sample
 from tests.helpers import drafted, edit_json, quick, scene
@@ -152,6 +154,28 @@ def test_one_range_serves_training_predict_and_an_export(capsys, scale, start, f
     (expected,) = model.test_step(dict(inputs=batch["inputs"][None]))
     own = str(Path(batch["data_samples"].img_path).relative_to(Path.cwd()))
     assert float(scores[own]) == pytest.approx(float(expected.pred_score.max()), abs=1e-4)
-    if not flags:  # it starts a process, which checks the stock inferencer
+    if flags:  # the cached features of one range do not serve another
+        for loader in (cfg.train_dataloader, cfg.val_dataloader):
+            loader.dataset.pipeline[0]["value_range"] = (0, 65535)
+        build_runner(cfg).train()
+        assert len({x.parent for x in Path("work_dirs/feature_cache").glob("*/*/*.npz")}) == 2
+    else:  # it starts a process, which checks the stock inferencer
         assert main(["export", *trained, "--out", "out"]) == 0
         np.testing.assert_array_equal(runpy.run_path("out/decoder.py")["read_image"](path), seen)
+
+
+def test_a_detectors_pictures_show_the_pixels_that_it_saw(coco):
+    for path in coco.glob("*/*.png"):
+        grey = np.array(Image.open(path).convert("L"), np.uint16)
+        Image.fromarray(500 + 2 * grey).save(path)  # 10 bits
+    cfg = quick(drafted(coco, "--backbone", "resnet10t", "--image-size", 32))
+    cfg.default_hooks.visualization = dict(type="DetVisualizationHook")
+    cfg.visualizer = dict(type="DetLocalVisualizer", name="visualizer")
+    torch.save(build_runner(cfg).model.state_dict(), "a.pth")
+    write_config(Path("tiny.py"), cfg)
+    assert main(["test", "tiny.py", "a.pth", "--show-dir", "tested"]) == 0
+    assert main(["predict", "tiny.py", "a.pth", str(coco / "val"), "--show-dir", "predicted"]) == 0
+    for folder in ("tested", "predicted"):
+        pictures = list(Path().glob(f"**/{folder}/*.*"))
+        assert len(pictures) == 5
+        assert np.percentile(Image.open(pictures[0]), 90) > 20  # the stock loader gives 1 to 3
