@@ -1,52 +1,46 @@
-"""Draws rare validation objects under two detectors, for the README.
+"""Draws rare validation objects under a detector alone and with its namer, for the README.
 
-python -m benchmarks.taco_picture STOCK_RUN_FOLDER REOT_RUN_FOLDER docs/images/rare.jpg
+python -m benchmarks.taco_picture DETECTOR_RUN NAMED_RUN data/taco docs/images/rare.jpg
 
 It shows successes: the six largest rare objects, of different classes, that either model gets
-right. It prints how many of all the rare objects each model gets right.
+right at its own threshold. It prints how many of all the rare objects each model gets right.
 """
 
 import json
 import sys
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
 import mmcv
 import torch
 from matplotlib.figure import Figure
-from mmdet.structures.bbox import bbox_overlaps
-from mmengine.registry import DATASETS, MODELS, init_default_scope
+from torchvision.ops import box_convert, box_iou
 
-from reot_mm.runtime.checkpoints import load_weights, read_checkpoint
-from reot_mm.runtime.configs import load_config
-from reot_mm.runtime.recovery import latest_checkpoint
+import reot_mm
+from reot_mm.data.rarity import RARE_UP_TO
 
-SHOWN, RARE_UP_TO = 6, 10
+SHOWN = 6
 
 
-@torch.no_grad()
-def best_guesses(run: Path) -> list[dict[str, Any]]:
-    """For each rare object, the best detection on it above the run's own F1 threshold."""
-    cfg, checkpoint = load_config(run / "config.py"), read_checkpoint(str(latest_checkpoint(run)))
-    scores = json.loads((run / "result.json").read_bytes())["scores"]["val"]
-    load_weights(model := MODELS.build(cfg.model).eval(), checkpoint, str(run))
-    dataset, guesses = DATASETS.build(cfg.val_dataloader.dataset), []
-    counts, names = checkpoint["meta"]["reot"]["train_counts"], dataset.metainfo["classes"]
-    for index in range(len(dataset)):
-        info = dataset.get_data_info(index)
-        rare = [each for each in info["instances"] if counts[each["bbox_label"]] <= RARE_UP_TO]
-        if not rare:
+def best_guesses(run: Path, data: Path) -> list[dict[str, Any]]:
+    """For each rare object, the best detection on it."""
+    train, val = (json.loads((data / f"{x}.json").read_bytes()) for x in ("train", "val"))
+    pairs = {(each["category_id"], each["image_id"]) for each in train["annotations"]}
+    counts, model, guesses = Counter(key for key, _ in pairs), reot_mm.load(run), []
+    names = {each["id"]: each["name"] for each in val["categories"]}
+    rare = [each for each in val["annotations"] if counts[each["category_id"]] <= RARE_UP_TO]
+    for image in val["images"]:
+        if not (own := [each for each in rare if each["image_id"] == image["id"]]):
             continue
-        batch = {key: [value] for key, value in dataset[index].items()}
-        found = model.test_step(batch)[0].pred_instances
-        found = found[found.scores >= scores["coco/segm_macro_F1_threshold"]]
-        for each in rare:
-            on_it = found[bbox_overlaps(found.bboxes, torch.tensor([each["bbox"]]))[:, 0] >= 0.5]
-            label = each["bbox_label"]
-            guess = {"path": info["img_path"], "box": each["bbox"], "count": counts[label]}
-            guess |= {"name": names[label], "said": "nothing found", "mask": None}
+        (found,) = model.predict(path := data / "images" / image["file_name"])
+        for each in own:
+            box = box_convert(torch.tensor([each["bbox"]]), "xywh", "xyxy")
+            on_it = (box_iou(torch.from_numpy(found.boxes), box)[:, 0] >= 0.5).nonzero()
+            guess = {"path": path, "box": box[0].tolist(), "count": counts[each["category_id"]]}
+            guess |= {"name": names[each["category_id"]], "said": "nothing found", "mask": None}
             if len(on_it):
-                guess |= {"said": names[int(on_it.labels[0])], "mask": on_it.masks[0].numpy()}
+                guess |= {"said": found.names[int(on_it[0])], "mask": found.masks[int(on_it[0])]}
             guesses.append(guess)
     return guesses
 
@@ -70,26 +64,26 @@ def draw(axes: Any, guess: dict[str, Any]) -> None:
     axes.text(0.03, 0.04, guess["said"], color=colour, bbox=backing, transform=axes.transAxes)
 
 
-def main(stock: Path, reot: Path, out: Path) -> None:
-    init_default_scope("mmdet")
-    rows = {"cross-entropy": best_guesses(stock), "RE-OT": best_guesses(reot)}
+def main(detector: Path, named: Path, data: Path, out: Path) -> None:
+    alone = best_guesses(detector, data)
+    rows = {"detector alone": alone, "with the namer": best_guesses(named, data)}
     for title, guesses in rows.items():
         print(title, sum(each["said"] == each["name"] for each in guesses), "of", len(guesses))
-    by_size = sorted(enumerate(rows["RE-OT"]), key=lambda pair: side_of(pair[1]))
+    by_size = sorted(enumerate(alone), key=lambda pair: side_of(pair[1]))
     largest = {
         each["name"]: index
         for index, each in by_size
         if any(guesses[index]["said"] == each["name"] for guesses in rows.values())
     }
-    chosen = sorted(largest.values(), key=lambda index: -side_of(rows["RE-OT"][index]))[:SHOWN]
+    chosen = sorted(largest.values(), key=lambda index: -side_of(alone[index]))[:SHOWN]
     figure = Figure(figsize=(2.1 * len(chosen), 4.7), layout="constrained")
     grid = figure.subplots(2, len(chosen), squeeze=False)
     for row, (title, guesses) in zip(grid, rows.items(), strict=True):
         row[0].set_ylabel(title, fontsize=13)
         for axes, index in zip(row, chosen, strict=True):
             draw(axes, guesses[index])
-    for axes, guess in zip(grid[0], (rows["RE-OT"][index] for index in chosen), strict=True):
-        axes.set_title(f"{guess['name']}\n{guess['count']} training objects", fontsize=10)
+    for axes, guess in zip(grid[0], (alone[index] for index in chosen), strict=True):
+        axes.set_title(f"{guess['name']}\nin {guess['count']} training photos", fontsize=10)
     figure.savefig(out, dpi=95)
 
 

@@ -38,6 +38,10 @@ def fresh_state():
 
 @pytest.fixture(scope="session")
 def real_data():
+    """A folder with lvis/lvis_v0.5_val_100.json (from lvis-api), a COCO sample in coco_small/,
+    ogb/ogbg_molbbbp, ogb/ogbg_molbace, moleculenet/BBBP.csv, the list files in imagenet_lt/ and
+    inat2018/, and formats.tar.xz (100 VOC photos in six formats).
+    """
     if "REOT_DATA" not in os.environ:
         pytest.skip("set REOT_DATA to the folder of real data")
     return Path(os.environ["REOT_DATA"])

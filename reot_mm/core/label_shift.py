@@ -58,13 +58,15 @@ def correct_for_class_mix(
     trend = log_shares - log_shares.mean()
     unchanged = MixCorrection(torch.zeros_like(prior), prior, False)
     if labelled:
-        scale, bias = _calibration(*labelled, prior, trend)
-        shifts, labels = _shifts(scale * logits + bias, prior, trend), len(labelled[1])
+        scale, bias, noise = _calibration(*labelled, prior, trend)
+        calibrated = scale * logits + bias
+        shifts, labels = _shifts(calibrated, prior, trend), len(labelled[1])
         # With most classes absent, their biases would be guessed, and the guess pass for a shift.
         if labels >= LABELS_A_CLASS * len(prior) and 2 * len(labelled[1].unique()) > len(prior):
             # As in a test of two samples: the calibration's own noise would pass for a shift.
             weight = labels / (labels + len(logits))
-            if clear := [shift for shift in shifts if weight * shift.evidence > 1]:
+            clear = [shift for shift in shifts if weight * shift.evidence > 1]
+            if clear and _beyond_bias(calibrated, prior, trend, noise):
                 return _correction(clear[0].mix, prior, scale, bias, calibrated=True)
             if shifts[0].evidence <= 1:
                 return unchanged
@@ -72,17 +74,21 @@ def correct_for_class_mix(
     mix, evidence = _shifts(logits, prior, trend)[0]
     believed = (logits + (mix / prior).log()).softmax(1)
     gain = (believed.amax(1, True) - believed.gather(1, logits.argmax(1, True))).mean()
-    if evidence > 1 and gain > UNCALIBRATED_GAIN and _beyond_bias(logits, prior, trend):
+    if (
+        evidence > 1
+        and gain > UNCALIBRATED_GAIN
+        and _beyond_bias(logits, prior, trend, BIAS_SPREAD**2)
+    ):
         return _correction(mix, prior, 1.0, 0 * prior, calibrated=False)
     return unchanged
 
 
-def _beyond_bias(logits: Tensor, prior: Tensor, trend: Tensor) -> bool:
-    """Whether the predictions lie further from ``prior`` than the model's own errors explain."""
+def _beyond_bias(logits: Tensor, prior: Tensor, trend: Tensor, noise: Tensor | float) -> bool:
+    """Whether the predictions lie further from ``prior`` than errors of that variance explain."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # that happens far from the prior
         errors = sinkhorn_offsets(logits, prior)
-    weights = 1 / (BIAS_SPREAD**2 + 1 / (len(logits) * prior))
+    weights = 1 / (noise + 1 / (len(logits) * prior))
     errors, trend = (x - x @ weights / weights.sum() for x in (errors, trend))
     along = (errors * trend @ weights).square() / (trend.square() @ weights).clamp(min=1e-12)
     overall = errors.square() @ weights
@@ -120,8 +126,8 @@ def _correction(
 
 def _calibration(
     logits: Tensor, labels: Tensor, prior: Tensor, trend: Tensor
-) -> tuple[float, Tensor]:
-    """The scale and the bias that make the logits a posterior under ``prior``.
+) -> tuple[float, Tensor, Tensor]:
+    """The scale and bias that make the logits a posterior under ``prior``; and the bias's variance.
 
     This is Alexandari et al.'s (2020) calibration, with each bias held near a common trend: a rare
     class has too few labelled samples to be fitted alone.
@@ -138,13 +144,17 @@ def _calibration(
     def bias() -> Tensor:
         return (1 - log_scale.exp()) * prior.log() + slope * trend + BIAS_SPREAD * own
 
+    def scores() -> Tensor:
+        return log_scale.exp() * logits + bias() - prior.log() + own_mix
+
     def objective() -> Tensor:
         optimizer.zero_grad()
-        scores = log_scale.exp() * logits + bias() - prior.log() + own_mix
         penalty = torch.cat([log_scale, slope, own]).square().sum() / 2
-        loss = F.cross_entropy(scores, labels) + penalty / len(labels)
+        loss = F.cross_entropy(scores(), labels) + penalty / len(labels)
         loss.backward()
         return loss
 
     optimizer.step(objective)  # type: ignore[arg-type]
-    return float(log_scale.exp()), bias()
+    # Only samples that could be taken for another class tell a bias, and a rare class has few.
+    information = (scores().softmax(1) * (1 - scores().softmax(1))).sum(0)
+    return float(log_scale.exp()), bias(), 1 / (information + 1e-3)

@@ -7,7 +7,7 @@ from mmengine import fileio
 from mmengine.runner import Runner
 
 from reot_mm.data.decoder import read_picture
-from reot_mm.data.image_guard import LoadImage, as_labelled
+from reot_mm.data.image_loading import LoadImage, as_labelled
 from reot_mm.data.wrappers import loading_steps
 from reot_mm.patches import replaced
 

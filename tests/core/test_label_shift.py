@@ -52,7 +52,7 @@ def test_a_models_own_errors_are_no_shift(labels):
     shares, fired = 100 ** -torch.linspace(0, 1, 10), 0
     for _ in range(40):
         errors = 0.6 * torch.randn(10)
-        logits, known = (calibrated_logits(shares.tolist(), shares, n) for n in (1500, labels or 1))
+        logits, known = (calibrated_logits(shares.tolist(), shares, n) for n in (3000, labels or 1))
         labelled = (known[0] + errors, known[1]) if labels else None
         fired += correct_for_class_mix(
             logits[0] + errors, shares, train_shares=shares, labelled=labelled
