@@ -20,7 +20,8 @@ For a while:
 
 - mmengine's scopes, loggers and visualizers are set aside during a call (``runtime.isolation``).
 - Through ``replaced``: a backbone and a namer read the feature cache, and a detector's heads give
-  what their limits drop, take the namer's scores, and outline only what is reported.
+  what their limits drop, take the namer's scores, and outline only what is reported. A visualizer
+  draws on our decoder's pixels.
 """
 
 import importlib

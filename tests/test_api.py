@@ -79,7 +79,7 @@ def test_bad_input_is_a_refusal(trained, tmp_path):
 def test_calls_leave_logging_and_the_scope_alone(classifier, released, tmp_path):
     def state():
         root = logging.getLogger()
-        current = MMLogger.get_current_instance(), DefaultScope.get_current_instance()
+        current = MMLogger.get_current_instance(), vars(DefaultScope.get_current_instance())
         return root.level, list(root.handlers), logging.root.manager.disable, *current
 
     DefaultScope.get_instance("mine", scope_name="mmengine")

@@ -1,4 +1,5 @@
 import json
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -8,6 +9,8 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from reot_mm import AnnotatedImages, FastCocoMetric, FastLVISMetric
+from reot_mm.workflows.runners import build_runner
+from tests.helpers import drafted, quick
 
 
 def guesses(truth, rng):
@@ -126,3 +129,17 @@ def test_polygons_accents_and_an_object_with_only_a_box(tmp_path):
     figures = metric.evaluate(1)
     # One of two boxes is found: 51 of the 101 recall levels.
     assert (figures["coco/segm_AP"], figures["coco/bbox_AP"]) == pytest.approx((1, 51 / 101))
+
+
+def test_the_hook_counts_what_makes_a_class_rare(coco, local_weights):
+    contents, counted = json.loads((coco / "train.json").read_bytes()), {}
+    names = {each["id"]: each["name"] for each in contents["categories"]}
+    objects = [(names[x["category_id"]], x["image_id"]) for x in contents["annotations"][1:]]
+    cfg = quick(drafted(coco, "--backbone", "resnet10t", "--image-size", 64, "--no-namer"))
+    for rare_by, units in (("objects", objects), ("photos", set(objects))):
+        cfg.val_evaluator.rare_by = rare_by
+        (runner := build_runner(cfg)).train()
+        counted[rare_by] = list(runner.val_evaluator.metrics[0].train_counts)
+        expected = Counter(name for name, _ in units)
+        assert counted[rare_by] == [expected[name] for name in cfg.metainfo.classes]
+    assert counted["objects"] != counted["photos"]

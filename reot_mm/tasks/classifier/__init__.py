@@ -49,6 +49,12 @@ class Classifier(OnMMPreTrain):
             return []  # its classes do not compete, so no softmax may take its loss's place
         return [(head, "loss")]
 
+    def prepare_run(self, cfg: Config) -> None:
+        ours = {method.loss["type"] for method in self.methods.values()}
+        if not self.loss_sites(cfg) and type_name(cfg.model.head.get("loss")) in ours:
+            raise BadValue(self.why_no_methods(cfg))
+        super().prepare_run(cfg)
+
     def fit_head(self, head: dict[str, Any], wanted: str | None, method: str) -> None:
         if type_name(head) in UNADJUSTED_HEADS:  # it works with its own loss only
             head["type"] = UNADJUSTED_HEADS[type_name(head)]

@@ -236,3 +236,14 @@ def test_a_compiled_model_follows_the_schedule(classifier):
     classifier.compile = dict(backend="eager")
     build_runner(classifier).train()
     assert logged(classifier.work_dir, "loss") == pytest.approx(2 * expected, rel=1e-4)
+
+
+def test_a_multi_label_head_gets_none_of_our_losses(classifier):
+    classifier.model.head.type = "MultiLabelLinearClsHead"
+    with pytest.raises(ValueError, match="MultiLabelLinearClsHead is a multi-label head"):
+        build_runner(classifier)
+    classifier.model.head.update(
+        type="LinearClsHead", loss=dict(type="CrossEntropyLoss", use_sigmoid=True)
+    )
+    with pytest.raises(ValueError, match="multi-label head"):
+        with_method(classifier, "stock")
