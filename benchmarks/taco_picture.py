@@ -39,7 +39,7 @@ def best_guesses(run: Path, data: Path) -> list[dict[str, Any]]:
             on_it = (box_iou(torch.from_numpy(found.boxes), box)[:, 0] >= 0.5).nonzero()
             guess = {"path": path, "box": box[0].tolist(), "count": counts[each["category_id"]]}
             guess |= {"name": names[each["category_id"]], "said": "nothing found", "mask": None}
-            if len(on_it):
+            if len(on_it) and found.masks is not None:
                 guess |= {"said": found.names[int(on_it[0])], "mask": found.masks[int(on_it[0])]}
             guesses.append(guess)
     return guesses

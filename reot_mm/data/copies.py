@@ -4,7 +4,7 @@ A perceptual hash proposes pairs, and their thumbnails decide.
 """
 
 from collections.abc import Collection, Hashable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import imagehash
@@ -42,7 +42,8 @@ def look_of(pixels: np.ndarray) -> Look:
         pixels = cv2.resize(pixels, (max(width, 2 * SIDE), max(height, 2 * SIDE)))
     small = cv2.resize(pixels, (2 * SIDE, 2 * SIDE), interpolation=cv2.INTER_AREA)
     grey = cv2.cvtColor(small, cv2.COLOR_RGB2GRAY)
-    return Look(grey.tobytes(), cv2.mean(small)[:3], min(height, width))
+    means: Any = cv2.mean(small)
+    return Look(grey.tobytes(), means[:3], min(height, width))
 
 
 def copy_groups(

@@ -148,8 +148,8 @@ def _of_image(image: Any, encoded: bytes | None) -> Picture:
     if deep_colour:
         import cv2
 
-        values = cv2.imdecode(np.frombuffer(encoded or b"", np.uint8), cv2.IMREAD_UNCHANGED)
-        values = np.concatenate([values[..., 2::-1], values[..., 3:]], axis=2)
+        bgr: Any = cv2.imdecode(np.frombuffer(encoded or b"", np.uint8), cv2.IMREAD_UNCHANGED)
+        values = np.concatenate([bgr[..., 2::-1], bgr[..., 3:]], axis=2)
     elif image.mode.startswith("I"):
         values = np.asarray(image).astype(np.int32)
     else:

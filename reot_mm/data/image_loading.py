@@ -69,7 +69,7 @@ class LoadImage:
         """Of what the decoder takes. ``declared`` is the width and height in its annotations."""
         picture, name = read_picture(source, name), name or "An image"
         if self.color_type == "unchanged" and isinstance(source, bytes):
-            pixels = cv2.imdecode(np.frombuffer(source, np.uint8), cv2.IMREAD_UNCHANGED)
+            pixels = _by_opencv(source, cv2.IMREAD_UNCHANGED)
         else:
             if AS_STORED in self.color_type:
                 picture = as_stored(picture)
@@ -86,13 +86,17 @@ class LoadImage:
             return cv2.cvtColor(picture.rgb(self.value_range), cv2.COLOR_RGB2BGR)
         if isinstance(source, bytes) and is_ordinary(picture) and picture.orientation == 1:
             # Each format has its own grey, which stock models were trained on.
-            return cv2.imdecode(np.frombuffer(source, np.uint8), cv2.IMREAD_GRAYSCALE)
+            return _by_opencv(source, cv2.IMREAD_GRAYSCALE)
         return cv2.cvtColor(picture.rgb(self.value_range), cv2.COLOR_RGB2GRAY)
 
     def _warn(self, name: object, fault: str | None) -> None:
         if fault and self.warnings_left:
             self.warnings_left -= 1
             warn(f"{name} {fault}. `reot inspect` tells more.")
+
+
+def _by_opencv(encoded: bytes, flag: int) -> Any:
+    return cv2.imdecode(np.frombuffer(encoded, np.uint8), flag)
 
 
 def guard_loading(dataset: Any) -> None:
