@@ -77,7 +77,8 @@ def test_programs_that_check_themselves(word):
 @pytest.mark.one_stack
 def test_from_photos_to_onnx(tmp_path):
     write_class_folders(tmp_path / "photos", dict(healthy=30, rust=12, scab=5))
-    Image.new("RGB", (32, 32), (140, 100, 100)).save(tmp_path / "photo.jpg")
+    # The classes differ by colour and the photos by noise, which a JPEG would smooth away.
+    shutil.copy(tmp_path / "photos/healthy/0.png", tmp_path / "photo.jpg")
     printed = run(sys.executable, "-c", program("reot_mm.init"), cwd=tmp_path).splitlines()
     assert printed[0] in PAGES[ROOT / "docs/api.md"] and printed[-1].startswith("healthy 0.")
     assert run(sys.executable, "-c", program("onnxruntime"), cwd=tmp_path) == "healthy\n"

@@ -65,9 +65,10 @@ def correct_for_class_mix(
         if labels >= LABELS_A_CLASS * len(prior) and 2 * len(labelled[1].unique()) > len(prior):
             # As in a test of two samples: the calibration's own noise would pass for a shift.
             weight = labels / (labels + len(logits))
-            clear = [shift for shift in shifts if weight * shift.evidence > 1]
-            if clear and _beyond_bias(calibrated, prior, trend, noise):
-                return _correction(clear[0].mix, prior, scale, bias, calibrated=True)
+            beyond = _beyond_bias(calibrated, prior, trend, noise)
+            for shift, is_beyond in zip(shifts, beyond, strict=True):
+                if is_beyond and weight * shift.evidence > 1:
+                    return _correction(shift.mix, prior, scale, bias, calibrated=True)
             if shifts[0].evidence <= 1:
                 return unchanged
     # There are no labels, or too few to tell.
@@ -77,14 +78,17 @@ def correct_for_class_mix(
     if (
         evidence > 1
         and gain > UNCALIBRATED_GAIN
-        and _beyond_bias(logits, prior, trend, BIAS_SPREAD**2)
+        and any(_beyond_bias(logits, prior, trend, BIAS_SPREAD**2))
     ):
         return _correction(mix, prior, 1.0, 0 * prior, calibrated=False)
     return unchanged
 
 
-def _beyond_bias(logits: Tensor, prior: Tensor, trend: Tensor, noise: Tensor | float) -> bool:
-    """Whether the predictions lie further from ``prior`` than errors of that variance explain."""
+def _beyond_bias(logits: Tensor, prior: Tensor, trend: Tensor, noise: Tensor | float) -> list[bool]:
+    """Whether the predictions lie further from ``prior`` than errors of that variance explain.
+
+    As in ``_shifts``: class by class, and along the tail.
+    """
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # that happens far from the prior
         errors = sinkhorn_offsets(logits, prior)
@@ -92,9 +96,8 @@ def _beyond_bias(logits: Tensor, prior: Tensor, trend: Tensor, noise: Tensor | f
     errors, trend = (x - x @ weights / weights.sum() for x in (errors, trend))
     along = (errors * trend @ weights).square() / (trend.square() @ weights).clamp(min=1e-12)
     overall = errors.square() @ weights
-    return bool(
-        along > chi2.isf(SIGNIFICANCE, 1) or overall > chi2.isf(SIGNIFICANCE, len(prior) - 1)
-    )
+    tests = (overall, len(prior) - 1), (along, 1)
+    return [float(statistic) > chi2.isf(SIGNIFICANCE, freedom) for statistic, freedom in tests]
 
 
 class _Shift(NamedTuple):

@@ -8,6 +8,7 @@ from mmengine.hub import get_config
 from mmengine.runner import CheckpointLoader
 
 from reot_mm.cli import main
+from reot_mm.core import label_shift
 from reot_mm.workflows.evaluate import score_checkpoint
 from reot_mm.workflows.methods import with_method
 from reot_mm.workflows.rebalance.run import Request, rebalance
@@ -97,7 +98,9 @@ print(numpy.mean(scores, axis=0).tolist())
     "request_",
     [Request(fit_on="val"), Request(fit_on="val", class_mix="estimate"), Request(tune_on="val")],
 )
-def test_each_way_favours_the_rare_class(biased, tmp_path, request_):
+def test_each_way_favours_the_rare_class(biased, tmp_path, monkeypatch, request_):
+    # After one epoch the model is too vague for a shift to stand out from the usual errors.
+    monkeypatch.setattr(label_shift, "BIAS_SPREAD", 0.01)
     outcome = rebalance(*biased, tmp_path / "out.pth", request_)
     shift = changes(biased[1], tmp_path / "out.pth")[BIAS]
     assert shift[2] > shift[0] and outcome.after["accuracy/ece"] != outcome.before["accuracy/ece"]
@@ -167,7 +170,6 @@ def test_a_reot_checkpoint_is_not_corrected_twice_even_under_a_stock_config(clas
 )
 def test_strength_0_takes_back_what_training_added_and_no_more(classifier, tmp_path, loss, left):
     classifier.default_hooks.q_scheduler = dict(type="QSchedulerHook")
-    classifier.train_dataloader.num_batch_per_epoch = 1
     build_runner(cfg := with_method(classifier, loss.replace("ldam", "ldam:begin=0"))).train()
     arguments = cfg, f"{cfg.work_dir}/epoch_1.pth", tmp_path / "out.pth"
     if left is None:

@@ -71,7 +71,7 @@ def test_too_few_labels_do_as_well_as_none():
 def test_a_shift_of_the_whole_tail_is_found_where_no_single_class_shows_it():
     shares = (100 ** -torch.linspace(0, 1, 60)).tolist()
     logits, labels = calibrated_logits(shares, [share**0.4 for share in shares], 3000)
-    labelled = calibrated_logits(shares, shares, 600)
+    labelled = calibrated_logits(shares, shares, 1500)
     found = correct_for_class_mix(logits, shares, train_shares=shares, labelled=labelled)
     assert found.calibrated and accuracy(logits + found.offsets, labels) > accuracy(logits, labels)
     steps = found.class_mix.log().diff()

@@ -121,14 +121,15 @@ def test_polygons_accents_and_an_object_with_only_a_box(tmp_path):
     )
     (path := tmp_path / "coco.json").write_text(json.dumps(contents))
     dataset = AnnotatedImages(True, ann_file=str(path), metainfo=dict(classes=["caf\u00e9"]))
-    (instance,) = dataset.get_data_info(0)["instances"]
+    instance, box_only = dataset.get_data_info(0)["instances"]
+    assert rle.area(rle.frPyObjects(box_only["mask"], 30, 30)).tolist() == [64]
     metric = FastCocoMetric([1], ann_file=str(path), metric=["bbox", "segm"])
     metric.dataset_meta = dataset.metainfo
     (mask,) = rle.frPyObjects(instance["mask"], 30, 30)
     metric.process(None, [as_sample(1, [(mask, 1, 0.9)], {1: 0})])
     figures = metric.evaluate(1)
-    # One of two boxes is found: 51 of the 101 recall levels.
-    assert (figures["coco/segm_AP"], figures["coco/bbox_AP"]) == pytest.approx((1, 51 / 101))
+    # One of two objects is found: 51 of the 101 recall levels.
+    assert (figures["coco/segm_AP"], figures["coco/bbox_AP"]) == pytest.approx([51 / 101] * 2)
 
 
 def test_the_hook_counts_what_makes_a_class_rare(coco, local_weights):

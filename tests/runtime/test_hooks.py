@@ -118,7 +118,7 @@ SILENT = dict(sampler=dict(type=SilentSampler))
         (dict(loss=dict(class_counts=[1, 2])), "2 class counts"),
         (dict(dataset=ToyDataset([*LABELS, 3])), "has label 3"),
         (dict(dataset=ToyDataset([*LABELS, -1])), "has label -1"),
-        (dict(dataset=ToyDataset([[0, 1]])), "one integer gt_label"),
+        (dict(dataset=ToyDataset([[0, 1]])), "or one gt_label"),
         (dict(loss=dict(background="joint")), "Give background_share"),
     ],
 )

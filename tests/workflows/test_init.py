@@ -1,5 +1,6 @@
 import json
 import shutil
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from reot_mm.cli import main
-from reot_mm.data.counts import class_labels
+from reot_mm.data.counts import class_labels, distinct_counts
 from reot_mm.runtime.config_source import source
 from reot_mm.tasks.image_recipes import resize
 from reot_mm.workflows.methods import with_method
@@ -44,7 +45,7 @@ def test_a_coco_file_trains_on_what_inspect_counts(coco, capsys, masks):
     runner = build_runner(with_method(quick(cfg), "reot" if masks else "softmax"))
     runner.train()
     counts = inspected(capsys, coco)
-    assert runner.val_evaluator.metrics[0].train_counts == list(counts.values())
+    assert distinct_counts(runner.train_dataloader.dataset) == list(counts.values())
     assert len(logged("work", "coco/bbox_APr")) == 1
     assert len(logged("work", "coco/segm_APr")) == masks
 
@@ -142,7 +143,9 @@ def test_a_frozen_vit_trains_at_a_size_of_its_own(coco, tmp_path, monkeypatch, b
     resize(cfg, (75, 75))
     build_runner(cfg).train()
     assert len(logged("work", "coco/segm_macro_F1")) == 1
-    assert len(list(tmp_path.glob("work_dirs/feature_cache/*/*.npz"))) == (0 if base else 2 + 5)
+    entries = Counter(path.parent for path in tmp_path.glob("work_dirs/feature_cache/*/*.npz"))
+    # The photos' folder, and that of the namer's crops.
+    assert not entries if base else len(entries) == 2 and 2 + 5 in entries.values()
 
 
 @pytest.mark.parametrize("kind", ["file", "url", "published"])

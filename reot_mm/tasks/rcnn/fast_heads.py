@@ -46,8 +46,9 @@ def top_nms(
     scores, wanted = scores.flatten(), limit
     while True:
         wanted = min(total, CANDIDATES_A_SURVIVOR * wanted)
-        best, places = scores.topk(wanted)
-        labels = places % classes
+        # In the stock order, which decides between equal scores.
+        places = scores.topk(wanted, sorted=False).indices.sort().values
+        best, labels = scores[places], places % classes
         candidates = boxes[places // classes, labels]
         # A call's memory grows with the square of its boxes, so many go class by class.
         settings = {"iou_threshold": iou_threshold, "split_thr": BOXES_AT_ONCE}

@@ -47,7 +47,11 @@ def test_a_family_trains_predicts_and_runs_without_the_plugin(coco, capsys, fami
     assert len(json.loads(Path("a.json").read_text())["images"]) == 5
     # Export runs the stock inferencer in a process that cannot import this package.
     assert main(["export", *trained, "--out", "out"]) == 0
-    assert sorted(path.name for path in Path("out").iterdir()) == ["config.py", "weights.pth"]
+    assert sorted(path.name for path in Path("out").iterdir()) == [
+        "config.py",
+        "decoder.py",
+        "weights.pth",
+    ]
     stock = MODELS.build(Config.fromfile("out/config.py").model)
     stock.load_state_dict(read_checkpoint(trained[1])["state_dict"], strict=True)
 

@@ -37,6 +37,7 @@ def test_equals_the_ap_of_a_model_without_a_threshold_or_a_limit(
     plain = score_checkpoint(detector, weights)
     detector.default_hooks.fixed_ap = dict(type="FixedAPHook")
     ours = score_checkpoint(detector, weights)
+    plain = {key: value for key, value in plain.items() if "pooled" not in key}
     torch.testing.assert_close({key: ours[key] for key in plain}, plain, equal_nan=True)
 
     detector.default_hooks.fixed_ap = None
@@ -45,7 +46,7 @@ def test_equals_the_ap_of_a_model_without_a_threshold_or_a_limit(
     score_checkpoint(detector, weights)
     truth = Path(detector.test_evaluator.ann_file)
     (expected,) = score_files(truth, [tmp_path / "all.segm.json"], None)
-    for key in ("bbox_fixed_AP", "segm_fixed_AP"):
+    for key in ("bbox_fixed_AP", "segm_fixed_AP", "segm_pooled_AP"):
         assert ours[f"lvis/{key}"] == pytest.approx(expected.values[key], abs=1e-9)
     assert 0 < ours["lvis/bbox_fixed_AP"] != ours["lvis/bbox_AP"]
 

@@ -14,11 +14,11 @@ from mmengine.structures import InstanceData
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 from reot_mm.cli import main
+from reot_mm.data.crops import square_crops
 from reot_mm.runtime.checkpoints import read_checkpoint
 from reot_mm.runtime.distributed import torchrun
 from reot_mm.tasks.detector.objects import one_label_each
 from reot_mm.tasks.rcnn.naming import fitting
-from reot_mm.tasks.rcnn.naming.crops import square_crops
 from reot_mm.tasks.rcnn.naming.namer import Namer
 from reot_mm.workflows.demo.config import digits_config
 from reot_mm.workflows.demo.digits import write_digit_scenes
@@ -56,10 +56,10 @@ def test_the_namer_beats_its_detector_on_a_long_tail(tmp_path):
 
 def test_a_crop_is_square_rgb_and_knows_its_box():
     photo = np.zeros((100, 200, 3), np.uint8)
-    photo[0:20, 40:120] = (10, 20, 250)  # BGR, at the upper edge
-    (crop,) = square_crops(photo, torch.tensor([[40.0, 0, 120, 20]]), 48)
+    photo[0:20, 40:120] = (250, 20, 10)  # at the upper edge
+    (crop,) = torch.from_numpy(square_crops(photo, np.array([[40.0, 0, 120, 20]]), 96))
     inside = crop[3].bool()
-    assert inside.sum() == 40 * 10 and (torch.tensor([250, 20, 10]) == crop[:3, inside].T).all()
+    assert inside.sum() == 80 * 20 and (torch.tensor([250, 20, 10]) == crop[:3, inside].T).all()
     assert crop[:3, 0, 0].tolist() == [124, 116, 104] and not crop[:3, -1].any()
 
 

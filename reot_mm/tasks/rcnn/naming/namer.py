@@ -15,8 +15,9 @@ from mmengine.model import BaseModule
 from torch import Tensor, nn
 
 from reot_mm.checks import check_integer, check_range
+from reot_mm.data.crops import square_crops
 
-from .crops import CropReader, square_crops
+from .reader import CropReader
 
 BACKBONES = ("convnext_tiny.fb_in22k", "vit_small_patch14_dinov2.lvd142m")
 SCALE = 15.0  # of the cosines
@@ -71,9 +72,13 @@ class Namer(BaseModule):
 
     def describe(self, photo: np.ndarray, boxes: Tensor) -> Tensor:
         """``[N, D]``, of a BGR photo and boxes in its pixels."""
-        crops = square_crops(photo, boxes, self.crop_size).to(self.centre.device)
+        rgb = photo[..., 2::-1] if photo.ndim == 3 else photo
+        crops = square_crops(rgb, boxes.cpu().numpy(), self.crop_size)
+        return self.describe_crops(torch.from_numpy(crops), boxes)
+
+    def describe_crops(self, crops: Tensor, boxes: Tensor) -> Tensor:
         sides = (boxes[:, 2:] - boxes[:, :2]).clamp(min=1).log()
-        return torch.cat([self.reader(crops)[0], sides.to(crops.device)], dim=1)
+        return torch.cat([each.to(self.centre) for each in (*self.reader(crops), sides)], dim=1)
 
     def logits(self, descriptions: Tensor) -> Tensor:
         """``[N, K]``. The cosines know no class's size, so a weaker prior adds the rest back."""
