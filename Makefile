@@ -1,5 +1,5 @@
 CONDA := $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))))
-# The official stack's mmcv comes from conda-forge; without conda, onedl's is compiled.
+# The official stack's mmcv comes from conda-forge; onedl needs only pip.
 STACK ?= $(if $(CONDA)$(wildcard .envs/official/.ready),official,onedl)
 ENV := .envs/$(STACK)
 RUN := PYTHONNOUSERSITE=1 $(ENV)/bin/python -m

@@ -16,10 +16,11 @@ from .patches import import_ogb
 from .version import __version__
 
 MOLECULE_LIBRARIES = ("torch_geometric", "rdkit", "ogb")
+DETECTION = ("torch", "torchvision", "mmengine", "mmcv.ops", "mmdet.models")
 # Each job with the modules that it imports, in the order in which to install them.
 JOBS = {
-    "detection, and reot demo": ("torch", "mmengine", "mmcv.ops", "mmdet.models", "hotcoco"),
-    "LVIS datasets": ("torch", "mmengine", "mmcv.ops", "mmdet.models", "lvis"),
+    "detection, and reot demo": (*DETECTION, "hotcoco"),
+    "LVIS datasets": (*DETECTION, "lvis"),
     "image classification": ("torch", "mmengine", "mmcv", "mmpretrain.models", "torchvision"),
     "molecules": ("torch", "mmengine", *MOLECULE_LIBRARIES),
     "mmdet:: and mmpretrain:: base configs": ("mmengine", "config bases"),
@@ -35,18 +36,18 @@ OFFICIAL_FIXES = {
     "torch": "pip install torch torchvision",
     "mmengine": "pip install mmengine",
     "mmcv": "pip install 'mmcv-lite>=2.0.0,<2.2.0'",
-    "mmcv.ops": "pip uninstall -y mmcv-lite mmcv && pip install openmim && mim install "
-    "mmcv==2.1.0 (or run `make env` in a clone, for an environment of its own)",
+    "mmcv.ops": "pip uninstall -y mmcv-lite mmcv && pip install 'mmcv-lite>=2.0.0,<2.2.0' (or "
+    "`mim install mmcv==2.1.0`, with every compiled operator)",
     "mmdet": "pip install mmdet==3.3.0",
     "mmpretrain": "pip install mmpretrain==1.2.0",
+    "cv2": "pip install --force-reinstall --no-deps 'opencv-python-headless<4.13'",
     "hotcoco": "pip install 'hotcoco>=1.3,<2'",
     "config bases": "pip install 'setuptools<81'",
 }
 ONEDL_FIXES = OFFICIAL_FIXES | {
     "mmengine": "pip install onedl-mmengine",
-    "mmcv": "pip install --no-build-isolation onedl-mmcv",
-    "mmcv.ops": "pip install --force-reinstall --no-deps --no-cache-dir --no-build-isolation "
-    "onedl-mmcv (compiles for about 15 minutes)",
+    "mmcv": "pip install onedl-mmcv",
+    "mmcv.ops": "pip install --force-reinstall --no-deps --no-cache-dir onedl-mmcv",
     "mmdet": "pip install onedl-mmdetection",
     "mmpretrain": "pip install onedl-mmpretrain",
 }
@@ -111,15 +112,16 @@ def require(*modules: str, purpose: str) -> None:
 
 def _fix(module: str, error: Exception) -> str:
     fixes = ONEDL_FIXES if stack() == "onedl" else OFFICIAL_FIXES
+    if re.match("lib(GL|glib|gthread|xcb)", str(error)):
+        return fixes["cv2"]
     if re.match("MMCV==.* incompatible", str(error)):
         return fixes["mmcv.ops"]
     missing = (error.name or "") if isinstance(error, ModuleNotFoundError) else ""
     if module in fixes and (not missing or module.startswith(missing)):
         return fixes[module]
-    special = {"mmcv._ext": "mmcv.ops", "pkg_resources": "config bases"}
-    package = special.get(missing) or (missing or module).partition(".")[0]
-    distribution = {"cv2": "opencv-python"}.get(package, package)
-    return fixes.get(package, f"pip install {distribution}")
+    package = "config bases" if missing == "pkg_resources" else missing or module
+    package = package.partition(".")[0]
+    return fixes.get(package, f"pip install {package}")
 
 
 def describe_machine() -> dict[str, str | int]:

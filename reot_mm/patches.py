@@ -3,6 +3,8 @@
 For the whole process:
 
 - ``lvis.eval`` gets back ``np.float``, which numpy 1.24 dropped.
+- An mmcv without compiled operators gets the common ones from torchvision (``operators``).
+- MMPreTrain leaves out its multimodal models beside a ``transformers`` that they fail on.
 - ``ogb`` is imported without its thread that asks the network for a newer version.
 - mmengine's root registries import a part's toolkit when they are asked for that part.
 - With ``--device cpu``, mmengine is told that the CPU is its device, and torch that it has no CUDA.
@@ -21,7 +23,7 @@ For a while:
 - mmengine's scopes, loggers and visualizers are set aside during a call (``runtime.isolation``).
 - Through ``replaced``: a backbone and a namer read the feature cache, and a detector's heads give
   what their limits drop, take the namer's scores, and outline only what is reported. A visualizer
-  draws on our decoder's pixels.
+  draws on our decoder's pixels. RoIAlign and a ViT's positions become traceable, for ONNX.
 """
 
 import importlib
@@ -48,26 +50,50 @@ class _NumpyWithFloat:
         return value
 
 
+def _give_numpy_float(module: Any) -> None:
+    module.np = _NumpyWithFloat()
+
+
+def _skip_multimodal_models(module: Any) -> None:
+    """They go on without these names, and then fail as they subclass None."""
+    if module.WITH_MULTIMODAL:
+        try:
+            from transformers.modeling_utils import (  # noqa: F401
+                PreTrainedModel,
+                apply_chunking_to_forward,
+                find_pruneable_heads_and_indices,
+                prune_linear_layer,
+            )
+        except Exception:  # beside an older torch, transformers raises anything
+            module.WITH_MULTIMODAL = False
+
+
+AFTER_IMPORT = {
+    "lvis.eval": _give_numpy_float,
+    "mmpretrain.utils.dependency": _skip_multimodal_models,
+}
+
+
 class _PatchOnImport(MetaPathFinder):
     def find_spec(self, name: str, path: Any, target: Any = None) -> Any:
-        spec: Any = PathFinder.find_spec(name, path) if name == "lvis.eval" else None
+        spec: Any = PathFinder.find_spec(name, path) if name in AFTER_IMPORT else None
         if spec is not None:
             execute = spec.loader.exec_module
 
             def patched(module: Any) -> None:
                 execute(module)
-                module.np = _NumpyWithFloat()
+                AFTER_IMPORT[name](module)
 
             spec.loader.exec_module = patched
         return spec
 
 
-def patch_lvis() -> None:
-    """Whenever it is imported: importing it now would load pyplot, and set up the root logger."""
-    if module := sys.modules.get("lvis.eval"):
-        module.np = _NumpyWithFloat()  # type: ignore[attr-defined]
-    else:
-        sys.meta_path.insert(0, _PatchOnImport())
+def patch_on_import() -> None:
+    """Importing them now would be slow, load pyplot, and set up the root logger."""
+    for name, patch in AFTER_IMPORT.items():
+        if module := sys.modules.get(name):
+            patch(module)
+    sys.meta_path.insert(0, _PatchOnImport())
 
 
 def force_cpu() -> None:

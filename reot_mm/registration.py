@@ -21,7 +21,8 @@ from .data import folds, image_loading, samplers, subsets  # noqa: F401
 from .environment import require
 from .features import cache_hook, lora_hooks  # noqa: F401
 from .metrics import accuracy, sinkhorn_accuracy  # noqa: F401
-from .patches import DEVICE_VARIABLE, force_cpu, patch_lvis, resolve_lazy_parts
+from .operators import supply_operators
+from .patches import DEVICE_VARIABLE, force_cpu, patch_on_import, resolve_lazy_parts
 from .runtime import counts_hook, precision, recovery, schedule_hook  # noqa: F401
 from .tasks import FAMILIES
 
@@ -61,6 +62,7 @@ for _family in FAMILIES:
 for _module, (_registry, _packages, _names) in LAZY_MODULES.items():
     for _name in _names.split():
         _register(_module, _registry, _packages, _name)
-patch_lvis()
+patch_on_import()
+supply_operators()
 if os.environ.get(DEVICE_VARIABLE) == "cpu":
     force_cpu()

@@ -126,3 +126,10 @@ def local_weights(monkeypatch, tmp_path):
     monkeypatch.setattr(listed, "file", str(tmp_path / "weights.pth"))
     monkeypatch.chdir(tmp_path)
     return weights
+
+
+@pytest.fixture
+def local_vit(local_weights, monkeypatch, tmp_path):
+    torch.save(timm.create_model("test_vit").state_dict(), tmp_path / "vit.pth")
+    listed = timm.models._registry._model_pretrained_cfgs["test_vit"]
+    monkeypatch.setattr(listed, "file", str(tmp_path / "vit.pth"))

@@ -65,6 +65,16 @@ def python_without(modules, code):
     return run(sys.executable, "-c", hide + code, cwd=ROOT)
 
 
+def shipped_prediction(folder, *arguments):
+    """What an export's predict.py prints, where it can import nothing but what it may need."""
+    code = (
+        f"import runpy; sys.argv[1:] = {list(map(str, arguments))!r}; "
+        f"runpy.run_path({str(Path(folder, 'predict.py').resolve())!r}, run_name='__main__')"
+    )
+    code = f"import os; os.chdir({os.getcwd()!r}); {code}"
+    return json.loads(python_without(["torch", "cv2", "mmcv", "mmengine", "reot_mm"], code))
+
+
 def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))

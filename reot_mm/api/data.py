@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from reot_mm.checks import check_integer
 from reot_mm.data.formats import survey_data
+from reot_mm.data.limits import SMALLEST_TILE
 from reot_mm.data.scan import check_images
 from reot_mm.data.survey import Source, Survey
 from reot_mm.errors import BadValue, ExistingFile
@@ -129,6 +130,7 @@ def init(
     weights: PathLike | None = None,
     epochs: int | None = None,
     image_size: int | None = None,
+    tile: int | None = None,
     val: PathLike | None = None,
     images: PathLike | None = None,
     val_images: PathLike | None = None,
@@ -161,18 +163,19 @@ def init(
         weights: Start from a trained detector: a file, a URL, or ``"published"``.
         epochs: Passes over the training data.
         image_size: A classifier's square side, or a detector's shorter side.
+        tile: Detectors: cut large photos into tiles of this many pixels, beside the config.
     """
     flags = locals()
     config = NewConfig(out or f"{Path(path).resolve().stem}_reot.py")
     if config.suffix != ".py":
         raise BadValue(f"--out must end in .py, got {config}.")
-    for name in ("epochs", "image_size"):
+    for name in ("epochs", "image_size", "tile"):
         if flags[name] is not None:
-            check_integer(name, flags[name], 1)
+            check_integer(name, flags[name], SMALLEST_TILE if name == "tile" else 1)
     _refuse_overwriting([config], force)  # before the slow survey
     base, weights = (None if each is None else str(each) for each in (base, weights))
     options = RecipeOptions(
-        base, family, backbone, freeze, epochs, image_size, weights, adapt, not namer
+        base, family, backbone, freeze, epochs, image_size, weights, adapt, not namer, tile
     )
     with call():
         config.data = DataReport(**(survey := _surveyed(flags)).to_dict())

@@ -24,8 +24,8 @@ class Model:
         threshold: A detector's best score threshold in validation; None if none is on record.
     """
 
-    def __init__(self, predictor: Predictor, device: Device) -> None:
-        self._predictor, self._device = predictor, device
+    def __init__(self, predictor: Predictor) -> None:
+        self._predictor = predictor
         self.classes: list[str] = list(predictor.classes)
         self.threshold: float | None = predictor.threshold
 
@@ -40,25 +40,29 @@ class Model:
         thresholds: PathLike | None = None,
         all_classes: bool = False,
         batch_size: int | None = None,
+        tile: int | None = None,
+        every: int | None = None,
     ) -> list[Prediction]:
         """One prediction for each input, in their order. An input that cannot be read is an error.
 
         Args:
             inputs: A list of paths, RGB arrays or PIL images; for molecules, of SMILES. One input
-                will do, as will a folder, or a file that lists images.
+                will do, as will a folder, a file that lists images, or a video.
             threshold: Detectors: the lowest score to keep; ``self.threshold`` by default, or 0.3.
             thresholds: Or a file with one for each class, from ``score``.
             all_classes: Detectors: report an object under every class that passes, not only its
                 best.
             batch_size: Images of the same size are predicted together, up to this many.
+            tile: Detectors: predict a large photo by overlapping tiles of this many pixels.
+            every: Of a video, take only each Nth frame.
         """
         options = {"threshold": threshold, "thresholds": thresholds, "all_classes": all_classes}
-        return list(self.stream(inputs, batch_size=batch_size, **options))
+        return list(self.stream(inputs, batch_size=batch_size, tile=tile, every=every, **options))
 
     def stream(self, inputs: Any, **options: Any) -> Iterator[Prediction]:
         """As ``predict``, but it yields each when ready, so that masks do not fill the memory."""
-        listed = self._predictor.listed(inputs)
-        return self._predictor.predictions(listed, self._checked(options), Reporter())
+        listed = self._predictor.listed(inputs, checked := self._checked(options))
+        return self._predictor.predictions(listed, checked, Reporter())
 
     def predict_to_file(self, path: PathLike, out: PathLike, **options: Any) -> Written:
         """Write what ``reot predict`` writes. An input that cannot be read is named and skipped.
@@ -84,9 +88,9 @@ class Model:
         """Write a new folder that runs without this package, and check that it predicts the same.
 
         Args:
-            onnx: Classifiers: also write ``model.onnx``.
+            onnx: Also write ``model.onnx``, and a ``predict.py`` that needs no torch.
         """
-        with call(self._device):
+        with call("cpu"):
             return export(self._predictor, Path(out), onnx)
 
     @property
@@ -125,4 +129,4 @@ def load(
             raise BadValue(f"{config} is no run's folder. Give one, or a config and a checkpoint.")
         family = family_of(cfg := method_config(config, loss, cfg_options))
         kind = family.predictor or family.refuse("Predicting")
-        return Model(kind(family, cfg, str(checkpoint)), device)
+        return Model(kind(family, cfg, str(checkpoint)))

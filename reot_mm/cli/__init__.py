@@ -9,7 +9,7 @@ import sys
 import warnings
 from collections.abc import Sequence
 
-from reot_mm.errors import Refusal, message_of
+from reot_mm.errors import Refusal, is_out_of_memory, message_of
 from reot_mm.patches import force_cpu
 from reot_mm.version import __version__
 
@@ -53,7 +53,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             "--device",
             choices=["auto", "cpu"],
             default="auto",
-            help="cpu: use the CPU even if there is a GPU, as Apple machines need",
+            help="cpu: use the CPU even if there is a GPU",
         )
     arguments = commands[name].parse_args(argv[1:])
     if getattr(arguments, "device", None) == "cpu":
@@ -67,8 +67,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
         return 130
-    except (Refusal, OSError) as error:
-        if not (isinstance(error, Refusal) or error.filename or error.errno in DISK_FULL):
+    except Exception as error:
+        of_a_file = isinstance(error, OSError) and (error.filename or error.errno in DISK_FULL)
+        if not (isinstance(error, Refusal) or of_a_file or is_out_of_memory(error)):
             raise  # a bug keeps its traceback
         print(f"reot {name}: {message_of(error)}", file=sys.stderr)
         return 1

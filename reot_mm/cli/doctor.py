@@ -26,6 +26,10 @@ def run(arguments: Namespace) -> int:
         print(f"{'NO ' if found else 'yes'}  {job}")
         for fault in found:
             print(f"       {fault.cause}\n       fix: {fault.fix}")
+    if not find_fault("mmcv.ops"):
+        from reot_mm.operators import uses_stand_ins
+
+        print("mmcv's operators:", "from torchvision" if uses_stand_ins() else "compiled")
     if all(faults.values()):
         return 1
     return _train() if arguments.train else 0

@@ -9,7 +9,9 @@ from .arguments import add_trained_model, loaded_model
 def add_arguments(parser: ArgumentParser) -> None:
     add_trained_model(parser)
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="a new folder")
-    parser.add_argument("--onnx", action="store_true", help="classifiers: also write model.onnx")
+    parser.add_argument(
+        "--onnx", action="store_true", help="also write model.onnx, and a predict.py without torch"
+    )
 
 
 def run(arguments: Namespace) -> None:

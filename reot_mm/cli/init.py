@@ -55,6 +55,9 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="PIXELS",
         help="a classifier's square side, or a detector's shorter side",
     )
+    parser.add_argument(
+        "--tile", type=positive, metavar="PIXELS", help="detectors: cut large photos into tiles"
+    )
 
 
 def run(arguments: Namespace) -> None:

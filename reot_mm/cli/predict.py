@@ -18,7 +18,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "path",
         type=Path,
-        help="an image, a folder, a list (.txt, .csv or a COCO file), or a CSV file of SMILES",
+        help="an image, a folder, a list (.txt, .csv or COCO), a video, or a CSV file of SMILES",
     )
     parser.add_argument(
         "--out", type=Path, help="default: PATH-scored.csv, or .json for a detector, beside it"
@@ -44,6 +44,12 @@ def add_arguments(parser: ArgumentParser) -> None:
         action="store_true",
         help="detectors: report an object under every class that passes, as scoring needs",
     )
+    parser.add_argument(
+        "--tile", type=positive, metavar="PIXELS", help="detectors: cut large photos into tiles"
+    )
+    parser.add_argument(
+        "--every", type=positive, metavar="N", help="take a video's every Nth frame"
+    )
     parser.add_argument("--batch-size", type=positive, help="inputs that are predicted at once")
     parser.add_argument("--image-column", metavar="COLUMN", help="of a CSV file of images")
     parser.add_argument("--smiles-column", default="smiles", help="default: %(default)s")
@@ -65,6 +71,8 @@ def run(arguments: Namespace) -> None:
 def _list_rare(arguments: Namespace, out: Path) -> None:
     if arguments.show_dir:
         raise BadValue("--find-rare draws a contact sheet of its own. Leave out --show-dir.")
+    if arguments.tile or arguments.every:
+        raise BadValue("--find-rare reads photos as training did. Leave out --tile and --every.")
     if out.suffix.lower() == ".png":
         raise BadValue(f"--out names the list, which the sheet goes beside. Give {out.stem}.csv.")
     sheet = out.with_suffix(".png")

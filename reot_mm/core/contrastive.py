@@ -9,7 +9,7 @@ from torch import Tensor
 
 from reot_mm.errors import BadValue
 
-from .losses import at_least_float32
+from .losses import at_least_float32, without_autocast
 from .priors import PRIOR_FLOOR
 
 
@@ -42,7 +42,7 @@ def contrastive_loss(
             f"positives must be [{len(anchors)}, {len(references)}], got {list(positives.shape)}."
         )
     # The temperature magnifies the rounding of a half-precision product.
-    with torch.autocast("cuda" if anchors.is_cuda else "cpu", enabled=False):
+    with without_autocast(anchors.device):
         anchors = F.normalize(at_least_float32(anchors), dim=-1)
         logits = (anchors / temperature) @ F.normalize(references.to(anchors.dtype), dim=-1).T
     if log_prior is not None:

@@ -13,6 +13,11 @@ def at_least_float32(logits: Tensor) -> Tensor:
     return logits.to(torch.promote_types(logits.dtype, torch.float32))
 
 
+def without_autocast(device: torch.device | str) -> torch.autocast:
+    """Older torch refuses even to switch it off on a device that has none, such as Apple's."""
+    return torch.autocast("cuda" if torch.device(device).type == "cuda" else "cpu", enabled=False)
+
+
 def prior_cross_entropy(
     logits: Tensor,
     targets: Tensor,

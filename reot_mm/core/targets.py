@@ -12,6 +12,8 @@ from torch import Tensor
 
 from reot_mm.errors import BadValue
 
+from .losses import without_autocast
+
 TEMPERATURE = 0.07
 STEPS = 400
 CENTRE_MOMENTUM = 0.9
@@ -38,7 +40,7 @@ def uniform_targets(num_classes: int, dim: int, device: torch.device | str = "cp
         angles = torch.arange(num_classes, device=device) * (2 * math.pi / num_classes)
         return torch.stack([angles.cos(), angles.sin()], dim=1)
     start = torch.randn(num_classes, dim, generator=torch.Generator().manual_seed(0))
-    with torch.autocast(torch.device(device).type, enabled=False):
+    with without_autocast(device):
         return _spread(F.normalize(start).to(device))
 
 
@@ -74,7 +76,7 @@ def moved_centres(centres: Tensor, features: Tensor, labels: Tensor) -> Tensor:
     finite = features.isfinite().all(-1)
     features = features.where(finite[:, None], 0)
     members = (labels == torch.arange(len(centres), device=labels.device)[:, None]) & finite
-    with torch.autocast("cuda" if centres.is_cuda else "cpu", enabled=False):
+    with without_autocast(centres.device):
         # A product, since index_add on a GPU would round differently on each rank.
         means = F.normalize(members.to(centres.dtype) @ F.normalize(features.to(centres.dtype)))
     moved = F.normalize(centres.lerp(means, 1 - CENTRE_MOMENTUM))
@@ -84,6 +86,6 @@ def moved_centres(centres: Tensor, features: Tensor, labels: Tensor) -> Tensor:
 @torch.no_grad()
 def match_targets(centres: Tensor, targets: Tensor) -> Tensor:
     """``[K]``: each class's target, such that the sum of their cosines is largest."""
-    with torch.autocast("cuda" if centres.is_cuda else "cpu", enabled=False):
+    with without_autocast(centres.device):
         cosines = (centres @ targets.T).cpu().numpy()
     return torch.as_tensor(linear_sum_assignment(cosines, maximize=True)[1], device=centres.device)

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from reot_mm.errors import BadValue
 
-from .losses import at_least_float32
+from .losses import at_least_float32, without_autocast
 from .scaling import empty_matrix, scale_to_marginals
 
 MASS_TOLERANCE = 1e-5  # relative; float32 histograms sum to 1 within it
@@ -76,7 +76,7 @@ def sinkhorn(
     shape = _check_problem(cost, a, b, prior, halved)
     _check_cost(cost, epsilon)
     a, b = a.expand(shape[:-1]), b.expand((*shape[:-2], shape[-1]))
-    with torch.autocast("cuda" if cost.is_cuda else "cpu", enabled=False):
+    with without_autocast(cost.device):
         plan, log_u, log_v, iterations, error = _Solve.apply(
             cost.expand(shape), a, b, prior, epsilon, tol, max_iter
         )

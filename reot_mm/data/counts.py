@@ -114,8 +114,13 @@ def distinct_counts(dataset: Any) -> list[int]:
 @collector_paused()
 def photo_counts(dataset: Any) -> list[int]:
     """The distinct photos that each class is in."""
-    sources = source_datasets(dataset)
-    labels = Counter(x for each in sources for own in sample_labels(each) for x in set(own))
+    seen = set()
+    for place, source in enumerate(source_datasets(dataset)):
+        is_tiled = len(source) and "tile_of" in source.get_data_info(0)
+        for index, own in enumerate(sample_labels(source)):
+            photo = source.get_data_info(index)["tile_of"] if is_tiled else (place, index)
+            seen |= {(photo, label) for label in own}
+    labels = Counter(label for _, label in seen)
     return counts_as_list(labels, declared_class_count(dataset) or max(labels, default=0) + 1)
 
 

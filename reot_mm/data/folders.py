@@ -31,6 +31,8 @@ def is_leftover(folder: str | Path, name: str) -> bool:
     """What file managers, notebooks and our own commands leave among the data."""
     if name.startswith(".") or name.lower() in LEFTOVERS:
         return True
+    if name.endswith(".tiles"):
+        return _is_config(Path(folder, name).with_suffix(".py"))
     if not (name.endswith(OUR_ENDINGS) and (path := Path(folder, name)).is_file()):
         return False
     if name.endswith(".png"):

@@ -53,7 +53,7 @@ def deal(
 class Fold(Dataset):
     """Fold ``fold`` of the pooled ``datasets``, or the ``rest``.
 
-    An image and its copies share a fold, as do molecules with one scaffold.
+    An image and its copies share a fold, as do a photo's tiles, and a scaffold's molecules.
     """
 
     @collector_paused()
@@ -108,10 +108,12 @@ def _labels(source: Any, index: int) -> list[int]:
 
 
 def _key(source: Any, index: int) -> Hashable:
-    """A molecule's scaffold; or an image's digest, under which ``_LOOKS`` then has it."""
+    """A scaffold; a tile's photo; or an image's digest, under which ``_LOOKS`` then has it."""
     if hasattr(source, "scaffolds"):
         return source.scaffolds[index]
     info = source.get_data_info(index)
+    if "tile_of" in info:
+        return info["tile_of"]
     if not (image := {key: info[key] for key in ("img", "img_path") if key in info}):
         raise BadValue(
             f"Folds need images or scaffolds, and {type(source).__name__} gives neither. Use the "

@@ -7,6 +7,7 @@ from reot_mm.errors import BadValue
 MAX_CLASSES = 100_000
 MAX_ANNOTATION_BYTES = 8 * 2**30
 MAX_TEXT_BYTES = 2**30
+SMALLEST_TILE = 32  # pixels
 
 
 def check_file_size(path: str | Path, limit: int) -> None:

@@ -139,6 +139,8 @@ class Survey:
     faults: list[str] = field(default_factory=list)
     has_masks: bool = False
     has_run_lengths: bool = False  # masks that are not polygons
+    # Of some training objects: a side of a square as large, and the photo's width and height.
+    object_sizes: list[tuple[float, int, int]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)  # what is left out or changed on purpose
     unused: list[str] = field(default_factory=list)  # the images and label files in no split
     copies: dict[str, list[str]] = field(default_factory=dict)  # in training, of each scored image

@@ -130,8 +130,8 @@ class PretrainedBackbone(BaseModule):
     def _patch_maps(self, images: Tensor) -> tuple[Tensor, ...]:
         vit: Any = self.timm_model
         # Resized so that a patch covers 16 pixels: anchors and RoIs need a whole stride.
-        patches = [-(-side // PATCH_STRIDE) for side in images.shape[2:]]
-        right, bottom = (-images.shape[axis] % PATCH_STRIDE for axis in (3, 2))
+        patches = [(side + PATCH_STRIDE - 1) // PATCH_STRIDE for side in images.shape[2:]]
+        bottom, right = (PATCH_STRIDE * patches[axis] - images.shape[2 + axis] for axis in (0, 1))
         size = [n * side for n, side in zip(patches, vit.patch_embed.patch_size, strict=True)]
         images = F.interpolate(F.pad(images, (0, right, 0, bottom)), size, mode="bilinear")
         blocks = list(self.out_indices or ())

@@ -1,8 +1,8 @@
 """A frozen backbone's output on disk.
 
 ``FOLDER/MODEL/IMAGE.npz`` holds one image's feature maps. MODEL is a digest of the backbone's
-settings and weights, and IMAGE one of the very tensor that the backbone is given. So nothing has to
-be invalidated: other weights, pixels or preprocessing simply look in another place.
+settings and weights, with those of the preprocessing, and IMAGE one of the pixels that the loader
+gives. So nothing has to be invalidated: other weights or pixels simply look in another place.
 """
 
 import hashlib
@@ -11,12 +11,14 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from reot_mm.core.losses import without_autocast
 from reot_mm.files import written_whole
 
 # Part of MODEL, so that a release never reads another format's entries. Those of format 1 may have
@@ -24,6 +26,11 @@ from reot_mm.files import written_whole
 FORMAT = 2
 CHECKSUM_BYTES = 32
 Maps = tuple[Tensor, ...]
+
+
+class Entry(NamedTuple):
+    path: Path
+    maps: Maps | None  # None if it is missing
 
 
 class FeatureCache:
@@ -37,17 +44,19 @@ class FeatureCache:
         # The class's own, since the instance's may already lead here.
         self._compute: Callable[[Tensor], Maps] = type(backbone).forward.__get__(backbone)
 
-    def path_of(self, image: Tensor) -> Path:
-        digest = hashlib.sha256(str(list(image.shape)).encode())
-        digest.update(as_bytes(image))
-        return self.folder / f"{digest.hexdigest()[:32]}.npz"
+    def path_of(self, pixels: Tensor) -> Path:
+        return _path_of(self.folder, pixels)
 
-    def features(self, images: Sequence[Tensor]) -> list[Maps]:
-        """The maps of each ``[3, H, W]`` image. Those that are missing are computed and stored."""
-        paths = list(map(self.path_of, images))
-        found = {path: maps for path in paths if (maps := read_arrays(path))}
+    def features(self, images: Sequence[Tensor], entries: Sequence[Entry] = ()) -> list[Maps]:
+        """The maps of each ``[3, H, W]`` image. Those that are missing are computed and stored.
+
+        Args:
+            entries: Of the pixels that the images were made from, if not of the images themselves.
+        """
+        entries = entries or look_up(self.folder, images)
+        found = {path: tuple(maps) for path, maps in entries if maps}
         missing: dict[torch.Size, dict[Path, Tensor]] = defaultdict(dict)
-        for path, image in zip(paths, images, strict=True):
+        for (path, _), image in zip(entries, images, strict=True):
             if path not in found:
                 missing[image.shape][path] = image
         for alike in missing.values():
@@ -55,19 +64,39 @@ class FeatureCache:
                 write_arrays(path, maps)
                 found[path] = maps
         device = images[0].device
-        return [tuple(each.to(device).float() for each in found[path]) for path in paths]
+        return [
+            tuple(
+                each.to(device, non_blocking=device.type == "cuda").float() for each in found[path]
+            )
+            for path, _ in entries
+        ]
 
     def computed(self, images: Sequence[Tensor]) -> list[Maps]:
         """As they are stored, so that a run does not depend on who filled the cache."""
-        float32 = torch.autocast(images[0].device.type, enabled=False)
+        float32 = without_autocast(images[0].device)
         with torch.no_grad(), float32, evaluating(self._backbone):
             levels = self._compute(torch.stack(list(images)).float())
         return [tuple(map(_compact, maps)) for maps in zip(*levels, strict=True)]
 
-    def batch_features(self, batch: Tensor, shapes: Sequence[Sequence[int] | None]) -> Maps:
-        """Each image is cut to its own shape, so that its entry does not depend on its batch."""
-        images = own_parts(batch, shapes)
-        return tuple(map(_stacked, zip(*self.features(images), strict=True)))
+
+def _path_of(folder: Path, pixels: Tensor) -> Path:
+    digest = hashlib.sha256(str(list(pixels.shape)).encode())
+    digest.update(pixels.numpy().tobytes() if pixels.dtype == torch.uint8 else as_bytes(pixels))
+    return folder / f"{digest.hexdigest()[:32]}.npz"
+
+
+def look_up(folder: Path, images: Sequence[Tensor]) -> list[Entry]:
+    return [Entry(path := _path_of(folder, each), read_arrays(path)) for each in images]
+
+
+def collate_with_entries(collate: Callable, folder: Path, samples: list[Any]) -> Any:
+    """So that a loader's workers hash and read, while the model is at the step before."""
+    batch = collate(samples)
+    return batch | {"entries": look_up(folder, batch["inputs"])} if samples else batch
+
+
+def batched(maps: Sequence[Maps]) -> Maps:
+    return tuple(map(_stacked, zip(*maps, strict=True)))
 
 
 @contextmanager
@@ -83,6 +112,7 @@ def evaluating(model: nn.Module) -> Iterator[None]:
 
 
 def own_parts(batch: Tensor, shapes: Sequence[Sequence[int] | None]) -> list[Tensor]:
+    """Each image is cut to its own shape, so that its entry does not depend on its batch."""
     return [
         image[:, : shape[0], : shape[1]] if shape else image
         for image, shape in zip(batch, shapes, strict=True)
@@ -101,8 +131,12 @@ def _compact(features: Tensor) -> Tensor:
 def write_arrays(path: Path, tensors: Maps) -> None:
     """An ``.npz`` file, then its checksum: a zip's own checksums leave out its directory."""
     np.savez(buffer := io.BytesIO(), *(each.numpy() for each in tensors))
-    with written_whole(path, durable=False) as partial:
-        partial.write_bytes(buffer.getvalue() + hashlib.sha256(buffer.getvalue()).digest())
+    try:
+        with written_whole(path, durable=False) as partial:
+            partial.write_bytes(buffer.getvalue() + hashlib.sha256(buffer.getvalue()).digest())
+    except PermissionError:
+        if not path.exists():  # or another run has written it, and on Windows holds it open
+            raise
 
 
 def read_arrays(path: Path) -> Maps | None:

@@ -73,6 +73,9 @@ class FeatureCacheHook(Hook):
                     from_disk.append(loader.dataset)
                 self._served[key] = loader
             loop.dataloader = self._served[key]
+        for loop, loader in self._own_loaders.items():
+            if loop.dataloader is loader:
+                backbone.read_while_loading(loader)
         backbone.fill(from_disk)
 
 

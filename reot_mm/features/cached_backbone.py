@@ -7,6 +7,7 @@ import shutil
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
+from functools import partial
 from numbers import Integral
 from pathlib import Path
 from typing import Any
@@ -24,7 +25,7 @@ from reot_mm.runtime.checkpoints import unwrapped
 from reot_mm.runtime.config_parts import parts_of
 from reot_mm.runtime.recovery import random_state, random_state_kept
 
-from .cache import FeatureCache, own_parts
+from .cache import Entry, FeatureCache, Maps, batched, collate_with_entries, look_up, own_parts
 from .lora import merged
 from .table import FeatureSet, FeatureTable
 
@@ -42,8 +43,12 @@ class CachedBackbone:
     def __init__(self, runner: Runner, folder: Path) -> None:
         self.runner, self.folder, self.model = runner, folder, unwrapped(runner.model)
         self._shapes: list[Sequence[int] | None] = []
+        self._entries: Sequence[Entry] = ()
         backbone, settings = self.model.backbone, runner.cfg.model.backbone.to_dict()
         settings.pop("adapters", None)  # they count through the weights
+        for place, owner in (("outer", runner.cfg), ("inner", runner.cfg.model)):
+            preprocessing = dict(owner.get("data_preprocessor") or {}) | {"num_classes": None}
+            settings[f"{place} preprocessing"] = sorted(preprocessing.items())
         weights = merged(backbone.state_dict())
         self.cache = FeatureCache(folder, backbone, repr(sorted(settings.items())), weights)
         self._preprocess = self.model.data_preprocessor.forward
@@ -59,17 +64,32 @@ class CachedBackbone:
     def _prepared(self, data: dict[str, Any], training: bool = False) -> dict[str, Any]:
         if getattr(data["inputs"], "ndim", None) == 2:
             return data
-        data = self._preprocess(data, training)
+        # From the loader's own pixels, so that none come back from a GPU.
+        self._entries = data.get("entries") or ()
+        # A worker that outlives a change of weights still looks in the old folder.
+        if not self._entries or self._entries[0].path.parent != self.cache.folder:
+            self._entries = look_up(self.cache.folder, data["inputs"])
+        data = self._preprocess({key: data[key] for key in data if key != "entries"}, training)
         samples = data.get("data_samples") or [{}] * len(data["inputs"])
         self._shapes = [sample.get("pad_shape") for sample in samples]
         return data
 
     def _features(self, batch: Tensor) -> tuple[Tensor, ...]:
-        return (batch,) if batch.ndim == 2 else self.cache.batch_features(batch, self._shapes)
+        if batch.ndim == 2:
+            return (batch,)
+        return batched(self.cache.features(own_parts(batch, self._shapes), self._entries))
+
+    def read_while_loading(self, loader: Any) -> None:
+        collate = partial(collate_with_entries, loader.collate_fn, self.cache.folder)
+        self._patches.enter_context(replaced(loader, "collate_fn", collate))
 
     def _image(self, dataset: Any, index: int) -> Tensor:
         data = {key: [value] for key, value in dataset[index].items()}
         return own_parts(self._prepared(data)["inputs"], self._shapes)[0]
+
+    def _maps(self, samples: Sequence[tuple[Any, int]]) -> list[Maps]:
+        images, entries = zip(*((self._image(*x), *self._entries) for x in samples), strict=True)
+        return self.cache.features(images, entries)
 
     @random_state_kept()
     def fill(self, datasets: list[Any]) -> None:
@@ -79,17 +99,17 @@ class CachedBackbone:
             indices = range(self.runner.rank, len(dataset), self.runner.world_size)
             views = self._views(dataset, indices)
             for index in indices:
-                path = self.cache.path_of(image := self._image(dataset, index))
+                path = self.cache.path_of(image := dataset[index]["inputs"])
                 if path not in missing and not path.exists():
                     missing[path] = dataset, index
                     pixels += views * self.runner.world_size * image[0].numel()
         for paths in self._in_steps(missing, pixels):
             if wanted := [path for path in paths if not path.exists()]:
-                self.cache.features([self._image(*missing[path]) for path in wanted])
+                self._maps([missing[path] for path in wanted])
 
     def _views(self, dataset: Any, indices: range) -> int:
         draws = (
-            {self.cache.path_of(self._image(dataset, index)) for _ in range(DRAWS)}
+            {self.cache.path_of(dataset[index]["inputs"]) for _ in range(DRAWS)}
             for index in _probed(indices)
         )
         if (views := max(map(len, draws), default=1)) > MAX_VIEWS:
@@ -133,12 +153,11 @@ class CachedBackbone:
                 return False
         if random_state() != before or getattr(self.model.data_preprocessor, "to_onehot", False):
             return False
-        return [each.ndim for each in self.cache.features([self._image(dataset, 0)])[0]] == [1]
+        return [each.ndim for each in self._maps([(dataset, 0)])[0]] == [1]
 
     def _vectors(self, dataset: Any, table: FeatureTable, infos: list[dict[str, Any]]) -> Tensor:
         def from_pixels(indices: Sequence[int]) -> list[Tensor]:
-            images = [self._image(dataset, index) for index in indices]
-            return [vector.cpu() for (vector,) in self.cache.features(images)]
+            return [vector.cpu() for (vector,) in self._maps([(dataset, x) for x in indices])]
 
         digests = list(map(image_digest, infos))
         # A transform's code can change while its settings stay.

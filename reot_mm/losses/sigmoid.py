@@ -11,6 +11,7 @@ from typing import Any, ClassVar
 import torch
 import torch.nn.functional as F
 from mmengine.registry import MODELS
+from mmengine.utils import apply_to
 from torch import Tensor, nn
 
 from reot_mm.checks import check_integer, check_range
@@ -69,6 +70,8 @@ class WrappingLoss(NeedsCounts, nn.Module):
                 f"{list(logits.shape)}. Check num_classes, or keep the stock loss."
             )
         self._shares = moved_like(self._shares, logits)
+        # mmcv's focal loss takes the log of 0 for a large logit in half precision.
+        logits, target = apply_to((logits, target), _is_float, at_least_float32)
         return self.loss(logits, target, *more, **named)
 
     def loss(self, logits: Tensor, target: Any, *more: Any, **named: Any) -> Tensor:
@@ -179,10 +182,8 @@ class EqualizedFocalLoss(WrappingLoss):
         avg_factor: float | Tensor | None = None,
         reduction_override: str | None = None,
     ) -> Tensor:
-        logits = at_least_float32(logits).view_as(logits)  # a node of its own, for the hook
+        logits = logits.view_as(logits)  # a node of its own, for the hook
         positive = target[:, None] == torch.arange(logits.shape[1], device=logits.device)
-        if logits.requires_grad:
-            logits.register_hook(lambda gradient: self._count(gradient, positive))
         pushed, pulled = self.gradients
         balance = torch.where(pulled > 0, pushed / pulled, 1).clamp(max=1)
         gamma = self.own.gamma + self.scale * (1 - balance)
@@ -190,16 +191,26 @@ class EqualizedFocalLoss(WrappingLoss):
         losses = F.softplus(error) * (gamma * F.logsigmoid(error)).exp()
         losses = losses * torch.where(positive, self.own.alpha, 1 - self.own.alpha)
         losses = losses * (_by_row(weight, logits) * self.loss_weight * gamma / self.own.gamma)
-        if (reduction := reduction_override or self.own.reduction) != "mean":
-            return losses if reduction == "none" else losses.sum()
-        divisor = losses.numel() if avg_factor is None else avg_factor
-        return losses.sum() / (divisor + (divisor == 0))
+        if (reduction := reduction_override or self.own.reduction) == "mean":
+            divisor = losses.numel() if avg_factor is None else avg_factor
+            losses = losses.sum() / (divisor + (divisor == 0))
+        elif reduction == "sum":
+            losses = losses.sum()
+        if logits.requires_grad and len(logits):
+            scales = list[Tensor]()  # AMP's, which changes during training
+            losses.register_hook(lambda gradient: scales.append(gradient.abs().max()))
+            logits.register_hook(lambda gradient: self._count(gradient / scales[-1], positive))
+        return losses
 
     def _count(self, gradient: Tensor, positive: Tensor) -> None:
         sizes = gradient.abs()
         pushed = (sizes * positive).sum(0)
         sums = torch.stack([pushed, sizes.sum(0) - pushed])
         self.gradients += sums.nan_to_num(0, 0)  # AMP overflows now and then
+
+
+def _is_float(value: Any) -> bool:
+    return torch.is_tensor(value) and value.is_floating_point()
 
 
 def _by_row(weight: Tensor | None, logits: Tensor) -> Tensor:

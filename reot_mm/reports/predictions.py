@@ -13,7 +13,7 @@ def describe_written(written: Written, all_classes: bool) -> str:
     skipped = written.inputs - written.predicted
     return (
         f"{written.objects:,} {'detections' if all_classes else 'objects'} in "
-        f"{written.with_objects:,} of {written.predicted:,} images, at {written.threshold}."
+        f"{written.with_objects:,} of {written.predicted:,} {written.unit}, at {written.threshold}."
     ) + (f" {skipped:,} more could not be read." if skipped else "")
 
 
@@ -29,7 +29,9 @@ def describe_export(export: Export) -> Iterator[str]:
     images = images if export.test_images else "random pixels, since the test images are not here"
     yield f"Without this plugin, the toolkit's inferencer predicts the same on {images}."
     if export.onnx_error is not None:
-        yield f"ONNX Runtime's probabilities are within {export.onnx_error:.1g} of PyTorch's."
+        yield f"ONNX Runtime's scores are within {export.onnx_error:.1g} of PyTorch's."
+    if export.tile:
+        yield f"The inferencer does not cut tiles: give it tiles of {export.tile} pixels."
     if export.needs_decoder:
         yield "Read images with its decoder.py: the toolkit's own loader lacks the value_range."
     yield f"Wrote {', '.join(export.files)} in {export.folder}"

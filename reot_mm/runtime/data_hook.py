@@ -8,6 +8,7 @@ from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
 from reot_mm.data.manifest import Manifest, packed, unpacked
+from reot_mm.data.wrappers import source_datasets
 from reot_mm.errors import BadValue
 from reot_mm.files import write_json
 
@@ -15,6 +16,7 @@ from .checkpoints import CHECKPOINT_FORMAT, our_entry
 from .label_copies import write_run_config
 
 FORMAT = 1  # of data.json
+PROBED = 200
 
 
 def trained_contents(meta: dict[str, Any]) -> set[str] | None:
@@ -32,6 +34,15 @@ def seen_warning(count: int, split: str) -> str:
     return f"The model was trained on {count:,} of the {split} samples, so the scores are too high."
 
 
+def _longest_side(dataset: Any) -> int:
+    """Of some photos whose labels tell their size; 0 if none do."""
+    sources = (each for each in source_datasets(dataset) if hasattr(each, "get_data_info"))
+    infos = (x.get_data_info(i) for x in sources for i in range(0, len(x), 1 + len(x) // PROBED))
+    return max(
+        (int(info.get(key) or 0) for info in infos for key in ("width", "height")), default=0
+    )
+
+
 class DataRecordHook(Hook):
     """Only the first rank reads the images.
 
@@ -44,6 +55,7 @@ class DataRecordHook(Hook):
         self.seen: dict[str, int] = {}
         self._hash: str | None = None
         self._trained: set[str] = set()
+        self._side = 0
 
     def after_load_checkpoint(self, runner: Runner, checkpoint: dict) -> None:
         meta = checkpoint.get("meta", {})
@@ -60,7 +72,7 @@ class DataRecordHook(Hook):
                 "saved, so that run cannot go on. Train into another --work-dir; to start from "
                 "these weights, add --cfg-options load_from=CHECKPOINT."
             )
-        self._hash = shared[0]
+        self._hash, self._side = shared[0], _longest_side(runner.train_dataloader.dataset)
         if runner.rank == 0 and self.config:
             write_run_config(self.config, self.settings)
         if manifest:
@@ -72,6 +84,7 @@ class DataRecordHook(Hook):
         if self._hash:
             entry = checkpoint["meta"].setdefault("reot", {"format": CHECKPOINT_FORMAT})
             entry["data"] = {"hash": self._hash, "contents": packed(self._trained)}
+            entry |= {"train_side": self._side} if self._side else {}
 
     def after_val_epoch(self, runner: Runner, metrics: Any = None) -> None:
         self._tell(runner, "val")

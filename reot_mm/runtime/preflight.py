@@ -16,10 +16,12 @@ from torch.utils.data import DataLoader
 from reot_mm.checks import warn
 from reot_mm.data.image_loading import LoadImage, guard_loading
 from reot_mm.data.wrappers import loading_steps
-from reot_mm.errors import BadState, BadValue, MissingFile
+from reot_mm.errors import BadState, BadValue, MissingFile, MissingPackage, is_out_of_memory
 from reot_mm.losses.placement import find_losses
+from reot_mm.operators import COMPILE, uses_stand_ins
 
 from .checkpoints import unwrapped
+from .config_parts import parts_of, type_name
 from .recovery import random_state_kept
 
 FILES_PROBED = 20_000  # of a dataset, evenly spaced: a network disk is slow to ask
@@ -33,6 +35,7 @@ class PreflightHook(Hook):
         model = unwrapped(runner.model)
         _check_mask_heads(model)
         _warn_of_batch_size(runner)
+        _check_nms(runner.cfg.model)
         check_files(runner.train_dataloader.dataset)
         if runner.val_loop is not None:
             check_scoring(runner, runner.val_dataloader, runner.val_evaluator)
@@ -63,6 +66,13 @@ def _check_losses_are_called(model: nn.Module, loader: DataLoader) -> None:
         raise BadValue(f"{place.kind} never calls {place}, so it would do nothing. Take it out.")
 
 
+def _check_nms(model: Any) -> None:
+    """A trial prediction would not reach it, since an untrained model may find nothing."""
+    soft = any(type_name(part) == "soft_nms" for part in parts_of(model))
+    if soft and uses_stand_ins():
+        raise MissingPackage(f"The model needs mmcv's operator soft_nms. {COMPILE}")
+
+
 def check_scoring(runner: Runner, loader: DataLoader, evaluator: Any) -> None:
     check_files(loader.dataset)
     for metric in evaluator.metrics if runner.rank == 0 else ():
@@ -74,6 +84,8 @@ def check_scoring(runner: Runner, loader: DataLoader, evaluator: Any) -> None:
     except BadState:  # one of our heads that predicts only once it has trained
         pass
     except (RuntimeError, IndexError, AssertionError, AttributeError) as error:
+        if is_out_of_memory(error):
+            raise
         losses = dict.fromkeys(type(each.loss).__name__ for each in find_losses(model))
         suspect = (
             f"Its head may not work with {', '.join(losses)}" if losses else "Check its config"

@@ -8,10 +8,8 @@ from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
-HEADER = '"""The parts of an exported model that the toolkit lacks. From reot-mm, Apache-2.0."""'
 
-
-def standalone_source(parts: Iterable[Any]) -> str:
+def standalone_source(parts: Iterable[Any], title: str) -> str:
     imports: set[str] = set()
     definitions: dict[tuple[str, str], str] = {}  # each after those that it uses
     seen = set()
@@ -41,7 +39,8 @@ def standalone_source(parts: Iterable[Any]) -> str:
 
     for part in parts:
         gather(part.__module__, part.__name__)
-    return "\n\n\n".join([HEADER, "\n".join(sorted(imports)), *definitions.values()]) + "\n"
+    header = f'"""{title} From reot-mm, Apache-2.0."""'
+    return "\n\n\n".join([header, "\n".join(sorted(imports)), *definitions.values()]) + "\n"
 
 
 def _bound(alias: ast.alias) -> str:

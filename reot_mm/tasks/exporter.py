@@ -5,11 +5,8 @@ import subprocess
 import sys
 import tempfile
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
-
-from mmengine.device import get_device
 
 from reot_mm.errors import BadState
 
@@ -18,6 +15,8 @@ START = """
 import pathlib, pickle, runpy, sys
 sys.modules["reot_mm"] = None
 out, config, weights, device, *paths = sys.argv[1:]
+if (operators := pathlib.Path(config).with_name("mmcv_operators.py")).exists():
+    runpy.run_path(str(operators))
 if (decoder := pathlib.Path(config).with_name("decoder.py")).exists():
     paths = list(map(runpy.run_path(str(decoder))["read_image"], paths))
 """
@@ -28,11 +27,13 @@ with open(out, "wb") as file:
 
 
 class Exporter(ABC):
-    """``stock`` is a copy of the ``trained`` predictor, whose weights it may change."""
+    """``stock`` is a copy of the ``trained`` predictor, whose weights it may change.
+
+    Both are on the CPU, since a GPU rounds otherwise than ONNX Runtime does.
+    """
 
     inferencer: str  # code that turns `config`, `weights`, `device` and `paths` into `results`
-    # Writes model.onnx into a folder, and gives its largest error on some images.
-    write_onnx: Callable[[Any, Path, list[str]], float] | None = None
+    onnx_tolerance = TOLERANCE
 
     def __init__(self, trained: Any, stock: Any) -> None:
         self.trained, self.stock = trained, stock
@@ -45,11 +46,23 @@ class Exporter(ABC):
     def fault(self, folder: Path, paths: list[str]) -> str | None:
         """How the toolkit's inferencer, without this package, differs from the trained model."""
 
+    def check_onnx(self) -> None:
+        """Refuse a model that ``write_onnx`` cannot write."""
+        return
+
+    @abstractmethod
+    def write_onnx(self, folder: Path, paths: list[str]) -> float:
+        """Returns the largest error of a score on those images."""
+
+    def helper_files(self) -> dict[str, str]:
+        """The source of each, by name."""
+        return {}
+
     def run_inferencer(self, folder: Path, paths: list[str]) -> Any:
         with tempfile.TemporaryDirectory() as scratch:
             files = [out := Path(scratch, "results"), folder / "config.py", folder / "weights.pth"]
             code = START + self.inferencer + END
-            command = [sys.executable, "-c", code, *map(str, files), get_device(), *paths]
+            command = [sys.executable, "-c", code, *map(str, files), "cpu", *paths]
             done = subprocess.run(command, capture_output=True, text=True, errors="replace")
             if done.returncode:
                 cause = done.stderr.strip().rpartition("\n")[2]

@@ -4,6 +4,7 @@ import os
 from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,6 +20,7 @@ from reot_mm.data.counts import distinct_counts
 from reot_mm.data.decoder import file_bytes
 from reot_mm.data.image_loading import LoadImage
 from reot_mm.data.unlabelled import images_named_by, other_files
+from reot_mm.data.video import Frame, Video, VideoWriter, is_video
 from reot_mm.data.wrappers import source_datasets
 from reot_mm.errors import BadType, BadValue, FileFault
 from reot_mm.runtime.checkpoints import our_entry
@@ -37,6 +39,14 @@ class Prepared(NamedTuple):
     inputs: dict[str, Any]  # as the test pipeline gives them
     pixels: np.ndarray  # as loaded, in BGR
     path: str | None
+    frame: int | None = None
+    time: float | None = None
+
+    @property
+    def origin(self) -> dict[str, Any]:
+        """The fields of a ``Prediction`` that tell of its image."""
+        size = self.pixels.shape[1::-1]
+        return {"path": self.path, "size": size, "frame": self.frame, "time": self.time}
 
 
 def scored_dataset(cfg: Config) -> Any:
@@ -59,7 +69,7 @@ class ImagePredictor(Predictor):
     def class_count(self) -> int: ...
 
     @abstractmethod
-    def draw(self, rgb: np.ndarray, sample: Any, path: Path) -> None: ...
+    def drawn(self, rgb: np.ndarray, found: Prediction) -> np.ndarray: ...
 
     @abstractmethod
     def class_scores(
@@ -98,12 +108,20 @@ class ImagePredictor(Predictor):
         with self.scope():
             return Compose(self.steps[1:])
 
-    def listed(self, inputs: Any) -> list[Any]:
+    def listed(self, inputs: Any, options: PredictOptions) -> Any:
         is_batch = isinstance(inputs, np.ndarray) and inputs.ndim == 4
         if isinstance(inputs, str | os.PathLike):
-            return self.files_named_by(Path(inputs), None, None)
+            return self.inputs_of(Path(inputs), options, None)
+        _refuse_every(options)
         single = isinstance(inputs, np.ndarray | Image.Image | bytes) and not is_batch
         return [inputs] if single else list(inputs)
+
+    def inputs_of(self, source: Path, options: PredictOptions, reporter: Reporter | None) -> Any:
+        """A video's frames, or image files."""
+        if is_video(source):
+            return Video(source, 1 if options.every is None else options.every)
+        _refuse_every(options)
+        return self.files_named_by(source, options.image_column, reporter)
 
     def files_named_by(
         self, source: Path, image_column: str | None, reporter: Reporter | None
@@ -130,6 +148,9 @@ class ImagePredictor(Predictor):
         return super().outputs(*arguments, **named)
 
     def preprocess(self, source: Any) -> Prepared:
+        if isinstance(source, Frame):
+            prepared = self.prepared(self.load.pixels(source.rgb), source.path)
+            return prepared._replace(frame=source.number, time=source.time)
         source = ImageFile(os.fspath(source)) if isinstance(source, str | os.PathLike) else source
         path, declared = source if isinstance(source, ImageFile) else (None, ())
         if not isinstance(source, ImageFile | np.ndarray | Image.Image | bytes):
@@ -137,6 +158,9 @@ class ImagePredictor(Predictor):
                 f"An image is a path, an RGB array or a PIL image, got {type(source).__name__}."
             )
         pixels = self.load.pixels(source if path is None else file_bytes(path), declared, path)
+        return self.prepared(pixels, path)
+
+    def prepared(self, pixels: np.ndarray, path: str | None) -> Prepared:
         given = np.ascontiguousarray(pixels[..., ::-1]) if self.wants_rgb else pixels
         sides = {"img_shape": pixels.shape[:2], "ori_shape": pixels.shape[:2]}
         inputs = self.pipeline({"img": given, "img_path": path, "img_id": 0} | sides)
@@ -157,19 +181,32 @@ class ImagePredictor(Predictor):
         return [outputs[index] for index in range(len(batch))]
 
     def predictions_of(
-        self, files: Sequence[ImageFile], options: PredictOptions, reporter: Reporter
+        self, inputs: Any, options: PredictOptions, reporter: Reporter
     ) -> Iterator[Prediction]:
         """With ``show_dir``, each is drawn below it as its image lies below the others' folder."""
-        root = common_folder(files)
-        for prepared, sample in self.outputs(files, options, reporter):
-            if options.show_dir:
-                inner = Path(os.path.abspath(str(prepared.path))).relative_to(root)
-                path = options.show_dir / (inner if inner.suffix == ".jpg" else f"{inner}.jpg")
+        if not (folder := options.show_dir):
+            yield from self.predictions(inputs, options, reporter)
+        elif isinstance(inputs, Video):
+            with closing(VideoWriter(folder / f"{inputs.path.stem}.mp4", inputs.rate)) as video:
+                for found, picture in self._with_pictures(inputs, options, reporter):
+                    video.add(picture)
+                    yield found
+        else:
+            root = common_folder(inputs)
+            for found, picture in self._with_pictures(inputs, options, reporter):
+                inner = Path(os.path.abspath(str(found.path))).relative_to(root)
+                path = folder / (inner if inner.suffix == ".jpg" else f"{inner}.jpg")
                 path.parent.mkdir(parents=True, exist_ok=True)
-                bgr = prepared.pixels
-                rgb = bgr[..., 2::-1] if bgr.ndim == 3 else np.dstack([bgr] * 3)
-                self.draw(np.ascontiguousarray(rgb, np.uint8), sample, path)
-            yield self.postprocess(prepared, sample)
+                Image.fromarray(picture).save(path, quality=95)
+                yield found
+
+    def _with_pictures(
+        self, inputs: Any, options: PredictOptions, reporter: Reporter
+    ) -> Iterator[tuple[Prediction, np.ndarray]]:
+        for prepared, output in self.outputs(inputs, options, reporter):
+            found, bgr = self.postprocess(prepared, output), prepared.pixels
+            rgb = bgr[..., 2::-1] if bgr.ndim == 3 else np.dstack([bgr] * 3)
+            yield found, self.drawn(np.ascontiguousarray(rgb, np.uint8), found)
 
     @property
     def drawn_names(self) -> list[str]:
@@ -177,5 +214,12 @@ class ImagePredictor(Predictor):
         return [name.replace("$", r"\$") for name in self.classes]
 
 
-def common_folder(files: Sequence[ImageFile]) -> Path:
+def _refuse_every(options: PredictOptions) -> None:
+    if options.every is not None:
+        raise BadValue("--every is for a video file. Leave it out.")
+
+
+def common_folder(inputs: Any) -> Path:
+    """Of image files, or of a video."""
+    files = [inputs] if isinstance(inputs, Video) else inputs
     return Path(os.path.commonpath([os.path.dirname(os.path.abspath(x.path)) for x in files]))

@@ -35,22 +35,27 @@ class Prediction:
         scores: ``[N]``, from 0 to 1.
         labels: ``[N]``: the places of those names in the model's ``classes``.
         boxes: A detector's ``[N, 4]``: x1, y1, x2 and y2, in the image's pixels.
-        masks: ``[N, H, W]`` booleans, from a detector that outlines.
+        masks: ``[N, H, W]`` booleans, from a detector that outlines. By tiles, each mask is made
+            when you index it.
         second_names: Each object's runner-up, or None where it has none.
         second_scores: ``[N]``, of those.
         path: Of the image, if it was a file.
         size: The image's width and height.
+        frame: Of a video, the frame's number from 0.
+        time: And its time, in seconds.
     """
 
     names: list[str]
     scores: np.ndarray
     labels: np.ndarray
     boxes: np.ndarray | None = None
-    masks: np.ndarray | None = None
+    masks: Any = None
     second_names: list[str | None] | None = None
     second_scores: np.ndarray | None = None
     path: str | None = None
     size: tuple[int, int] | None = None
+    frame: int | None = None
+    time: float | None = None
 
     def __len__(self) -> int:
         return len(self.names)
@@ -67,6 +72,8 @@ class PredictOptions:
     image_column: str | None = None
     smiles_column: str = "smiles"
     batch_size: int | None = None
+    tile: int | None = None
+    every: int | None = None
 
 
 @dataclass(frozen=True)
@@ -79,6 +86,7 @@ class Written:
     objects: int | None = None
     with_objects: int = 0  # images
     threshold: str = ""  # which one, and where it came from
+    unit: str = "images"
 
 
 class Reporter:
@@ -141,7 +149,7 @@ class Predictor(ABC):
     ) -> Written:
         """Predict all that a file or a folder names, into the file ``out``."""
 
-    def listed(self, inputs: Any) -> list[Any]:
+    def listed(self, inputs: Any, options: PredictOptions) -> Any:
         """One input, or several."""
         return [inputs] if isinstance(inputs, str) else list(inputs)
 

@@ -23,6 +23,7 @@ class RecipeOptions:
     weights: str | None = None
     adapt: bool = False
     no_namer: bool = False
+    tile: int | None = None
 
 
 class Recipe(ABC):

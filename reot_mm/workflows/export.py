@@ -2,6 +2,7 @@
 
 import copy
 import hashlib
+import math
 import shutil
 import tempfile
 from contextlib import suppress
@@ -24,10 +25,10 @@ from reot_mm.registration import our_part
 from reot_mm.runtime.config_parts import as_list, parts_of, type_name
 from reot_mm.runtime.config_source import Code, config_source
 from reot_mm.runtime.standalone import standalone_source
-from reot_mm.tasks.exporter import TOLERANCE
 from reot_mm.tasks.image_predictor import scored_dataset
 
 CHECKED_IMAGES = 3
+PARTS = "The parts of an exported model that the toolkit lacks."
 # mmengine fills in the folder. Quoted so, it may hold any character that a folder is likely to.
 FIND_PARTS = '''import sys
 
@@ -49,8 +50,9 @@ class Export:
 
     Attributes:
         test_images: How many the toolkit's inferencer was checked on; 0 if it got random pixels.
-        onnx_error: The largest difference between ONNX Runtime's probabilities and PyTorch's.
+        onnx_error: The largest difference between ONNX Runtime's scores and PyTorch's.
         needs_decoder: Whether only its ``decoder.py`` reads the images as training did.
+        tile: The side of the tiles that the model was trained on, if it was.
     """
 
     folder: Path
@@ -58,6 +60,7 @@ class Export:
     test_images: int
     onnx_error: float | None
     needs_decoder: bool
+    tile: int | None = None
 
 
 def export(trained: Any, out: Path, onnx: bool) -> Export:
@@ -66,30 +69,45 @@ def export(trained: Any, out: Path, onnx: bool) -> Export:
     kind = family.exporter or family.refuse("`reot export`")
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise ExistingFile(f"{out} exists, and is never overwritten. Give another --out.")
-    if onnx and not kind.write_onnx:
-        family.refuse("--onnx")
+    trained = _on_cpu(trained)
+    exporter = kind(trained, stock := _on_cpu(trained))
     if onnx:
+        exporter.check_onnx()
         require("onnx", "onnxruntime", purpose="--onnx")
     out.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=out.parent, suffix=".partial") as scratch, trained.scope():
         (folder := Path(scratch, "model").absolute()).mkdir()
         paths = (real := _test_images(trained)) or _noise_images(Path(scratch))
-        stock = copy.copy(trained)
-        stock.model = copy.deepcopy(trained.model)
-        exporter = kind(trained, stock)
         _write(stock, exporter.make_stock(), folder)
+        for name, source in exporter.helper_files().items():
+            write_text(folder / name, source)
         if fault := exporter.fault(folder, paths):
             raise BadState(
                 f"Nothing is exported, since without this plugin {fault}. A loss with an epsilon "
                 "other than 1 does that."
             )
         error = exporter.write_onnx(folder, paths) if onnx else None
-        if error is not None and not error <= TOLERANCE:
-            raise BadState(f"ONNX Runtime's probabilities differ by {error:.2g}. Drop --onnx.")
+        if error is not None and not error <= exporter.onnx_tolerance:
+            gap = (
+                "finds other objects"
+                if math.isinf(error)
+                else f"has scores that differ by {error:.2g}"
+            )
+            raise BadState(
+                f"Nothing is exported, since in ONNX Runtime the model {gap}. Drop --onnx."
+            )
         shutil.rmtree(folder / "__pycache__", ignore_errors=True)
         folder.replace(out)
     files = sorted(path.name for path in out.iterdir())
-    return Export(out, files, len(real), error, bool(trained.load.value_range))
+    return Export(
+        out, files, len(real), error, bool(trained.load.value_range), trained.cfg.get("tile")
+    )
+
+
+def _on_cpu(predictor: Any) -> Any:
+    twin = copy.copy(predictor)
+    twin.model = copy.deepcopy(predictor.model).cpu()
+    return twin
 
 
 def _test_images(trained: Any) -> list[str]:
@@ -113,7 +131,9 @@ def _noise_images(scratch: Path) -> list[str]:
 def _write_decoder(step: dict[str, Any], folder: Path) -> None:
     """The inferencers know only the stock step, so they get arrays from ``decoder.py``."""
     step["type"], value_range = STOCK_STEP, step.pop("value_range", None)
-    source = standalone_source([decode]) + READ_IMAGE.format(value_range=value_range)
+    source = standalone_source([decode], "Reads images as training did.") + READ_IMAGE.format(
+        value_range=value_range
+    )
     if step.get("color_type", "color") == "color":  # the inferencers take no other arrays
         write_text(folder / "decoder.py", source)
     elif value_range:
@@ -141,7 +161,7 @@ def _write(model: Any, settings: dict[str, Any], folder: Path) -> None:
     imported = model.cfg.get("custom_imports", {}).get("imports", [])
     imports, opening = [name for name in as_list(imported) if name != "reot_mm"], ""
     if own:
-        source = standalone_source(our_part(type_name(part)) for part in own)
+        source = standalone_source((our_part(type_name(part)) for part in own), PARTS)
         # Named by its contents, so that one program can load several exports.
         module = f"parts_{hashlib.sha256(source.encode()).hexdigest()[:8]}"
         write_text(folder / f"{module}.py", source)

@@ -9,13 +9,22 @@ from mmengine.config import Config
 from reot_mm.checks import some_of
 from reot_mm.data.folders import SIGNATURE
 from reot_mm.data.holdout import earlier_sides, held_out_images, sides_file, sides_text
+from reot_mm.data.image_loading import LoadImage
 from reot_mm.data.parts import part_of
 from reot_mm.data.scan import scan_for_training
 from reot_mm.data.survey import Survey
+from reot_mm.data.training_tiles import tiled
 from reot_mm.errors import BadValue
 from reot_mm.runtime.config_parts import as_list
-from reot_mm.runtime.config_source import changes, config_source
-from reot_mm.runtime.configs import SHIPPED, find_config, is_pure_python, load_base, with_test_set
+from reot_mm.runtime.config_source import Code, changes, config_source
+from reot_mm.runtime.configs import (
+    LOADERS,
+    SHIPPED,
+    find_config,
+    is_pure_python,
+    load_base,
+    with_test_set,
+)
 from reot_mm.tasks import FAMILIES, family_of
 from reot_mm.tasks.image_recipes import use_decoder
 from reot_mm.tasks.recipe import Recipe, RecipeOptions
@@ -23,6 +32,16 @@ from reot_mm.tasks.recipe import Recipe, RecipeOptions
 from .methods import with_method
 
 CLASSES_INLINE = 200  # mmengine takes seconds to format a longer list
+# An import statement would make it another kind of config.
+ON_GPU = Code("__import__('torch').cuda.is_available()")
+GPU_WORKERS = 4
+
+
+def _load_ahead_on_a_gpu(cfg: Config) -> None:
+    """Chosen as the config is read, so that it can be written on one machine for another."""
+    for loader in filter(None, map(cfg.get, LOADERS)):
+        workers = Code(f"{GPU_WORKERS} if on_gpu else {loader.get('num_workers', 0)}")
+        loader.update(num_workers=workers, pin_memory=Code("on_gpu"))
 
 
 class ConfigWriter:
@@ -31,7 +50,7 @@ class ConfigWriter:
     """
 
     def __init__(self, survey: Survey, options: RecipeOptions, out: Path) -> None:
-        self.survey, self.out = survey, out
+        self.survey, self.out, self.tile = survey, out, options.tile
         self.files: dict[Path, str] = {}
         self.default = self._default_recipe(options)
         name = options.base or str(SHIPPED / "_base_" / self.default.starter())
@@ -53,11 +72,15 @@ class ConfigWriter:
             if cfg.get(f"{split}_dataloader"):
                 recipe.fit_split(cfg, split, dataset)
         self.notes += use_decoder(cfg, survey, self.scan)
+        if not options.base:
+            _load_ahead_on_a_gpu(cfg)
 
         imports = as_list((base.get("custom_imports") or {}).get("imports"))
         opening: dict[str, Any] = {
             "custom_imports": {"imports": list(dict.fromkeys([*imports, "reot_mm"]))}
         }
+        opening |= {"tile": self.tile} if self.tile else {}
+        opening |= {} if options.base else {"on_gpu": ON_GPU}
         if is_pure_python(name):  # no config of the usual kind can inherit from it
             settings = cfg.to_dict()
         else:
@@ -113,6 +136,8 @@ class ConfigWriter:
             self._leave_out_copies()
         if untrained := self.survey.missing()["train"]:
             self.notes.append(f"No training samples, so never learnt: {some_of(untrained)}.")
+        if self.tile:
+            self._cut_into_tiles(self.tile)
         found = {name: dict(split.dataset) for name, split in self.survey.splits.items()}
         for name, dataset in found.items():
             if isinstance(contents := dataset.get("ann_file"), dict):
@@ -129,6 +154,14 @@ class ConfigWriter:
             self.notes.append("Found no validation set, so the test set is scored in its place.")
         scored = found.get("val") or found["test"]
         return {"train": found["train"], "val": scored, "test": found.get("test", scored)}
+
+    def _cut_into_tiles(self, side: int) -> None:
+        """After the split, so that all tiles of a photo are on one side."""
+        folder, load = self.out.resolve().with_suffix(".tiles"), LoadImage(self.scan.value_range)
+        splits = self.survey.splits
+        splits |= {name: tiled(split, side, folder, load) for name, split in splits.items()}
+        count = sum(len(split.dataset["ann_file"]["images"]) for split in splits.values())
+        self.notes.append(f"Cut the photos into {count:,} tiles, in {folder.name}.")
 
     def _leave_out(self, name: str, images: set[str], why: str) -> None:
         split = self.survey.splits[name]

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import timm
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
@@ -135,10 +134,7 @@ def test_molecules_without_a_validation_split(tmp_path, capsys):
 
 
 @pytest.mark.parametrize("base", [[], ["--base", "mmdet::mask_rcnn/mask-rcnn_r50_fpn_1x_coco.py"]])
-def test_a_frozen_vit_trains_at_a_size_of_its_own(coco, tmp_path, monkeypatch, base):
-    torch.save(timm.create_model(VIT).state_dict(), tmp_path / "vit.pth")
-    listed = timm.models._registry._model_pretrained_cfgs[VIT]
-    monkeypatch.setattr(listed, "file", str(tmp_path / "vit.pth"))
+def test_a_frozen_vit_trains_at_a_size_of_its_own(coco, tmp_path, local_vit, base):
     cfg = quick(drafted(coco, "--backbone", VIT, "--freeze", *base))
     resize(cfg, (75, 75))
     build_runner(cfg).train()

@@ -21,6 +21,7 @@ from reot_mm.data.text import start_of
 
 TITLE = "COCO or LVIS (.json)"
 FLAGS = ("val", "images", "val_images")
+SIZES_KEPT = 2000
 
 
 def recognises(path: Path, source: Source) -> bool:
@@ -103,6 +104,11 @@ def add_split(
         elif is_trained_on(annotation):
             found.has_run_lengths |= isinstance(annotation.get("segmentation"), dict)
             objects[paths[annotation["image_id"]]].append(names[annotation["category_id"]])
+            if name == "train" and index % (1 + len(file.annotations) // SIZES_KEPT) == 0:
+                photo, (*_, width, height) = file.images[annotation["image_id"]], annotation["bbox"]
+                found.object_sizes.append(
+                    ((width * height) ** 0.5, photo["width"], photo["height"])
+                )
         else:
             crowds[names[annotation["category_id"]]] += 1
     counts = Counter(each for own in objects.values() for each in own)

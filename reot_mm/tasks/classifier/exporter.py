@@ -1,27 +1,24 @@
 """A classifier for MMPreTrain alone, and for ONNX Runtime."""
 
-import inspect
-import warnings
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from mmengine.dataset import pseudo_collate
-from mmengine.device import get_device
 from mmengine.registry import MODELS
-from torch import Tensor, nn
 
+from reot_mm.checks import warn
 from reot_mm.errors import BadValue
 from reot_mm.features.lora import merged
-from reot_mm.files import write_json
 from reot_mm.runtime.config_parts import type_name
 from reot_mm.tasks.exporter import TOLERANCE, Exporter
+from reot_mm.tasks.onnx_files import unshippable_step, write_description, write_graph, write_script
 from reot_mm.tasks.predictor import Reporter
 
 from .biases import UNADJUSTED_HEADS, class_bias
+from .shipped import OnnxClassifier
 
-ONNX_FORMAT = 1  # of model.json
 INFERENCER = """
 from mmpretrain import ImageClassificationInferencer
 inferencer = ImageClassificationInferencer(config, weights, device)
@@ -41,7 +38,7 @@ class ClassifierExporter(Exporter):
             model.head.log_shares.fill_(1)  # which corrects nothing more
         if settings["backbone"].pop("adapters", None):
             weights = merged(model.backbone.state_dict())
-            model.backbone = MODELS.build(settings["backbone"]).to(get_device()).eval()
+            model.backbone = MODELS.build(settings["backbone"]).eval()
             model.backbone.load_state_dict(weights)
         if self.stock.wants_rgb:  # an export is given BGR, as files are loaded
             self.stock.wants_rgb = False
@@ -59,65 +56,34 @@ class ClassifierExporter(Exporter):
         gap = np.abs(self._expected(paths) - self.run_inferencer(folder, paths)).max()
         return None if gap <= TOLERANCE else f"its probabilities differ by {gap:.2g}"
 
-    def write_onnx(self, folder: Path, paths: list[str]) -> float:  # type: ignore[override]
-        return _write_onnx(self.stock, folder, paths, self._expected(paths))
+    def write_onnx(self, folder: Path, paths: list[str]) -> float:
+        import onnxruntime
 
-
-class _Probabilities(nn.Module):
-    def __init__(self, model: nn.Module) -> None:
-        super().__init__()
-        self.model = model
-
-    def forward(self, images: Tensor) -> Tensor:
-        return self.model(images, mode="tensor").softmax(-1)
-
-
-def _write_onnx(model: Any, folder: Path, paths: list[str], expected: np.ndarray) -> float:
-    import onnxruntime
-
-    preprocessor, prepared = (
-        model.model.data_preprocessor,
-        [model.preprocess(x).inputs for x in paths],
-    )
-    if len({each["inputs"].shape for each in prepared}) > 1:
-        raise BadValue("--onnx needs images of one size. Add a Resize to the test pipeline.")
-    images = preprocessor(pseudo_collate(prepared))["inputs"].cpu()
-    # The newer exporter needs more packages, and the older one is in every torch.
-    older = {"dynamo": False} if "dynamo" in inspect.signature(torch.onnx.export).parameters else {}
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # of tracing; the comparison below is the real check
-        torch.onnx.export(
-            _Probabilities(model.model.cpu()).eval(),
-            (images[:1],),
-            str(folder / "model.onnx"),
-            input_names=["images"],
-            output_names=["probabilities"],
-            dynamic_axes={name: {0: "batch"} for name in ("images", "probabilities")},
-            opset_version=17,
-            **older,  # type: ignore[arg-type]
+        model, prepared = self.stock.model, [self.stock.preprocess(x).inputs for x in paths]
+        if len({each["inputs"].shape for each in prepared}) > 1:
+            raise BadValue("--onnx needs images of one size. Add a Resize to the test pipeline.")
+        images = model.data_preprocessor(pseudo_collate(prepared))["inputs"]
+        write_graph(
+            graph := folder / "model.onnx",
+            model,
+            lambda images: model(images, mode="tensor").softmax(-1),
+            {"images": images[:1]},
+            ["probabilities"],
+            {name: {0: "batch"} for name in ("images", "probabilities")},
         )
-    session = onnxruntime.InferenceSession(
-        folder / "model.onnx", providers=["CPUExecutionProvider"]
-    )
-    (found,) = session.run(None, {"images": images.numpy()})
-    steps = [dict(step) for step in model.steps[1:] if type_name(step) != "PackInputs"]
-    plain = {"mean": [0.0] * 3, "std": [1.0] * 3}
-    description = {
-        "format": ONNX_FORMAT,
-        "classes": model.classes,
-        "input": {"name": "images", "shape": ["batch", *images.shape[1:]], "type": "float32"},
-        "output": {"name": "probabilities"},
-        "preprocessing": {
-            "value_range": model.load.value_range,
-            "steps": steps,
-            "channels": "RGB" if preprocessor.to_rgb else "BGR",
-            **{
-                key: getattr(preprocessor, key).flatten().tolist()
-                if hasattr(preprocessor, key)
-                else value
-                for key, value in plain.items()
-            },
-        },
-    }
-    write_json(folder / "model.json", description)
-    return float(np.abs(found - expected).max())
+        write_description(
+            folder,
+            self.stock,
+            model.data_preprocessor.to_rgb,
+            input={"name": "images", "shape": ["batch", *images.shape[1:]], "type": "float32"},
+            output={"name": "probabilities"},
+        )
+        if step := unshippable_step(self.stock):
+            warn(f"There is no predict.py, since it could not repeat the step {step}.")
+            session = onnxruntime.InferenceSession(graph, providers=["CPUExecutionProvider"])
+        else:
+            session = (shipped := write_script(folder, OnnxClassifier)).sessions["model"]
+            own = [shipped.preprocess(shipped.read(path)) for path in paths]
+            images = torch.from_numpy(np.concatenate(own))
+        (found,) = session.run(None, {"images": images.numpy()})
+        return float(np.abs(found - self._expected(paths)).max())

@@ -8,6 +8,7 @@ from mmpretrain.models import LinearClsHead
 from torch import Tensor
 
 from reot_mm.checks import check_flag, check_positive
+from reot_mm.core.losses import without_autocast
 from reot_mm.errors import BadState, BadValue
 from reot_mm.losses.baselines import LogitAdjustmentLoss
 
@@ -58,7 +59,7 @@ class CosineClsHead(LinearClsHead):
 
     def forward(self, feats: tuple[Tensor, ...]) -> Tensor:
         features = self.directions(self.pre_logits(feats))
-        with torch.autocast(features.device.type, enabled=False):  # the scale magnifies rounding
+        with without_autocast(features.device):  # the scale magnifies rounding
             logits = self.scale * F.linear(features, F.normalize(self.fc.weight.float(), dim=-1))
         return logits if self.offset is None else logits + self.offset
 

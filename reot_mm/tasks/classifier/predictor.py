@@ -11,6 +11,7 @@ from mmengine.config import Config
 from torch import Tensor
 
 from reot_mm.data.spreadsheet import write_csv
+from reot_mm.data.video import Video
 from reot_mm.errors import BadValue
 from reot_mm.runtime.config_parts import type_name
 from reot_mm.tasks.image_predictor import ImageFile, ImagePredictor, Prepared, scored_dataset
@@ -21,7 +22,7 @@ SHOWN_SIDE = 224  # at least, so that the text fits
 
 
 class ClassifierPredictor(ImagePredictor):
-    takes = ("show_dir", "image_column")
+    takes = ("show_dir", "image_column", "every")
 
     def prepared_config(self, cfg: Config) -> Config:
         cfg.model.data_preprocessor = (
@@ -54,7 +55,7 @@ class ClassifierPredictor(ImagePredictor):
         if not output.pred_score.isfinite().all():
             raise BadValue("The model predicts NaN. It has diverged: lower the learning rate.")
         scores = output.pred_score.float().cpu().numpy()
-        return self.ranked(scores, path=prepared.path, size=prepared.pixels.shape[1::-1])
+        return self.ranked(scores, **prepared.origin)
 
     def class_scores(
         self, files: Sequence[ImageFile], reporter: Reporter
@@ -81,24 +82,31 @@ class ClassifierPredictor(ImagePredictor):
 
         return UniversalVisualizer()
 
-    def draw(self, rgb: np.ndarray, sample: Any, path: Path) -> None:
+    def drawn(self, rgb: np.ndarray, found: Prediction) -> np.ndarray:
+        from mmpretrain.structures import DataSample
+
+        sample = DataSample().set_pred_label(int(found.labels[0]))
+        sample.set_pred_score(found.scores[found.labels.argsort()])
         side = max(SHOWN_SIDE, min(rgb.shape[:2]))
-        self._visualizer.visualize_cls(
-            rgb, sample, self.drawn_names, draw_gt=False, resize=side, out_file=str(path)
-        )
+        visualizer, names = self._visualizer, self.drawn_names
+        return visualizer.visualize_cls(rgb, sample, names, draw_gt=False, resize=side)
 
     def write(
         self, source: Path, out: Path, options: PredictOptions, reporter: Reporter
     ) -> Written:
-        files, predicted = self.files_named_by(source, options.image_column, reporter), 0
+        inputs, predicted = self.inputs_of(source, options, reporter), 0
+        when = ("frame", "time") if isinstance(inputs, Video) else ()
 
         def rows() -> Iterator[list[Any]]:
             nonlocal predicted
-            yield ["path", "label", "score", "second_label", "second_score"]
-            for found in self.predictions_of(files, options, reporter):
+            yield ["path", *when, "label", "score", "second_label", "second_score"]
+            for found in self.predictions_of(inputs, options, reporter):
                 predicted += 1
                 best = zip(found.names[:2], found.scores[:2].tolist(), strict=True)
-                yield [found.path, *(x for name, score in best for x in (name, round(score, 6)))]
+                answers = (x for name, score in best for x in (name, round(score, 6)))
+                yield [found.path, *(getattr(found, name) for name in when), *answers]
 
         write_csv(out, rows())
-        return Written(len(files), predicted, "images have a label")
+        if when:
+            return Written(predicted, predicted, "frames have a label")
+        return Written(len(inputs), predicted, "images have a label")

@@ -14,6 +14,7 @@ from reot_mm.runtime.config_parts import type_name
 from reot_mm.tasks.detector import Detector, class_head
 from reot_mm.tasks.family import Site
 
+from .exporter import DenseExporter
 from .recipe import DenseRecipe
 
 CANDIDATES_A_LEVEL = 100_000  # of one image, for fixed AP; it bounds the memory
@@ -41,7 +42,7 @@ class OneHead(Detector):
 
 class Dense(OneHead):
     title = "a detector with a sigmoid head"
-    recipe = DenseRecipe
+    recipe, exporter = DenseRecipe, DenseExporter
     parts: ClassVar = {"light": (MODELS, "LightFCOSHead")}
     methods: ClassVar = {"stock": Method({}, needs_counts=False, built_on=_own_loss)} | {
         name: replace(method, built_on=_wrapping)

@@ -50,7 +50,7 @@ class Detector(Family):
     foreign_corrections = ("SeesawLoss", "EQLV2Loss", "SigmoidEQLV2Loss")
     recipe: type[DetectorRecipe] = DetectorRecipe
     predictor: type[DetectorPredictor] = DetectorPredictor
-    exporter = DetectorExporter
+    exporter: type[DetectorExporter] = DetectorExporter
     has_background = True
     dump_metric = "DumpDetResults"
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 from reot_mm.files import written_whole
@@ -24,7 +25,8 @@ def write_coco_file(
         for key, found in enumerate(predictions, 1):
             name = Path(os.path.abspath(str(found.path))).relative_to(root).as_posix()
             sides = dict(zip(("width", "height"), found.size or (), strict=True))
-            images.append(json.dumps({"id": key, "file_name": name} | sides))
+            when = {} if found.frame is None else {"frame": found.frame, "time": found.time}
+            images.append(json.dumps({"id": key, "file_name": name} | sides | when))
             counts.append(len(found))
             for record in _annotations(found, ids):
                 objects += 1
@@ -37,17 +39,18 @@ def write_coco_file(
 
 
 def _annotations(found: Any, ids: dict[str, int]) -> Iterator[dict[str, Any]]:
-    masks = () if found.masks is None else encode_masks(torch.from_numpy(found.masks))
     for index, (x1, y1, x2, y2) in enumerate(found.boxes.tolist()):
         record = {
             "category_id": int(found.labels[index]) + 1,
             "score": float(found.scores[index]),
             "bbox": [x1, y1, x2 - x1, y2 - y1],
-            "area": float(found.masks[index].sum()) if masks else (x2 - x1) * (y2 - y1),
+            "area": (x2 - x1) * (y2 - y1),
             "iscrowd": 0,
         }
-        if masks:
-            record["segmentation"] = masks[index] | {"counts": masks[index]["counts"].decode()}
+        if found.masks is not None:
+            (encoded,) = encode_masks(torch.from_numpy(mask := found.masks[index])[None])
+            record["area"] = float(np.count_nonzero(mask))
+            record["segmentation"] = encoded | {"counts": encoded["counts"].decode()}
         if found.second_names and (second := found.second_names[index]) is not None:
             record["second_category_id"] = ids[second]
             record["second_score"] = float(found.second_scores[index])

@@ -93,5 +93,6 @@ class AnnotatedImages(BaseDetDataset):
                 "width": image["width"],
                 "instances": instances[key],
             }
+            | ({"tile_of": image["tile_of"]} if "tile_of" in image else {})
             for key, image in file.images.items()
         ]

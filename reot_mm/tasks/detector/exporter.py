@@ -1,4 +1,4 @@
-"""A detector for MMDetection alone."""
+"""A detector for MMDetection alone, and for ONNX Runtime."""
 
 from pathlib import Path
 from typing import Any
@@ -6,11 +6,26 @@ from typing import Any
 import numpy as np
 import torch
 from mmengine.config import Config
+from torch import Tensor
 
+from reot_mm.errors import BadValue
+from reot_mm.operators import supply_operators
 from reot_mm.runtime.config_parts import parts_of, type_name
+from reot_mm.runtime.standalone import standalone_source
 from reot_mm.tasks.exporter import TOLERANCE, Exporter
+from reot_mm.tasks.onnx_files import (
+    resizing_steps,
+    unshippable_step,
+    write_description,
+    write_graph,
+    write_script,
+)
 from reot_mm.tasks.predictor import PredictOptions
 
+from . import onnx_check
+from .shipped import OnnxDetector
+
+OPERATORS = "Import this before MMDetection, where mmcv has no compiled operators."
 # Without its threshold, so that even a weak model has detections to compare.
 INFERENCER = """
 from mmdet.apis import DetInferencer
@@ -25,6 +40,7 @@ results = [each.pred_instances.cpu().numpy().to_dict() for each in samples]
 
 class DetectorExporter(Exporter):
     inferencer = INFERENCER
+    onnx_tolerance = onnx_check.TOLERANCE
 
     def make_stock(self) -> dict[str, Any]:
         family, cfg = self.stock.family, Config(self.stock.cfg.to_dict())
@@ -44,6 +60,7 @@ class DetectorExporter(Exporter):
             "test_dataloader": {"dataset": dataset},
             "visualizer": {"type": "DetLocalVisualizer", "name": "visualizer"},
         }
+        settings |= {"tile": cfg.tile} if cfg.get("tile") else {}
         return settings | ({"score_threshold": x} if (x := self.stock.threshold) else {})
 
     def fault(self, folder: Path, paths: list[str]) -> str | None:
@@ -53,6 +70,56 @@ class DetectorExporter(Exporter):
             if fault := _difference(sample.pred_instances.cpu().numpy(), other):
                 return f"its {fault} differ on {path}"
         return None
+
+    def helper_files(self) -> dict[str, str]:
+        source = standalone_source([supply_operators], OPERATORS)
+        return {"mmcv_operators.py": f"{source}\n\nsupply_operators()\n"}
+
+    def has_graph(self) -> bool:
+        return False
+
+    def find(self, images: Tensor) -> tuple[Tensor, ...]:
+        """Of one normalised image: boxes, their scores with background last, and any masks."""
+        raise NotImplementedError
+
+    def write_later_stages(self, folder: Path) -> dict[str, Any]:
+        """Returns their settings for ``model.json``."""
+        return {}
+
+    def check_onnx(self) -> None:
+        if not self.has_graph():
+            raise BadValue(
+                f"--onnx is for the detectors that `reot init` writes without --base, with our "
+                f"losses; not for this {type_name(self.stock.cfg.model)}. Export without it, and "
+                "convert that folder with MMDeploy."
+            )
+        nms = dict(self.stock.score_limits[-1]["nms"])
+        other_nms = nms.keys() - {"type", "iou_threshold"} or nms.get("type", "nms") != "nms"
+        if step := unshippable_step(self.stock) or (other_nms and nms):
+            raise BadValue(f"--onnx cannot repeat {step}. Take that out of the config.")
+
+    def write_onnx(self, folder: Path, paths: list[str]) -> float:
+        from .tracing import traceable
+
+        model, limits = self.stock.model, self.stock.score_limits[-1]
+        sides = [np.max(step.get("scale", 0)) for step in resizing_steps(self.stock)]
+        outputs = ["boxes", "scores", "masks"][
+            : 2 + self.stock.family.predicts_masks(self.stock.cfg)
+        ]
+        axes = {"images": {2: "height", 3: "width"}} | {name: {0: "boxes"} for name in outputs}
+        with traceable(model, int(max([*sides, 96]))):
+            example = {"images": torch.randn(1, 3, 60, 90, generator=torch.Generator())}
+            write_graph(folder / "model.onnx", model, self.find, example, outputs, axes)
+        write_description(
+            folder,
+            self.stock,
+            model.data_preprocessor._channel_conversion,
+            threshold=float(self.stock.lowest_scores(PredictOptions())[0][0]),
+            tile=self.stock.cfg.get("tile"),
+            nms={"iou_threshold": limits["nms"]["iou_threshold"], "limit": limits["max_per_img"]},
+            **self.write_later_stages(folder),
+        )
+        return onnx_check.largest_error(self.trained, write_script(folder, OnnxDetector), paths)
 
 
 def _difference(own: Any, other: dict[str, Any]) -> str | None:

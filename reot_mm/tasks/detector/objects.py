@@ -3,7 +3,8 @@
 import torch
 from mmengine.structures import InstanceData
 
-SAME_OBJECT = 0.5  # IoU; what the detectors' own NMS takes for one object within a class
+from .shipped import SAME_OBJECT
+
 NO_LABEL = -1
 
 

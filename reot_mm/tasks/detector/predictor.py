@@ -11,12 +11,16 @@ import numpy as np
 import torch
 from mmengine.config import Config
 from mmengine.device import get_device
+from mmengine.structures import InstanceData
 
-from reot_mm.checks import check_range
+from reot_mm.checks import check_integer, check_range, warn
+from reot_mm.data.limits import SMALLEST_TILE
+from reot_mm.data.video import Video
 from reot_mm.errors import BadValue
 from reot_mm.metrics.detections import mended
 from reot_mm.metrics.thresholds import NEVER, Thresholds
 from reot_mm.patches import replaced
+from reot_mm.runtime.checkpoints import our_entry
 from reot_mm.runtime.config_parts import parts_of, type_name
 from reot_mm.runtime.threshold_hook import noted_threshold
 from reot_mm.tasks.image_predictor import (
@@ -30,15 +34,19 @@ from reot_mm.tasks.predictor import Prediction, PredictOptions, Reporter, Writte
 
 from .coco_file import write_coco_file
 from .objects import NO_LABEL, one_label_each
+from .shipped import RUNNER_UP
+from .tiled_objects import PlacedMasks, joined
+from .tiles import tiles_of
 
 DEFAULT_THRESHOLD = 0.3
-RUNNER_UP = 1e-4  # the lowest score that is reported as one
+FAR_LARGER = 2.5  # times the longer side of the training photos
 Select = Callable[[Any], Any]
 
 
 class DetectorPredictor(ImagePredictor):
-    takes = ("threshold", "thresholds", "all_classes", "show_dir", "image_column")
+    takes = ("threshold", "thresholds", "all_classes", "show_dir", "image_column", "tile", "every")
     suffix = ".json"
+    _has_warned = False
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
@@ -60,21 +68,21 @@ class DetectorPredictor(ImagePredictor):
         heads = (each for name, each in self.model.named_modules() if "rpn_head" not in name)
         return next(each.num_classes for each in heads if getattr(each, "num_classes", None))
 
-    @cached_property
-    def _score_limits(self) -> list[Any]:
+    @property
+    def score_limits(self) -> list[Any]:
         """The settings in the built model that drop low scores before its last NMS."""
         settings = (getattr(each, "test_cfg", None) for each in self.model.modules())
         return [part for part in parts_of(list(settings)) if "score_thr" in part and "nms" in part]
 
     @contextmanager
     def keeping_from(self, score: float) -> Iterator[None]:
-        own = [limit["score_thr"] for limit in self._score_limits]
-        for limit in self._score_limits:
+        own = [limit["score_thr"] for limit in self.score_limits]
+        for limit in self.score_limits:
             limit["score_thr"] = score
         try:
             yield
         finally:
-            for limit, earlier in zip(self._score_limits, own, strict=True):
+            for limit, earlier in zip(self.score_limits, own, strict=True):
                 limit["score_thr"] = earlier
 
     def lowest_scores(self, options: PredictOptions) -> tuple[np.ndarray, str]:
@@ -88,7 +96,7 @@ class DetectorPredictor(ImagePredictor):
             shared = check_range("--threshold", options.threshold, 0, 1)
             return np.full(len(self.classes), shared), f"threshold {shared:g}"
         # Only the user may go below the config.
-        floors = [limit["score_thr"] for limit in self._score_limits]
+        floors = [limit["score_thr"] for limit in self.score_limits]
         shared = max([self.threshold or DEFAULT_THRESHOLD, *floors])
         origin = f"threshold {shared:.3f}, the best in validation"
         if not self.threshold:
@@ -112,7 +120,48 @@ class DetectorPredictor(ImagePredictor):
         if forward is None:  # so that a file of thresholds is read once
             lowest, _ = self.lowest_scores(options)
             forward = partial(self._detect, lowest=lowest, all_classes=options.all_classes)
+            if tile := self.tile_side(options):
+                forward = partial(self._by_tiles, forward, tile, options.all_classes)
+            else:
+                forward = partial(self._whole, forward)
         return super().outputs(inputs, options, reporter, forward)
+
+    def tile_side(self, options: PredictOptions) -> int | None:
+        """A model that was trained on tiles predicts by them."""
+        tile = self.cfg.get("tile") if options.tile is None else options.tile
+        return None if tile is None else check_integer("--tile", tile, SMALLEST_TILE)
+
+    def _whole(self, forward: Callable, batch: list[Prepared]) -> list[Any]:
+        for each in batch:
+            usual = our_entry(self.meta).get("train_side") or max(each.inputs["inputs"].shape[1:])
+            if (side := max(each.pixels.shape[:2])) > FAR_LARGER * usual and not self._has_warned:
+                self._has_warned = True
+                warn(
+                    f"{each.path or 'An image'} is {side:,} pixels long, and the model is used to "
+                    f"{usual:,}. If its objects are no larger than those of training, they shrink "
+                    f"too much to be found: add --tile {usual}."
+                )
+        return forward(batch)
+
+    def _over_tiles(self, forward: Callable, photo: Prepared, tile: int | None) -> Iterator[Any]:
+        """Each tile with its output, a batch at a time. Without a ``tile``, the photo is one."""
+        height, width = photo.pixels.shape[:2]
+        tiles = tiles_of(width, height, tile or max(width, height))
+        for start in range(0, len(tiles), self.batch_size):
+            some = tiles[start : start + self.batch_size]
+            parts = (np.ascontiguousarray(photo.pixels[y1:y2, x1:x2]) for x1, y1, x2, y2 in some)
+            yield from zip(
+                some, forward([self.prepared(x, photo.path) for x in parts]), strict=True
+            )
+
+    def _by_tiles(
+        self, forward: Callable, tile: int, all_classes: bool, batch: list[Prepared]
+    ) -> list[Any]:
+        samples = [each.inputs["data_samples"].new() for each in batch]
+        for photo, sample in zip(batch, samples, strict=True):
+            parts = ((at, x.pred_instances) for at, x in self._over_tiles(forward, photo, tile))
+            sample.pred_instances = joined(parts, photo.origin["size"], all_classes)
+        return samples
 
     def _detect(self, batch: list[Prepared], lowest: np.ndarray, all_classes: bool) -> list[Any]:
         def select(found: Any) -> Any:
@@ -145,14 +194,16 @@ class DetectorPredictor(ImagePredictor):
             seconds = found.second_labels.tolist()
             more["second_names"] = [None if x == NO_LABEL else self.classes[x] for x in seconds]
             more["second_scores"] = found.second_scores.numpy()
+        if "masks" in found:
+            more["masks"] = found.masks.bool().numpy()
+        elif "patches" in found:
+            more["masks"] = PlacedMasks(found.patches, prepared.pixels.shape[:2])
         return Prediction(
             [self.classes[label] for label in labels],
             found.scores.float().numpy(),
             labels,
             boxes=found.bboxes.float().numpy(),
-            masks=found.masks.bool().numpy() if "masks" in found else None,
-            path=prepared.path,
-            size=(prepared.pixels.shape[1], prepared.pixels.shape[0]),
+            **prepared.origin,
             **more,
         )
 
@@ -172,9 +223,16 @@ class DetectorPredictor(ImagePredictor):
             with self.keeping_from(0), self._at_input_size():
                 return [x.pred_instances for x in self.forward(batch, PredictOptions())]
 
-        for prepared, found in self.outputs(files, PredictOptions(), reporter, forward):
-            best, labels = np.zeros(len(self.classes)), found.labels.long().cpu().numpy()
-            np.maximum.at(best, labels, found.scores.float().cpu().numpy())
+        def best_scores(photo: Prepared) -> np.ndarray:
+            best = np.zeros(len(self.classes))
+            for _, found in self._over_tiles(forward, photo, self.tile_side(PredictOptions())):
+                labels, scores = found.labels.long().cpu(), found.scores.float().cpu()
+                np.maximum.at(best, labels.numpy(), scores.numpy())
+            return best
+
+        for prepared, best in self.outputs(
+            files, PredictOptions(), reporter, lambda batch: list(map(best_scores, batch))
+        ):
             yield prepared.path, best
 
     def _at_input_size(self) -> AbstractContextManager:
@@ -192,19 +250,22 @@ class DetectorPredictor(ImagePredictor):
     def _visualizer(self) -> Any:
         from mmdet.visualization import DetLocalVisualizer
 
-        visualizer = DetLocalVisualizer()
-        visualizer.dataset_meta = {"classes": self.drawn_names, "palette": "random"}
-        return visualizer
+        return DetLocalVisualizer()
 
-    def draw(self, rgb: np.ndarray, sample: Any, path: Path) -> None:
-        drawing = {"draw_gt": False, "pred_score_thr": 0, "out_file": str(path)}
-        self._visualizer.add_datasample(path.name, rgb, sample, **drawing)
+    def drawn(self, rgb: np.ndarray, found: Prediction) -> np.ndarray:
+        fields = {"bboxes": found.boxes, "scores": found.scores, "labels": found.labels}
+        # By tiles, only boxes: the visualizer would hold each mask at the whole photo's size.
+        fields |= {"masks": found.masks} if isinstance(found.masks, np.ndarray) else {}
+        instances = InstanceData(**{key: torch.from_numpy(each) for key, each in fields.items()})
+        return self._visualizer._draw_instances(rgb, instances, self.drawn_names, "random")
 
     def write(
         self, source: Path, out: Path, options: PredictOptions, reporter: Reporter
     ) -> Written:
         _, origin = self.lowest_scores(options)
-        files = self.files_named_by(source, options.image_column, reporter)
-        found = self.predictions_of(files, options, reporter)
-        counts = write_coco_file(out, found, self.classes, common_folder(files))
-        return Written(len(files), len(counts), "", sum(counts), sum(map(bool, counts)), origin)
+        inputs = self.inputs_of(source, options, reporter)
+        found = self.predictions_of(inputs, options, reporter)
+        counts = write_coco_file(out, found, self.classes, common_folder(inputs))
+        given, unit = (counts, "frames") if isinstance(inputs, Video) else (inputs, "images")
+        with_objects = sum(map(bool, counts))
+        return Written(len(given), len(counts), "", sum(counts), with_objects, origin, unit)

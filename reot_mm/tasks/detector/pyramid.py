@@ -54,7 +54,7 @@ class LightPyramid(BaseModule):
         pyramid = [
             F.pixel_shuffle(level(hidden), STRIDE // stride)
             if stride <= STRIDE
-            else level(F.avg_pool2d(hidden, stride // STRIDE, ceil_mode=True))
+            else level(_pooled(hidden, stride // STRIDE))
             for level, stride in zip(self.levels, self.out_strides, strict=True)
         ]
         return (*pyramid, joined) if self.pass_backbone else tuple(pyramid)
@@ -63,6 +63,10 @@ class LightPyramid(BaseModule):
 def joined_channels(channels: Sequence[int], strides: Sequence[int]) -> int:
     pairs = zip(channels, strides, strict=True)
     return sum(width * max(1, STRIDE // stride) ** 2 for width, stride in pairs)
+
+
+def _pooled(features: Tensor, step: int) -> Tensor:
+    return F.avg_pool2d(features, step, ceil_mode=True, count_include_pad=False)
 
 
 def _at_stride(features: Tensor, stride: int) -> Tensor:

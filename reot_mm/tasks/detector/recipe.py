@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from mmengine.config import Config
 
@@ -17,12 +18,13 @@ from .weights import start_from_weights
 
 DEFAULT_BACKBONE = "vit_small_patch14_dinov2.lvd142m"
 PROBE_SIDE = 128
+TINY, MANY_TINY = 8, 0.2  # pixels; and the share of the objects that is worth a note
 CSP_NECKS = ("YOLOXPAFPN", "CSPNeXtPAFPN")  # their widths are tied to their own backbones
 
 
 class DetectorRecipe(Recipe):
     unit = "objects"
-    takes: Sequence[str] = ("backbone", "freeze", "image_size", "weights")
+    takes: Sequence[str] = ("backbone", "freeze", "image_size", "weights", "tile")
 
     def starter(self) -> str:
         raise BadValue(f"There is no default for {self.family.title}. Give --base.")
@@ -42,7 +44,7 @@ class DetectorRecipe(Recipe):
         for step in training_steps(cfg):
             if step.get("with_mask") and not masks:
                 step["with_mask"] = False
-        if survey.has_run_lengths:
+        if survey.has_run_lengths or options.tile:
             load_masks_as_bitmaps(cfg)
         if options.backbone or not options.base:
             name = options.backbone or DEFAULT_BACKBONE
@@ -51,10 +53,25 @@ class DetectorRecipe(Recipe):
             resize(cfg, (options.image_size * 5 // 3, options.image_size))
         if not options.base:
             fit_to_freezing(cfg, options.freeze)
+        notes = self._of_tiny_objects(cfg)
         if not options.weights:
-            return []
+            return notes
         self.family.set_class_count(wider := Config(cfg.to_dict()), len(survey.classes) + 1)
-        return [start_from_weights(cfg, wider, options.weights, options.base)]
+        return [*notes, start_from_weights(cfg, wider, options.weights, options.base)]
+
+    def _of_tiny_objects(self, cfg: Config) -> list[str]:
+        scales = (step.get("scale") for step in parts_of(cfg.val_dataloader))
+        if not ((scale := next(filter(None, scales), None)) and self.survey.object_sizes):
+            return []
+        sides, *photos = np.array(self.survey.object_sizes).T
+        photos = np.sort(photos, axis=0).clip(max=self.options.tile or np.inf)
+        shrunk = sides * (np.sort(np.broadcast_to(scale, 2))[:, None] / photos).min(0)
+        if (share := np.mean((shrunk < TINY) & (sides >= TINY))) < MANY_TINY:
+            return []
+        return [
+            f"{share:.0%} of the objects would shrink to under {TINY} pixels, too few to find "
+            f"them. --tile {np.min(scale)} keeps their size."
+        ]
 
     def fit_split(self, cfg: Config, split: str, dataset: dict[str, Any]) -> None:
         masks, lvis = self.family.predicts_masks(cfg), self.survey.kind == "lvis"

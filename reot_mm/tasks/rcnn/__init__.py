@@ -18,6 +18,7 @@ from reot_mm.tasks.detector import Detector
 from reot_mm.tasks.detector.additions import norcal, retrain
 from reot_mm.tasks.family import Site
 
+from .exporter import RCNNExporter
 from .naming import RCNNNaming
 from .predictor import RCNNPredictor
 from .recipe import RCNNRecipe
@@ -59,6 +60,7 @@ class RCNN(Detector):
     second_stages: ClassVar = {"retrain": retrain}
     corrections: ClassVar = {"norcal": norcal}
     recipe, predictor, naming = RCNNRecipe, RCNNPredictor, RCNNNaming()
+    exporter = RCNNExporter
 
     def recognises(self, cfg: Config) -> bool:
         return bool(((cfg.get("model") or {}).get("roi_head") or {}).get("bbox_head"))

@@ -22,9 +22,10 @@ from reot_mm.patches import DEVICE_VARIABLE
 from reot_mm.runtime.config_source import config_source
 
 from .fingerprints import Fingerprints
-from .runs import STOPPED, Run, is_finished
+from .runs import PROGRESS, STOPPED, Run, is_finished
 
 ATTEMPT = "=== A new attempt ===\n"
+LAST_BYTES = 2**16  # of the progress file: more than any two lines
 
 
 @dataclass
@@ -102,9 +103,9 @@ def _title(run: Run) -> str:
 def _start(
     run: Run, prints: Fingerprints, slot: dict[str, str], fixed_ap: bool
 ) -> subprocess.Popen:
-    (run.folder / "progress.json").unlink(missing_ok=True)
     planned = {"plan": run.plan.to_dict(), "seed": run.seed, "known": list(prints.known.items())}
     write_text(run.folder / "planned.py", config_source(planned))
+    (run.folder / PROGRESS).write_bytes(b"")
     command = [sys.executable, "-m", "reot_mm.workflows.compare.worker", str(run.folder)]
     command += [] if fixed_ap else ["--no-fixed-ap"]
     with (run.folder / "output.log").open("ab", buffering=0) as log:
@@ -115,8 +116,10 @@ def _start(
 
 
 def _show_progress(job: _Job, progress: Progress) -> None:
-    path = job.run.folder / "progress.json"
-    task, done = json.loads(path.read_bytes()) if path.exists() else (job.task, 0)
+    with (job.run.folder / PROGRESS).open("rb") as file:
+        file.seek(max(0, file.seek(0, os.SEEK_END) - LAST_BYTES))
+        whole_lines = file.read().split(b"\n")[:-1]
+    task, done = json.loads(whole_lines[-1]) if whole_lines else (job.task, 0)
     say = partial(progress.console.print, markup=False, highlight=False, soft_wrap=True)
     if task != job.task:
         job.task, job.quarters_told = task, 0

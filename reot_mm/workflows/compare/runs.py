@@ -17,6 +17,7 @@ from reot_mm.workflows.plan import Plan
 from .fingerprints import Fingerprints
 
 FORMAT = 1  # of result.json, resamples.json, mistakes.json and comparison.json
+PROGRESS = "progress.jsonl"
 UNTRAINED = {"rebalance": "rebalanced.pth", "name": "named.pth"}  # by the action that writes it
 STOPPED = "Stopped: "  # starts the line of output.log that says why a run failed
 

@@ -22,7 +22,7 @@ from reot_mm.data.counts import count_classes, distinct_counts
 from reot_mm.data.wrappers import layers
 from reot_mm.environment import describe_machine
 from reot_mm.errors import Diverged, Refusal, message_of
-from reot_mm.files import write_json, written_whole
+from reot_mm.files import write_json
 from reot_mm.metrics.detector_scores import RESAMPLES
 from reot_mm.metrics.logits import LogitRecorder, Logits
 from reot_mm.runtime.checkpoints import read_checkpoint
@@ -64,8 +64,9 @@ class Observer(Hook):
 
     def on_preparing(self, runner: Runner, task: str, share: float) -> None:
         if runner.rank == 0:
-            with written_whole(self.progress, durable=False) as partial:
-                partial.write_text(json.dumps([task, share]))
+            # Appended, since Windows replaces no file that another process is reading.
+            with self.progress.open("a") as file:
+                print(json.dumps([task, share]), file=file)
 
     def before_val_epoch(self, runner: Runner) -> None:
         if not self.trains or runner.iter >= runner.max_iters:

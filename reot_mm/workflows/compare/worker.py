@@ -23,7 +23,7 @@ from reot_mm.workflows.rebalance.run import Request, rebalance
 
 from .fingerprints import Fingerprints
 from .folds import fold_config, joined_result
-from .runs import UNTRAINED, Run, is_finished, plan_run
+from .runs import PROGRESS, UNTRAINED, Run, is_finished, plan_run
 from .stage import Observer, last_words, train_and_score
 
 
@@ -61,7 +61,7 @@ class Worker:
     def _last_stage(self, run: Run, step: int) -> dict[str, Any]:
         stage = run.plan.seeded(run.seed).stages[-1]
         observer = Observer(
-            self.run.folder / "progress.json",
+            self.run.folder / PROGRESS,
             step,
             self.steps,
             self.fixed_ap,

@@ -1,9 +1,7 @@
-import re
 import shutil
 from pathlib import Path
 
 import pytest
-import timm
 import torch
 import torch.nn.functional as F
 from mmengine.registry import MODELS
@@ -20,16 +18,12 @@ from reot_mm.tasks.classifier import Classifier
 from reot_mm.tasks.classifier.heads import CosineClsHead
 from reot_mm.workflows.methods import with_method
 from reot_mm.workflows.runners import build_runner
-from tests.helpers import ROOT, drafted, logged
+from tests.helpers import drafted, logged, shipped_prediction
 
 VIT = "test_vit"
 
 
-@pytest.fixture(autouse=True)
-def local_vit(local_weights, monkeypatch, tmp_path):
-    torch.save(timm.create_model(VIT).state_dict(), tmp_path / "vit.pth")
-    listed = timm.models._registry._model_pretrained_cfgs[VIT]
-    monkeypatch.setattr(listed, "file", str(tmp_path / "vit.pth"))
+pytestmark = pytest.mark.usefixtures("local_vit")
 
 
 def recipe(data, flag, backbone=VIT, epochs=2):
@@ -185,15 +179,12 @@ def test_a_rebalanced_model_exports(squares, flag, loss):
     torch.testing.assert_close(dict(weights), expected, atol=0, rtol=0)
     assert weights["head.offset"].any() and not any("parametriz" in key for key in weights)
 
-    # The manual's example, on a photo that has to be resized.
+    # On a photo that has to be resized.
     Image.open(squares / "test/b/0.png").resize((91, 70)).save("photo.jpg")
-    manual = (ROOT / "docs/predict.md").read_text(encoding="utf-8")
-    example = re.search(r"```py\n(told = .*?)```", manual, re.S)[1].replace("shipped/", "out/")
-    imports = "import json, numpy, onnxruntime, runpy\n"
-    exec(imports + example, found := dict(Path=Path, Image=Image))
+    found = shipped_prediction("out", "photo.jpg")
     assert (
         main(["predict", "mine.py", "work/epoch_1-rebalanced.pth", "photo.jpg", "--out", "a.csv"])
         == 0
     )
     score = float(Path("a.csv").read_text().splitlines()[1].split(",")[2])
-    assert found["probabilities"].max() == pytest.approx(score, abs=1e-4)
+    assert found[0]["score"] == pytest.approx(score, abs=1e-4)

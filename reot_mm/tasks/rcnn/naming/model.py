@@ -8,6 +8,7 @@ from mmdet.models import TwoStageDetector
 from mmengine.structures import InstanceData
 from torch import Tensor, nn
 
+from reot_mm.core.losses import without_autocast
 from reot_mm.errors import BadState, BadValue
 from reot_mm.patches import replaced
 from reot_mm.tasks.rcnn.fast_heads import detections_of
@@ -77,7 +78,7 @@ class NamingRCNN(TwoStageDetector):
                 boxes = (
                     boxes if rescale else boxes / boxes.new_tensor(meta["scale_factor"]).repeat(2)
                 )
-                with torch.autocast(boxes.device.type, enabled=False):
+                with without_autocast(boxes.device):
                     table.scores = self.namer.rescored(_as_seen(meta), boxes, scores)
         return [detections_of(each, rcnn_test_cfg) for each in tables] if rcnn_test_cfg else tables
 

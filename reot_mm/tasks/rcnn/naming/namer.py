@@ -16,12 +16,12 @@ from torch import Tensor, nn
 
 from reot_mm.checks import check_integer, check_range
 from reot_mm.data.crops import square_crops
+from reot_mm.tasks.detector.shipped import SAME_OBJECT
 
 from .reader import CropReader
 
 BACKBONES = ("convnext_tiny.fb_in22k", "vit_small_patch14_dinov2.lvd142m")
 SCALE = 15.0  # of the cosines
-SAME_OBJECT = 0.5  # IoU
 
 
 class Namer(BaseModule):
@@ -76,9 +76,10 @@ class Namer(BaseModule):
         crops = square_crops(rgb, boxes.cpu().numpy(), self.crop_size)
         return self.describe_crops(torch.from_numpy(crops), boxes)
 
-    def describe_crops(self, crops: Tensor, boxes: Tensor) -> Tensor:
+    def describe_crops(self, crops: Tensor, boxes: Tensor, at_once: bool = False) -> Tensor:
         sides = (boxes[:, 2:] - boxes[:, :2]).clamp(min=1).log()
-        return torch.cat([each.to(self.centre) for each in (*self.reader(crops), sides)], dim=1)
+        read = self.reader.read(crops) if at_once else self.reader(crops)[0]
+        return torch.cat([read.to(self.centre), sides.to(self.centre)], dim=1)
 
     def logits(self, descriptions: Tensor) -> Tensor:
         """``[N, K]``. The cosines know no class's size, so a weaker prior adds the rest back."""

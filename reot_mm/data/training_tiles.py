@@ -1,0 +1,94 @@
+"""Cuts a split's photos into tiles, for ``reot init --tile``.
+
+These tiles do not overlap, so that no part of an object is scored twice.
+"""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import hotcoco
+import numpy as np
+from PIL import Image
+
+from reot_mm.files import written_whole
+
+from .annotation_file import AnnotationFile, as_rle, has_mask, image_name
+from .crops import BEYOND_THE_EDGE
+from .decoder import file_bytes
+from .image_loading import LoadImage
+from .survey import Split
+
+LEAST_SHOWN = 0.3  # of an object. A smaller piece is not scored, unless it is the largest
+
+
+def tiled(split: Split, side: int, folder: Path, load: LoadImage) -> Split:
+    """Each tile's file is named by its contents, so the tiles of earlier runs stay as they are."""
+    listed, source = split.dataset["ann_file"], Path(split.dataset["data_prefix"]["img"])
+    file = AnnotationFile(str(split.path), contents=listed if isinstance(listed, dict) else None)
+    file.annotations = file.scorable_annotations()
+    images, annotations, by_image = list[Any](), list[Any](), file.annotations_by_image()
+    for key, photo in file.images.items():
+        path, size = source / image_name(photo), (photo["width"], photo["height"])
+        whole = Image.fromarray(load.pixels(file_bytes(path), size, path)[..., ::-1])
+        width, height = min(side, whole.width), min(side, whole.height)
+        starts = list(product(range(0, whole.width, side), range(0, whole.height, side)))
+        for each in by_image[key]:
+            for place, piece in _pieces(each, starts, (width, height), whole.size):
+                ids = {"id": len(annotations) + 1, "image_id": len(images) + 1 + place}
+                annotations.append(piece | ids)
+        for left, top in starts:
+            tile = Image.new("RGB", (width, height), BEYOND_THE_EDGE)
+            tile.paste(whole, (-left, -top))
+            own = {"id": len(images) + 1, "file_name": _saved(tile, folder), "tile_of": str(path)}
+            images.append(photo | own | {"width": width, "height": height})
+    contents = {"images": images, "categories": file.categories, "annotations": annotations}
+    settings = {"ann_file": contents, "data_prefix": {"img": str(folder)}}
+    return replace(split, dataset=split.dataset | settings)
+
+
+def _saved(tile: Image.Image, folder: Path) -> str:
+    name = f"{hashlib.sha256(str(tile.size).encode() + tile.tobytes()).hexdigest()[:20]}.png"
+    if not (folder / name).exists():
+        with written_whole(folder / name, durable=False) as partial:
+            tile.save(partial, "PNG", compress_level=1)
+    return name
+
+
+def _pieces(
+    annotation: dict[str, Any], starts: list[tuple[int, int]], tile: tuple, photo: tuple
+) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Each with the place of its tile among ``starts``."""
+    corner, sides = np.reshape(annotation["bbox"], (2, 2))
+    near = (corner - starts).clip(0, tile)
+    shown = (np.minimum(corner + sides, photo) - starts).clip(0, tile) - near
+    areas, mask = shown.clip(0).prod(1), None
+    if has_mask(annotation):
+        mask = hotcoco.mask.decode(as_rle(annotation["segmentation"], *photo[::-1]))
+    pieces = {}
+    for place in np.flatnonzero(areas > 0).tolist():
+        box = [*near[place].tolist(), *shown[place].tolist()]
+        piece = {"bbox": box, "area": float(areas[place])}
+        if mask is not None:
+            (left, top), own = starts[place], np.zeros(tile[::-1], np.uint8, order="F")
+            part = mask[top : top + tile[1], left : left + tile[0]]
+            own[: part.shape[0], : part.shape[1]] = part
+            encoded = hotcoco.mask.encode(own)
+            piece |= {"area": int(own.sum()), "segmentation": _as_text(encoded)}
+            if own.any() and areas[place] < areas.sum():
+                piece["bbox"] = list(map(float, hotcoco.mask.toBbox(encoded)))
+        pieces[place] = piece
+    sizes = {place: piece["area"] for place, piece in pieces.items()}
+    enough = min(LEAST_SHOWN * sum(sizes.values()), max(sizes.values(), default=0))
+    for place, piece in pieces.items():
+        if sizes[place]:
+            yield place, annotation | piece | ({} if sizes[place] >= enough else {"iscrowd": 1})
+
+
+def _as_text(encoded: dict[str, Any]) -> dict[str, Any]:
+    counts = encoded["counts"]
+    text = counts.decode() if isinstance(counts, bytes) else counts
+    return {"size": list(encoded["size"]), "counts": text}
