@@ -59,7 +59,7 @@ def main(folder: Path, annotations: str) -> None:
     runs = json.loads((folder / "comparison.json").read_bytes())["runs"]
     for arm in ("stock", "reot"):
         paths = [results_of(folder / run["folder"]) for run in runs if run["arm"] == arm]
-        seeds = [match(truth, ResultsFile(x, truth).detections, "segm", [0.5]) for x in paths]
+        seeds = [match(truth, ResultsFile(x, truth).detections, "segm") for x in paths]
         ones = np.ones((1, len(truth.images)))
         rows = {"one threshold: macro F1": [[np.nanmean(class_f1(x, ones)[0])] for x in seeds]}
         for wanted in PRECISIONS:

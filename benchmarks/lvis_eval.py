@@ -2,13 +2,15 @@
 
 The real annotations are repeated to reach --images. The detections are synthetic: shifted copies
 of the true masks, half of them with a random class. Each evaluator runs in a fresh process, and is
-timed from the annotation file and the encoded masks to the figures. Linux only, for its memory.
+timed from the annotation file and the encoded masks to the figures: the median of three runs after
+a warm-up. Linux only, for its memory.
 """
 
 import argparse
 import itertools
 import json
 import pickle
+import statistics
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -85,6 +87,12 @@ def samples_in(folder: Path) -> Iterator[dict]:
             yield {"img_id": image_id, "pred_instances": found | {"masks": masks}}
 
 
+def warm_then_evaluate(name: str, folder: Path, images: int) -> tuple[float, float, float]:
+    """The memory is that of the first run, since a second one reuses what the first has freed."""
+    _, megabytes, ap = evaluate(name, folder, images)
+    return statistics.median(evaluate(name, folder, images)[0] for _ in range(3)), megabytes, ap
+
+
 def evaluate(name: str, folder: Path, images: int) -> tuple[float, float, float]:
     """Seconds, peak megabytes beyond the imports, and mask AP."""
     usage = Usage()
@@ -116,7 +124,9 @@ def main() -> None:
         write_inputs(arguments.annotations, arguments.images, Path(folder))
         measured = []
         for name in ["FastLVISMetric"] + ([] if arguments.alone else ["lvis"]):
-            measured.append(in_fresh_process(evaluate, name, Path(folder), arguments.images))
+            measured.append(
+                in_fresh_process(warm_then_evaluate, name, Path(folder), arguments.images)
+            )
             print("{:15} {:7.2f} s {:7.0f} MB  AP {:.12f}".format(name, *measured[-1]))
         if not arguments.alone:
             in_fresh_process(score_command, Path(folder))

@@ -55,14 +55,15 @@ class Detections:
     def scores_of(self, kind: str) -> np.ndarray:
         return self.mask_scores if kind == "segm" and self.mask_scores is not None else self.scores
 
-    def records(
-        self, kind: str, category_ids: Sequence[int], rows: np.ndarray | None = None
-    ) -> Iterator[dict[str, Any]]:
-        """The given rows, or all, in the results format of COCO and LVIS."""
-        rows = np.arange(len(self.scores)) if rows is None else rows
-        columns = (rows, self.boxes[rows], self.scores_of(kind)[rows], self.labels[rows])
+    def encoded_masks(self, rows: np.ndarray) -> list[dict[str, Any]]:
+        size, masks = list(self.mask_size), self.masks or []
+        return [{"size": size, "counts": masks[row]} for row in rows.tolist()]
+
+    def records(self, kind: str, category_ids: Sequence[int]) -> Iterator[dict[str, Any]]:
+        """In the results format of COCO and LVIS."""
+        columns = self.boxes.tolist(), self.scores_of(kind).tolist(), self.labels.tolist()
         size = list(self.mask_size)
-        for row, box, score, label in zip(*(each.tolist() for each in columns), strict=True):
+        for row, (box, score, label) in enumerate(zip(*columns, strict=True)):
             record = {
                 "image_id": self.image_id,
                 "bbox": box,

@@ -1,13 +1,10 @@
 """Fixed AP, pooled AP and macro F1 beside the benchmark's AP, overall and for each group."""
 
-from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from .detections import Detections
-from .matching import Matches, match
+from .matching import Matches
 from .ranking import class_ap, class_f1, pooled_ap, resampling_weights
 from .truth import Truth
 
@@ -25,33 +22,19 @@ class Scored(NamedTuple):
 
 
 def detector_scores(
-    truth: Truth,
-    results: Sequence[Detections],
-    unlimited: Sequence[Detections] | None,
-    kind: str,
-    iou_thresholds: np.ndarray,
-    resamples: int = 0,
+    truth: Truth, own: Matches, unlimited: Matches | None, thresholds: int, resamples: int = 0
 ) -> Scored:
     """``unlimited`` are the detections without a threshold or a limit.
 
-    Fixed AP needs them. Pooled AP ranks them too or, without them, all of ``results``.
+    Fixed AP needs them. Pooled AP ranks them too or, without them, all of ``own``. Each AP is
+    averaged over the last ``thresholds`` of IoU.
     """
-    # F1 reads the first column, so 0.5 leads even where AP is not averaged over it.
-    added = int(iou_thresholds[0] != 0.5)
-    thresholds = [0.5] * added + iou_thresholds.tolist()
     weights = resampling_weights(len(truth.images), resamples)
     frequencies = np.array([category.get("frequency", "") for category in truth.categories])
     groups = {group: (frequencies == group) | (group == "") for group in GROUPS}
-
-    def for_ap(matches: Matches) -> Matches:
-        return replace(matches, right=matches.right[:, added:], ignored=matches.ignored[:, added:])
-
-    every = match(truth, results, kind, thresholds)
-    limited = every.take(every.within_limit)
-    by_class = {"AP": class_ap(for_ap(limited), weights)} if resamples else {}
-    if unlimited is not None:
-        every = every if unlimited is results else match(truth, unlimited, kind, thresholds)
-    best = for_ap(every.take(every.among_best))
+    limited, every = own.any_size().take(own.within_limit), (unlimited or own).any_size()
+    by_class = {"AP": class_ap(limited.last_thresholds(thresholds), weights)} if resamples else {}
+    best = every.take(every.among_best).last_thresholds(thresholds)
     if unlimited is not None:
         by_class["fixed_AP"] = class_ap(best, weights)
     by_class["macro_F1"], threshold = class_f1(limited, weights)

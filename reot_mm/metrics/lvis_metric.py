@@ -18,15 +18,15 @@ from reot_mm.environment import require
 from reot_mm.errors import BadValue
 from reot_mm.files import written_whole
 
-from .benchmark_ap import AP_ITEMS, AR_ITEMS, score_with_hotcoco, score_with_lvis
+from .benchmark_ap import AP_ITEMS, AR_ITEMS, official_tables, tables_of
 from .detections import Detections
 from .detector_scores import MORE_ITEMS, detector_scores
-from .matching import best_rows
+from .matching import best_rows, match
 from .mistakes import describe_detector
 from .truth import LVISFile
 
 IMAGES_BETWEEN_PRUNING = 500
-BACKENDS = {"hotcoco": score_with_hotcoco, "lvis": score_with_lvis}
+BACKENDS = ("hotcoco", "lvis")
 
 
 class FastLVISMetric(BaseMetric):
@@ -44,7 +44,8 @@ class FastLVISMetric(BaseMetric):
         metric_items: The metrics to return, such as ``['AP', 'APr', 'AR@300']``.
         format_only: Export the results and score nothing.
         outfile_prefix: Export to ``PREFIX.bbox.json`` and ``PREFIX.segm.json``.
-        backend: ``'hotcoco'``, or ``'lvis'`` for the official API.
+        backend: ``'hotcoco'``, our matching on that library's overlaps; or ``'lvis'``, the official
+            API.
     """
 
     default_prefix = "lvis"
@@ -149,7 +150,7 @@ class FastLVISMetric(BaseMetric):
     @collector_paused()
     def compute_metrics(self, pairs: list[tuple[Detections, Any]]) -> dict[str, float]:
         results = [own for own, _ in pairs]
-        unlimited = [each for _, each in pairs if each is not None] or None
+        unlimited = [each for _, each in pairs if each is not None]
         self.check_ready()
         self.truth.check_results(results)
         if len(results) < len(self.truth.images):
@@ -165,20 +166,23 @@ class FastLVISMetric(BaseMetric):
                 figures |= self._proposal_recall(results)
                 continue
             kind = "segm" if metric == "segm" else "bbox"
-            curves = BACKENDS[self.backend](self.truth, results, kind, self.iou_thrs)
-            summary = curves.summary()
+            matches = match(self.truth, results, kind, self.iou_thrs, by_size=True)
+            if self.backend == "lvis" and any(len(each.labels) for each in results):
+                tables = official_tables(self.truth, results, kind, self.iou_thrs)
+            else:
+                tables = tables_of(matches, self.truth, self.iou_thrs)
+            summary = tables.summary()
             if metric == "proposal":
                 figures |= {item: summary[item] for item in self.metric_items or AR_ITEMS}
                 continue
             if self.classwise:
-                figures |= {f"{name}_precision": ap for name, ap in curves.class_ap().items()}
-            more = detector_scores(
-                self.truth, results, unlimited, kind, self.iou_thrs, self.resamples
-            )
+                figures |= {f"{name}_precision": ap for name, ap in tables.class_ap().items()}
+            every = match(self.truth, unlimited, kind, self.iou_thrs) if unlimited else None
+            more = detector_scores(self.truth, matches, every, len(self.iou_thrs), self.resamples)
             summary |= more.values
             if self.describes and metric == self.metrics[-1]:
                 threshold = more.values["macro_F1_threshold"]
-                self.mistakes = describe_detector(self.truth, results, kind, threshold)
+                self.mistakes = describe_detector(self.truth, results, matches, threshold)
             if absent := [item for item in self.metric_items or () if item not in summary]:
                 warn(f"{absent[0]} is left out: FixedAPHook did not run in this evaluation.")
             items = [item for item in self.metric_items or AP_ITEMS + MORE_ITEMS if item in summary]

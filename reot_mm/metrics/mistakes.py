@@ -13,7 +13,7 @@ import hotcoco
 import numpy as np
 
 from .detections import Detections
-from .matching import match
+from .matching import Matches
 from .truth import Truth
 
 CONFUSIONS, EXAMPLES = 200, 24
@@ -53,7 +53,7 @@ def describe(outcomes: Sequence[Outcome], names: Sequence[str], rare: np.ndarray
 
 
 def describe_detector(
-    truth: Truth, results: Sequence[Detections], kind: str, threshold: float
+    truth: Truth, results: Sequence[Detections], matches: Matches, threshold: float
 ) -> dict[str, Any]:
     """Each object is compared with the best detection on it, at the IoU of macro F1."""
     outcomes, by_image = [], truth.annotations_by_image()
@@ -73,7 +73,6 @@ def describe_detector(
             size = image["width"], image["height"]
             outcomes.append(Outcome(label, predicted, score, found.path, box, size))
     groups = np.array([each.get("frequency", "") for each in truth.categories])
-    matches = match(truth, results, kind, [0.5])
     objects = np.asarray(matches.objects.sum(axis=0))[0]
     curves = {}
     for title, members in (("rare", groups == "r"), ("frequent", groups == "f")):

@@ -1,7 +1,10 @@
 """Reads a COCO or LVIS results file."""
 
-import math
 from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -48,11 +51,7 @@ class ResultsFile:
             raise BadValue(f"{path} is not a results file, which is a list of scored detections.")
         first = records[0] if records and isinstance(records[0], dict) else {}
         self.has_masks, self.has_boxes = bool(first.get("segmentation")), bool(first.get("bbox"))
-        by_image = defaultdict(list)
-        for index, record in enumerate(records):
-            key, row = self._row(index, record)
-            by_image[key].append(row)
-        self.detections = [self._of_image(key, rows) for key, rows in by_image.items()]
+        self.detections = self._by_image(records) if records else []
 
     def _in_truths_ids(self, contents: dict[str, Any]) -> Any:
         """A whole COCO file has ids of its own, so its images and classes are matched by name."""
@@ -84,47 +83,63 @@ class ResultsFile:
                 moved.append(record | {"image_id": ids[0], "category_id": ids[1]})
         return moved
 
-    def _row(self, index: int, record: Any) -> tuple[Any, tuple]:
-        field = "image_id"
-        try:
-            image = self.truth.images[record[field]]
-            label = self.truth.label_of[record[field := "category_id"]]
-            if not math.isfinite(score := float(record[field := "score"])):
-                raise ValueError
-            mask = None
-            if self.has_masks or record.get(field := "segmentation"):
-                size = [image["height"], image["width"]]
-                mask = as_rle(record[field := "segmentation"], *size)
-                if list(mask["size"]) != size or not self.has_masks:
-                    raise ValueError
-            box = (
-                record[field := "bbox"] if self.has_boxes or not mask else hotcoco.mask.toBbox(mask)
-            )
-            left, top, width, height = map(float, box)
-            if not (math.isfinite(left + top + width + height) and min(width, height) >= 0):
-                raise ValueError
-        except (KeyError, TypeError, ValueError, AttributeError):
-            wanted = {
-                "score": "a number",
-                "bbox": "four numbers: left, top, width and height",
-                "segmentation": "a mask of its image's size, in all detections or in none",
-            }.get(field, f"an id that {self.truth.path} lists")
-            got = repr(record.get(field) if isinstance(record, dict) else record)[:60]
-            raise BadValue(
-                f"{self.path}: `{field}` of detection {index} must be {wanted}; got {got}."
-            ) from None
-        return record["image_id"], (
-            (left, top, width, height),
-            score,
-            label,
-            mask and mask["counts"],
-        )
+    def _by_image(self, records: list[Any]) -> list[Detections]:
+        """A field at a time, since a file can hold millions of detections."""
+        keys = list(self.truth.images)
+        sizes = [[each.get("height"), each.get("width")] for each in self.truth.images.values()]
+        place_of = {key: place for place, key in enumerate(keys)}
 
-    def _of_image(self, key: Any, rows: list[tuple]) -> Detections:
-        boxes, scores, labels, masks = zip(*rows, strict=True)
-        size = self.truth.images[key]["height"], self.truth.images[key]["width"]
-        arrays: Any = map(np.array, (boxes, scores, labels))
-        return Detections(key, *arrays, size, list(masks) if self.has_masks else None)  # type: ignore[call-arg]
+        def field(name: str) -> Iterator[Any]:
+            return map(itemgetter(name), records)
+
+        def mask_of(record: Any, place: int) -> Any:
+            mask, size = record.get("segmentation"), sizes[place]
+            if mask or self.has_masks:
+                mask = as_rle(mask, *size)
+                if mask["size"] != size or not self.has_masks:
+                    raise ValueError
+            return mask
+
+        read = partial(self._read, records)
+        places = read("image_id", map(place_of.__getitem__, field("image_id")))
+        labels = read("category_id", map(self.truth.label_of.__getitem__, field("category_id")))
+        scores = np.array(read("score", map(float, field("score"))))
+        masks = read("segmentation", map(mask_of, records, places))
+        given = self.has_boxes or not self.has_masks
+        listed = field("bbox") if given else map(hotcoco.mask.toBbox, masks)
+        boxes = np.array(
+            read("bbox", ((float(a), float(b), float(c), float(d)) for a, b, c, d in listed))
+        )
+        sound = np.isfinite(boxes).all(axis=1) & (boxes[:, 2:] >= 0).all(axis=1)
+        for name, valid in (("score", np.isfinite(scores)), ("bbox", sound)):
+            if not valid.all():
+                raise self._refusal(records, name, int(valid.argmin()))
+        counts = [each["counts"] for each in masks] if self.has_masks else None
+        every = Detections(0, boxes, scores, np.array(labels), masks=counts)
+        order = np.argsort(places, kind="stable")
+        images, starts = np.unique(np.array(places)[order], return_index=True)
+        return [
+            replace(every.take(rows), image_id=keys[place], mask_size=tuple(sizes[place]))
+            for place, rows in zip(images, np.split(order, starts[1:]), strict=True)
+        ]
+
+    def _read(self, records: list[Any], field: str, values: Iterator[Any]) -> list[Any]:
+        read: list[Any] = []
+        try:
+            read.extend(values)
+        except (KeyError, TypeError, ValueError, AttributeError):
+            raise self._refusal(records, field, len(read)) from None
+        return read
+
+    def _refusal(self, records: list[Any], field: str, index: int) -> BadValue:
+        wanted = {
+            "score": "a number",
+            "bbox": "four numbers: left, top, width and height",
+            "segmentation": "a mask of its image's size, in all detections or in none",
+        }.get(field, f"an id that {self.truth.path} lists")
+        record = records[index]
+        got = repr(record.get(field) if isinstance(record, dict) else record)[:60]
+        return BadValue(f"{self.path}: `{field}` of detection {index} must be {wanted}; got {got}.")
 
     def limit(self) -> Limit:
         if not self.detections:

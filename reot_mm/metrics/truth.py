@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from reot_mm.checks import warn
-from reot_mm.data.annotation_file import OUTSIDE, TOO_SMALL, AnnotationFile
+from reot_mm.data.annotation_file import OUTSIDE, TOO_SMALL, AnnotationFile, box_as_mask, has_mask
 from reot_mm.data.rarity import COMMON_UP_TO, RARE_UP_TO, frequency_group
 from reot_mm.errors import BadValue
 
@@ -73,6 +73,12 @@ class Truth(AnnotationFile):
         listed = self.images[image_id][field] if self.lvis_style else ()
         return [self.label_of[key] for key in listed if key in self.label_of]
 
+    def among(self, labels: np.ndarray, listed: Sequence[int]) -> np.ndarray:
+        """As ``np.isin``, which is ten times as slow on one image's labels."""
+        is_listed = np.zeros(len(self.categories), bool)
+        is_listed[listed] = True
+        return is_listed[labels]
+
 
 class CocoFile(Truth):
     """Every class is labelled in every image, crowds excuse, and the limit is for each class."""
@@ -82,6 +88,10 @@ class CocoFile(Truth):
     def check_scorable(self, masks: bool) -> None:
         # COCO scores an object that is too small to train on.
         whole = [a for a in self.annotations if self.fault_of(a) in (None, TOO_SMALL, OUTSIDE)]
+        if masks and any(map(has_mask, whole)):
+            for each in whole:  # as in training; left out, finding it would count as a mistake
+                if not has_mask(each):
+                    each["segmentation"] = box_as_mask(each)
         maskless = sum(bool(self.mask_fault_of(each)) for each in whole) if masks else 0
         if left_out := len(self.annotations) - len(whole) + maskless:
             warn(
@@ -137,7 +147,7 @@ class LVISFile(Truth):
 
     def judged(self, found: Detections, present: Sequence[int]) -> np.ndarray:
         verified = [*present, *self.labels_in(found.image_id, "neg_category_ids")]
-        return np.isin(found.labels, verified) & (found.boxes[:, 2:].prod(axis=1) > 0)
+        return self.among(found.labels, verified) & (found.boxes[:, 2] * found.boxes[:, 3] > 0)
 
 
 def best_of_each_class(labels: np.ndarray, scores: np.ndarray, limit: int) -> np.ndarray:

@@ -10,7 +10,7 @@ import numpy as np
 from reot_mm.data.annotation_file import AnnotationFile, has_mask, is_trained_on
 from reot_mm.data.memory import collector_paused
 from reot_mm.errors import BadValue
-from reot_mm.metrics.benchmark_ap import AP_ITEMS, score_with_hotcoco
+from reot_mm.metrics.benchmark_ap import AP_ITEMS, tables_of
 from reot_mm.metrics.detector_scores import RESAMPLES, detector_scores, image_interval
 from reot_mm.metrics.matching import match
 from reot_mm.metrics.results_file import Limit, ResultsFile
@@ -80,10 +80,9 @@ def _score(
     values: dict[str, float | None] = {}
     resampled: dict[str, list[float]] = {}
     for kind in kinds:
-        summary = score_with_hotcoco(truth, file.detections, kind, IOU_THRESHOLDS).summary()
-        more = detector_scores(
-            truth, file.detections, file.detections, kind, IOU_THRESHOLDS, resamples
-        )
+        matches = match(truth, file.detections, kind, IOU_THRESHOLDS, by_size=True)
+        summary = tables_of(matches, truth, IOU_THRESHOLDS).summary()
+        more = detector_scores(truth, matches, matches, len(IOU_THRESHOLDS), resamples)
         for item, value in ({item: summary[item] for item in AP_ITEMS} | more.values).items():
             values[f"{kind}_{item}"] = None if value == -1 else value
         resampled |= {f"{kind}_{item}": each for item, each in more.resampled.items()}
@@ -91,9 +90,7 @@ def _score(
     if precision is not None:
         truth.category_names()  # refuses two of one name, which would share a threshold
         names = [each["name"] for each in truth.categories]
-        thresholds = thresholds_for(
-            precision, match(truth, file.detections, kinds[-1], [0.5]), names
-        )
+        thresholds = thresholds_for(precision, matches, names)
     return FileScores(file.path, values, resampled, file.limit(), thresholds)
 
 

@@ -14,6 +14,7 @@ from selenium import webdriver
 from reot_mm.cli import main
 from reot_mm.files import write_json
 from reot_mm.metrics.detections import Detections
+from reot_mm.metrics.matching import match
 from reot_mm.metrics.mistakes import describe_detector
 from reot_mm.metrics.truth import CocoFile
 from reot_mm.reports.comparison import table_cells, write_comparison
@@ -134,7 +135,7 @@ def test_a_detectors_mistakes(tmp_path):
     rows = np.array([(0, 0, 0.61), (0, 1, 0.9), (20, 1, 0.8), (40, 0, 0.11), (60, 1, 0.7)])
     boxes = np.array([[x, 0, 9, 9] for x in rows[:, 0]])
     found = Detections(1, boxes, rows[:, 2], rows[:, 1].astype(int), path="a.png")
-    mistakes = describe_detector(truth, [found], "bbox", 0.5)
+    mistakes = describe_detector(truth, [found], match(truth, [found], "bbox"), 0.5)
     assert mistakes["examples"] == dict(rare=3, big=1)
     assert mistakes["confusions"] == [["rare", "big", 1]]
     assert [(x["box"][0], x["predicted"]) for x in mistakes["rare_errors"]] == [
