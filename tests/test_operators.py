@@ -83,12 +83,12 @@ def test_deformable_attention():
 
 
 @needs_compiled
-def test_a_mask_rcnn_trains_alike_both_ways(detector, tmp_path):
+def test_a_mask_rcnn_trains_alike_both_ways(detector):
     build_runner(copy.deepcopy(detector)).train()
-    expected, detector.work_dir = logged(detector.work_dir, "loss"), str(tmp_path / "other")
     with stand_ins():
         build_runner(detector).train()
-    assert len(expected) == 2 and logged(detector.work_dir, "loss") == pytest.approx(expected)
+    losses = logged(detector.work_dir, "loss")
+    assert len(losses) == 4 and losses[2:] == pytest.approx(losses[:2])
 
 
 def test_other_operators_are_refused_by_name():

@@ -15,6 +15,7 @@ from reot_mm.core import (
     sinkhorn,
     triplet_loss,
 )
+from reot_mm.core.losses import without_autocast
 
 EXACT = dict(tol=1e-12, max_iter=100_000)
 
@@ -232,3 +233,9 @@ def test_refusals(change, message):
     settings = dict(cost=torch.zeros(2, 2), a=[0.5, 0.5], b=[0.5, 0.5], epsilon=1) | change
     with pytest.raises(ValueError, match=message):
         sinkhorn(**settings)
+
+
+@pytest.mark.parametrize("device", ["cpu", "mps"])
+def test_autocast_is_switched_off_on_any_device(device):
+    with torch.autocast("cpu", torch.bfloat16), without_autocast(device):
+        assert (torch.ones(2, 2) @ torch.ones(2, 2)).dtype == torch.float32

@@ -5,6 +5,7 @@ import pytest
 import torch
 from mmengine.registry import MODELS, init_default_scope
 
+from reot_mm.features import cache
 from reot_mm.features.cache import FeatureCache, read_arrays, write_arrays
 from reot_mm.workflows.methods import with_method
 from reot_mm.workflows.runners import build_runner
@@ -46,6 +47,23 @@ def test_it_trains_as_without_the_cache_and_predicts_from_pixels(frozen):
     assert build_runner(frozen).train().state_dict().keys() == model.state_dict().keys()
     losses = logged(frozen.work_dir, "loss")
     assert losses[:2] == pytest.approx(losses[2:], rel=0.01)
+
+
+def test_the_loaders_workers_hash_and_read_for_a_cached_step(frozen, monkeypatch):
+    frozen.train_dataloader.num_workers = 1
+    runner, hashed, in_steps = build_runner(frozen), [], []
+    path_of, step = cache._path_of, runner.model.train_step
+    monkeypatch.setattr(cache, "_path_of", lambda *x: hashed.append(x) or path_of(*x))
+
+    def counted_step(*arguments, **more):
+        hashed.clear()
+        losses = step(*arguments, **more)
+        in_steps.append(len(hashed))
+        return losses
+
+    monkeypatch.setattr(runner.model, "train_step", counted_step)
+    runner.train()
+    assert in_steps == [0, 0]
 
 
 class OneLayer(torch.nn.Conv2d):

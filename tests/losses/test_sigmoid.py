@@ -42,6 +42,27 @@ def test_federated_loss_trains_the_present_classes_and_draws_by_count():
     assert (drawn / 400).tolist() == pytest.approx([1, 1, 0.75, 0.25], abs=0.06)
 
 
+@pytest.mark.parametrize("kind", ["SigmoidPriorLoss", "FederatedLoss", "EqualizedFocalLoss"])
+def test_half_precision_logits_are_scored_in_float32(kind):
+    logits, labels, _ = batch()
+    logits, found = (30 * logits).half(), []
+    for each in (logits, logits.float()):
+        torch.manual_seed(0)
+        settings = dict(num_classes=4) if kind == "EqualizedFocalLoss" else {}
+        found.append(build(kind, **settings)(each, labels, avg_factor=3))
+    assert found[0].isfinite() and found[0].dtype == torch.float32 and found[0] == found[1]
+
+
+def test_equalized_focal_loss_does_not_see_amps_changing_scale():
+    steps, found = [batch()[:2] for _ in range(3)], []
+    for scales in ([1, 1, 1], [65536, 16, 4]):
+        loss = build("EqualizedFocalLoss", num_classes=4)
+        for scale, step in zip(scales, steps, strict=True):
+            (scale * (value := loss(*step, avg_factor=3))).backward()
+        found.append(value)
+    torch.testing.assert_close(*found)
+
+
 def test_equalized_focal_loss_follows_each_classs_gradients():
     logits, labels, targets = batch()
     loss = build("EqualizedFocalLoss", num_classes=4)

@@ -98,3 +98,10 @@ def test_a_batch_that_is_not_the_recipes_is_warned_of(classifier, tmp_path, caps
     for flags, warned in (([], True), (["--auto-scale-lr"], False)):
         assert main(["train", saved(classifier, tmp_path), *flags]) == 0
         assert ("batch of 128, and this run's is 16" in capsys.readouterr().out) == warned
+
+
+def test_out_of_memory_is_not_blamed_on_the_loss(detector, tmp_path, capsys):
+    detector.model.roi_head.mask_roi_extractor.roi_layer.output_size = 2**20
+    detector.model.test_cfg.rcnn.score_thr = 0.0
+    said = refusal(capsys, "train", saved(detector, tmp_path))
+    assert "Out of memory" in said and "Loss" not in said
