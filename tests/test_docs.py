@@ -65,7 +65,7 @@ def program(word):
 
 
 def test_every_program_has_a_test_here():
-    words = "sinkhorn( linear_ramp MaskRCNN reot_mm.init onnxruntime .stream DetInferencer"
+    words = "sinkhorn( linear_ramp MaskRCNN reot_mm.init shipped.predict .stream DetInferencer"
     assert set(map(program, [*words.split(), "HalfPrior", "Tagger"])) == set(PROGRAMS)
 
 
@@ -81,7 +81,9 @@ def test_from_photos_to_onnx(tmp_path):
     shutil.copy(tmp_path / "photos/healthy/0.png", tmp_path / "photo.jpg")
     printed = run(sys.executable, "-c", program("reot_mm.init"), cwd=tmp_path).splitlines()
     assert printed[0] in PAGES[ROOT / "docs/api.md"] and printed[-1].startswith("healthy 0.")
-    assert run(sys.executable, "-c", program("onnxruntime"), cwd=tmp_path) == "healthy\n"
+    assert run(sys.executable, "-c", program("shipped.predict"), cwd=tmp_path).startswith(
+        "healthy 0."
+    )
 
 
 @pytest.mark.one_stack

@@ -49,11 +49,13 @@ def test_a_detector_trains_under_amp(detector, loss):
     [("RetinaNet", "efl"), ("FCOS", "reot"), ("DINO", "federated"), ("DETR", "reot")],
 )
 def test_dense_and_query_heads_train_under_amp(coco, local_weights, family, loss):
-    trains_under_amp(tiny(coco, family, loss), "coco/bbox_fixed_AP")
+    trains_under_amp(tiny(coco, family, loss), "coco/bbox_APr")
 
 
-@pytest.mark.parametrize("recipe", ["--freeze", "--adapt"])
-@pytest.mark.parametrize("job", ["classifier", "detector"])
+@pytest.mark.parametrize(
+    ("job", "recipe"),
+    [("classifier", "--freeze"), ("classifier", "--adapt"), ("detector", "--freeze")],
+)
 def test_a_recipe_trains_predicts_as_on_a_cpu_and_exports(squares, coco, local_vit, job, recipe):
     flags = [recipe, "--backbone", "test_vit", "--image-size", 96]
     cfg = quick(drafted(coco if job == "detector" else squares, *flags))

@@ -50,7 +50,8 @@ def test_it_trains_as_without_the_cache_and_predicts_from_pixels(frozen):
 
 
 def test_the_loaders_workers_hash_and_read_for_a_cached_step(frozen, monkeypatch):
-    frozen.train_dataloader.num_workers = 1
+    frozen.train_dataloader.update(num_workers=1, batch_size=8, sampler=dict(type="DefaultSampler"))
+    frozen.train_cfg = dict(by_epoch=True, max_epochs=1)
     runner, hashed, in_steps = build_runner(frozen), [], []
     path_of, step = cache._path_of, runner.model.train_step
     monkeypatch.setattr(cache, "_path_of", lambda *x: hashed.append(x) or path_of(*x))

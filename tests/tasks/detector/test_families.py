@@ -50,6 +50,7 @@ def test_a_family_trains_predicts_and_runs_without_the_plugin(coco, capsys, fami
     assert sorted(path.name for path in Path("out").iterdir()) == [
         "config.py",
         "decoder.py",
+        "mmcv_operators.py",
         "weights.pth",
     ]
     stock = MODELS.build(Config.fromfile("out/config.py").model)
