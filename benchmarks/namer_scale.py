@@ -15,8 +15,9 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from reot_mm.core.discriminant import ROWS_AT_ONCE, photo_weights
 from reot_mm.environment import describe_machine
-from reot_mm.tasks.rcnn.naming.fitting import ROWS_AT_ONCE, capped, fit_classifier, photo_weights
+from reot_mm.tasks.rcnn.naming.fitting import capped, fit_classifier
 from reot_mm.tasks.rcnn.naming.namer import Namer
 
 PHOTOS = 100_170  # of LVIS v1's training set

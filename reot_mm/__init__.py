@@ -6,10 +6,21 @@ from .errors import Refusal
 from .version import __version__
 
 if TYPE_CHECKING:
-    from .api import compare, init, inspect, load, score, train
+    from .api import audit, compare, fit_namer, init, inspect, load, score, train
 
-_API = ("compare", "init", "inspect", "load", "score", "train")
-__all__ = ["Refusal", "__version__", "compare", "init", "inspect", "load", "score", "train"]
+_API = ("audit", "compare", "fit_namer", "init", "inspect", "load", "score", "train")
+__all__ = [
+    "Refusal",
+    "__version__",
+    "audit",
+    "compare",
+    "fit_namer",
+    "init",
+    "inspect",
+    "load",
+    "score",
+    "train",
+]
 
 
 def __getattr__(name: str) -> Any:

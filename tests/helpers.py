@@ -2,6 +2,7 @@ import functools
 import http.server
 import json
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -11,9 +12,11 @@ from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
+import pytest
 import torch
 from mmengine.config import Config
 from PIL import Image
+from selenium import webdriver
 
 from reot_mm.cli import main
 from reot_mm.runtime.configs import load_config
@@ -140,6 +143,26 @@ def served(folder):
             yield f"http://127.0.0.1:{running.server_port}"
         finally:
             running.shutdown()
+
+
+@contextmanager
+def browser_at(page):
+    """A narrow window of a real browser."""
+    if not (shutil.which("chromium") and shutil.which("chromedriver")):
+        pytest.skip("install Chromium and ChromeDriver to test the page in a browser")
+    options = webdriver.ChromeOptions()
+    options.binary_location = shutil.which("chromium")
+    offline = ["background-networking", "component-update", "sync", "quic", "gpu"]
+    for flag in ("headless", "no-first-run", *(f"disable-{each}" for each in offline)):
+        options.add_argument(f"--{flag}")
+    if os.geteuid() == 0:
+        options.add_argument("--no-sandbox")
+    with webdriver.Chrome(
+        options, webdriver.ChromeService(shutil.which("chromedriver"))
+    ) as browser:
+        browser.set_window_size(500, 800)
+        browser.get(page.resolve().as_uri())
+        yield browser
 
 
 def drafted(*arguments):

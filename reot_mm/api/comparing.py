@@ -9,6 +9,7 @@ from reot_mm.checks import check_choice, check_integer
 from reot_mm.errors import BadValue
 from reot_mm.reports.comparison import choose_metrics, markdown_report, write_comparison
 from reot_mm.reports.verdict import verdict
+from reot_mm.runtime.tracking import Tracker, check_tracker
 from reot_mm.workflows.compare.comparison import Comparison, make_plans, on_hardware, run_plans
 
 from .calls import Device, PathLike, call, several
@@ -58,6 +59,7 @@ def compare(
     gpus_per_run: int = 1,
     amp: bool = False,
     auto_scale_lr: bool = False,
+    track: Literal["tensorboard", "mlflow", "wandb"] | None = None,
     device: Device = "auto",
 ) -> ComparisonTable:
     """Train several methods over several seeds, and write the report into ``work_dir``.
@@ -77,7 +79,7 @@ def compare(
         fixed_ap: Detectors: also give fixed AP, which takes longer.
         jobs: How many runs train at once; by default one for each GPU, or for each core.
         gpus_per_run: Train each run on this many GPUs, or CPU processes.
-        amp, auto_scale_lr, device: As in ``train``.
+        amp, auto_scale_lr, track, device: As in ``train``.
     """
     folder, columns = Path(work_dir), None if metrics is None else several(metrics)
     seeds = [check_integer("A seed", seed, 0, 2**32 - 1) for seed in several(seeds)]
@@ -99,6 +101,7 @@ def compare(
             jobs=jobs,
             fixed_ap=fixed_ap,
             folds=folds,
+            tracker=Tracker(check_tracker(track), str(folder)) if track else None,
         )
         table = ComparisonTable(done.runs, done.split, folder / "comparison.html", columns)
         write_comparison(table, folder, columns)

@@ -1,4 +1,4 @@
-"""``inspect`` and ``init``."""
+"""``inspect``, ``audit`` and ``init``."""
 
 import sys
 from collections.abc import Sequence
@@ -13,13 +13,15 @@ from reot_mm.data.limits import SMALLEST_TILE
 from reot_mm.data.scan import check_images
 from reot_mm.data.survey import Source, Survey
 from reot_mm.errors import BadValue, ExistingFile
-from reot_mm.files import write_text
+from reot_mm.files import written_whole
+from reot_mm.reports.audit import PAGE, TABLE, write_audit
 from reot_mm.reports.survey import draw_counts
 from reot_mm.tasks.recipe import RecipeOptions
+from reot_mm.workflows.audit import Audit, audit_labels, describe
 from reot_mm.workflows.init import ConfigWriter
 from reot_mm.workflows.progress import with_bar
 
-from .calls import PathLike, as_path, call, several
+from .calls import Device, PathLike, as_path, call, several
 
 
 @dataclass(frozen=True)
@@ -60,11 +62,13 @@ class NewConfig(type(Path())):  # type: ignore[misc]
         files: All that was written: the config, and any labels beside it.
         notes: What ``init`` has decided or left out.
         data: What it found in the data.
+        finder: With ``weights``, the checkpoint to give ``fit_namer`` in place of training.
     """
 
     files: list[Path]
     notes: list[str]
     data: DataReport
+    finder: str | None
 
 
 def inspect(
@@ -116,6 +120,53 @@ def inspect(
     return DataReport(**found)
 
 
+def audit(
+    path: PathLike,
+    *,
+    out: PathLike | None = None,
+    force: bool = False,
+    backbone: str | None = None,
+    image_size: int | None = None,
+    device: Device = "auto",
+    val: PathLike | None = None,
+    images: PathLike | None = None,
+    val_images: PathLike | None = None,
+    decode: bool = True,
+    copies: Literal["similar", "identical", "keep"] = "similar",
+    format: str | None = None,
+    subset: str | Sequence[str] = (),
+    class_level: Literal["outer", "inner", "both"] | None = None,
+    yolo_lines: Literal["polygons", "keypoints"] | None = None,
+    single_label: bool = False,
+    image_column: str | None = None,
+    label: str | Sequence[str] = (),
+    smiles_column: str = "smiles",
+    split_column: str | None = None,
+    classes: Sequence[str] = ("0", "1"),
+) -> Audit:
+    """Look for wrong labels, classes that look like one, and copies. No label is changed.
+
+    ``path``, and the arguments from ``val`` on, are those of ``inspect``.
+
+    Args:
+        out: A folder to write ``audit.html`` and ``suspects.csv`` into.
+        force: Overwrite those.
+        backbone: The pretrained timm model that looks at the images.
+        image_size: The side of an image, or of an object's crop, for that model.
+        device: ``"cpu"`` uses the CPU even if there is a GPU.
+    """
+    flags = locals()
+    if image_size is not None:
+        check_integer("image_size", image_size, 32)
+    _refuse_overwriting([Path(out, name) for name in (PAGE, TABLE)] if out else [], force)
+    with call(device):
+        survey = _surveyed(flags)
+        found = audit_labels(survey, describe(survey, backbone, image_size))
+        if out:
+            write_audit(found, Path(out))
+    return found
+
+
 def init(
     path: PathLike,
     *,
@@ -160,7 +211,8 @@ def init(
         freeze: Do not train the backbone. Much faster, and best on a CPU.
         adapt: Classifiers: as ``freeze``, then train low-rank adapters in the backbone.
         namer: Give the default R-CNN the stage that classifies each object again from its crop.
-        weights: Start from a trained detector: a file, a URL, or ``"published"``.
+        weights: Start from a trained model: a file, a URL, or ``"published"``. Its classes are
+            matched by name.
         epochs: Passes over the training data.
         image_size: A classifier's square side, or a detector's shorter side.
         tile: Detectors: cut large photos into tiles of this many pixels, beside the config.
@@ -180,10 +232,11 @@ def init(
     with call():
         config.data = DataReport(**(survey := _surveyed(flags)).to_dict())
         writer = ConfigWriter(survey, options, Path(config))
-    config.files, config.notes = list(writer.files), writer.notes
+    config.files, config.notes, config.finder = list(writer.files), writer.notes, writer.finder
     _refuse_overwriting(config.files, force)
-    for file, text in writer.files.items():
-        write_text(file, text)
+    for file, contents in writer.files.items():
+        with written_whole(file) as partial:
+            partial.write_bytes(contents.encode() if isinstance(contents, str) else contents)
     return config
 
 

@@ -1,10 +1,14 @@
 """``load``, and the model that it gives."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
+from reot_mm.checks import check_choice
+from reot_mm.data.survey import CHOICES
 from reot_mm.errors import BadValue, ExistingFile
+from reot_mm.reports.contact_sheet import write_picks
 from reot_mm.tasks import family_of
 from reot_mm.tasks.predictor import Prediction, PredictOptions, Predictor, Reporter, Written
 from reot_mm.workflows.export import Export, export
@@ -78,11 +82,31 @@ class Model:
             return self._predictor.write(Path(path), Path(out), checked, TerminalReporter())
 
     def find_rare(
-        self, path: PathLike, count: int, *, image_column: str | None = None
+        self,
+        path: PathLike,
+        count: int,
+        *,
+        out: PathLike | None = None,
+        image_column: str | None = None,
+        copies: Literal["similar", "identical", "keep"] = "similar",
     ) -> RareImages:
-        """The ``count`` images that most likely hold rare classes, as ``picks``."""
+        """The ``count`` images that most likely hold rare classes, as ``picks``.
+
+        Args:
+            out: A CSV file to list them in. Beside it go a sheet of pictures and, of a detector,
+                their predictions as a COCO file. ``files`` names what was written.
+            copies: Which copies of training images, or of each other, are skipped.
+        """
+        check_choice("--copies", copies, CHOICES["copies"])
+        files = _rare_files(Path(out), self._predictor) if out else []
+        drafts = files[2] if len(files) > 2 else None
         with call():
-            return find_rare(self._predictor, Path(path), count, image_column, TerminalReporter())
+            found = find_rare(
+                self._predictor, Path(path), count, image_column, copies, drafts, TerminalReporter()
+            )
+            if files:
+                write_picks(found.picks, *files[:2])
+        return replace(found, files=list(filter(Path.exists, files)))
 
     def export(self, out: PathLike, *, onnx: bool = False) -> Export:
         """Write a new folder that runs without this package, and check that it predicts the same.
@@ -104,6 +128,16 @@ class Model:
         if name := self._predictor.refused_option(options):
             self._predictor.family.refuse(f"--{name.replace('_', '-')}")
         return options
+
+
+def _rare_files(out: Path, predictor: Any) -> list[Path]:
+    suffixes = filter(None, (".png", getattr(predictor, "drafts_suffix", None)))
+    beside = list(map(out.with_suffix, suffixes))
+    if out.with_suffix(out.suffix.lower()) in beside:
+        raise BadValue(f"--out names the list, which the sheet goes beside. Give {out.stem}.csv.")
+    for path in filter(Path.exists, (out, *beside)):
+        raise ExistingFile(f"{path} exists, and is never overwritten. Give another --out.")
+    return [out, *beside]
 
 
 def load(

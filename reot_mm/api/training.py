@@ -1,13 +1,15 @@
-"""``train``."""
+"""``train`` and ``fit_namer``."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from reot_mm.runtime.launch import enable_amp, enable_auto_scale_lr, resume_from
 from reot_mm.runtime.recovery import latest_checkpoint
-from reot_mm.workflows.runners import LastScores, run_config
+from reot_mm.runtime.tracking import Tracker, check_tracker, tracked
+from reot_mm.workflows.naming import add_namer
+from reot_mm.workflows.runners import LastScores, method_config, run_config
 from reot_mm.workflows.terminal import terminal_runner
 
 from .calls import Device, PathLike, call
@@ -40,6 +42,7 @@ def train(
     validate: bool = True,
     amp: bool = False,
     auto_scale_lr: bool = False,
+    track: Literal["tensorboard", "mlflow", "wandb"] | None = None,
     device: Device = "auto",
     verbose: bool = False,
     launcher: str = "none",
@@ -55,6 +58,7 @@ def train(
         validate: Score the validation set as the config says.
         amp: Mixed precision, on a GPU.
         auto_scale_lr: Scale the learning rate if the total batch size is not the config's.
+        track: Also log to this tracker, whose local files go into the work folder.
         device: ``"cpu"`` uses the CPU even if there is a GPU.
         verbose: Print the whole log.
         launcher: What started this process, if it is one of several: pytorch, slurm or mpi.
@@ -69,11 +73,40 @@ def train(
             resume_from(cfg, "auto" if resume is True else str(resume))
         if not validate:
             cfg.val_cfg = cfg.val_dataloader = cfg.val_evaluator = None
+        tracker = Tracker(check_tracker(track), cfg.work_dir) if track else None
         with terminal_runner(cfg, verbose) as runner:
             runner.register_hook(last := LastScores())
-            runner.train()
+            name = f"{loss or Path(cfg.filename).stem}, seed {runner.seed}"
+            with tracked(runner, tracker and tracker._replace(run=name)):
+                runner.train()
         folder = Path(runner.work_dir)
         # Another rank may look before the first has written it.
         checkpoint = latest_checkpoint(folder) if runner.rank == 0 else None
     saved = folder / Path(cfg.filename).name
     return TrainedRun(saved, Path(checkpoint) if checkpoint else None, last.scores, folder)
+
+
+def fit_namer(
+    config: PathLike,
+    checkpoint: PathLike,
+    *,
+    out: PathLike,
+    strength: float | None = None,
+    backbone: str | Sequence[str] | None = None,
+    loss: str | None = None,
+    cfg_options: Mapping[str, Any] | None = None,
+    device: Device = "auto",
+) -> TrainedRun:
+    """Fit an R-CNN's namer to the config's training set, and keep its detector. ``reot namer``.
+
+    Args:
+        out: A new folder, which ``load`` takes.
+        strength: Of the prior: 0 follows the training counts, and 1 treats all classes alike.
+        backbone: The timm models that read the crops.
+        loss, cfg_options, device: As in ``load``.
+    """
+    given = {"strength": strength, "backbone": backbone}
+    settings = {name: value for name, value in given.items() if value is not None}
+    with call(device):
+        cfg = method_config(config, loss, cfg_options)
+        return TrainedRun(*add_namer(cfg, str(checkpoint), Path(out), settings), {}, Path(out))

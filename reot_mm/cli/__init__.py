@@ -17,6 +17,7 @@ DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
 COMMANDS = {
     "demo": "train a small Mask R-CNN with and without RE-OT; needs no download",
     "inspect": "count a dataset's classes, and list the problems in its files",
+    "audit": "show each class's examples, and look for wrong labels and copies",
     "init": "write a ready-to-train config for your dataset",
     "train": "train a model",
     "test": "score a checkpoint",

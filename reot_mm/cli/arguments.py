@@ -7,6 +7,7 @@ from typing import Any
 from mmengine.config import Config, DictAction
 
 from reot_mm.api import Model, load
+from reot_mm.runtime.tracking import TRACKERS
 from reot_mm.tasks import FAMILIES
 from reot_mm.workflows.runners import method_config
 
@@ -53,6 +54,10 @@ def add_speed_flags(parser: ArgumentParser) -> None:
         action="store_true",
         help="scale the learning rate if the total batch size is not the config's",
     )
+
+
+def add_tracker(parser: ArgumentParser) -> None:
+    parser.add_argument("--track", choices=TRACKERS, help="also log to this experiment tracker")
 
 
 def add_no_fixed_ap(parser: ArgumentParser) -> None:

@@ -9,6 +9,7 @@ from .arguments import (
     add_cfg_options,
     add_no_fixed_ap,
     add_speed_flags,
+    add_tracker,
     flags,
     positive,
     seed,
@@ -69,6 +70,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="train each run on N GPUs (or N CPU processes), through torchrun",
     )
     add_speed_flags(parser)
+    add_tracker(parser)
     add_no_fixed_ap(parser)
     add_cfg_options(parser)
 

@@ -1,4 +1,4 @@
-"""The arguments that `inspect` and `init` share."""
+"""The arguments that `inspect`, `audit` and `init` share."""
 
 from argparse import ArgumentParser
 from pathlib import Path

@@ -41,7 +41,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--weights",
         metavar="FILE|URL|published",
-        help="start from a trained detector; `published` takes the model zoo's weights of --base",
+        help="start from a trained model, whose classes are matched by name; `published` takes the "
+        "model zoo's weights of --base",
     )
     parser.add_argument(
         "--no-namer",
@@ -69,3 +70,9 @@ def run(arguments: Namespace) -> None:
     print_notes(config.data.notes, plain_console())
     print(*config.notes, f"Wrote {', '.join(map(os.path.relpath, config.files))}. Next:", sep="\n")
     print(f"  reot train {shlex.quote(str(config))}")
+    if config.finder:
+        words = [config, os.path.relpath(config.finder), "--out", f"work_dirs/{config.stem}-named"]
+        print("Or, in minutes, keep the detector as it is and fit only its namer:")
+        print(f"  reot namer {shlex.join(map(str, words))}")
+    if config.data.unit != "molecules":
+        print("To check the labels first, give the same data to `reot audit`.")

@@ -2,9 +2,9 @@ import shlex
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from reot_mm.workflows.naming import add_namer
+from reot_mm.api import fit_namer
 
-from .arguments import add_trained_model, trained_config
+from .arguments import add_trained_model, flags
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -19,8 +19,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    given = {name: getattr(arguments, name) for name in ("strength", "backbone")}
-    settings = {name: value for name, value in given.items() if value is not None}
-    files = add_namer(trained_config(arguments), arguments.checkpoint, arguments.out, settings)
+    done = fit_namer(**flags(arguments))
+    files = done.config, done.checkpoint
     print(f"Wrote {files[0]} and {files[1]}. Next, to score it and choose its threshold:")
     print(f"  reot test {shlex.join(map(str, files))}")

@@ -3,12 +3,10 @@ from argparse import ArgumentParser, Namespace
 from dataclasses import fields
 from pathlib import Path
 
-from reot_mm.data.spreadsheet import write_csv
-from reot_mm.errors import BadValue, ExistingFile
-from reot_mm.reports.contact_sheet import write_contact_sheet
+from reot_mm.data.survey import CHOICES
+from reot_mm.errors import BadValue
 from reot_mm.reports.predictions import describe_rare, describe_written
 from reot_mm.tasks.predictor import PredictOptions
-from reot_mm.workflows.find_rare import Pick
 
 from .arguments import add_trained_model, loaded_model, positive
 
@@ -38,6 +36,12 @@ def add_arguments(parser: ArgumentParser) -> None:
         type=positive,
         metavar="N",
         help="list only the N images that most likely hold rare classes, with a contact sheet",
+    )
+    parser.add_argument(
+        "--copies",
+        choices=CHOICES["copies"],
+        default="similar",
+        help="the copies of training images, and of each other, that --find-rare skips",
     )
     parser.add_argument(
         "--all-classes",
@@ -73,15 +77,11 @@ def _list_rare(arguments: Namespace, out: Path) -> None:
         raise BadValue("--find-rare draws a contact sheet of its own. Leave out --show-dir.")
     if arguments.tile or arguments.every:
         raise BadValue("--find-rare reads photos as training did. Leave out --tile and --every.")
-    if out.suffix.lower() == ".png":
-        raise BadValue(f"--out names the list, which the sheet goes beside. Give {out.stem}.csv.")
-    sheet = out.with_suffix(".png")
-    for path in filter(Path.exists, (out, sheet)):
-        raise ExistingFile(f"{path} exists, and is never overwritten. Give another --out.")
     found = loaded_model(arguments).find_rare(
-        arguments.path, arguments.find_rare, image_column=arguments.image_column
+        arguments.path,
+        arguments.find_rare,
+        out=out,
+        image_column=arguments.image_column,
+        copies=arguments.copies,
     )
-    write_csv(out, [Pick._fields, *found.picks])
-    if found.picks:
-        write_contact_sheet(found.picks, sheet)
-    print(f"Wrote {out}{f' and {sheet}' if found.picks else ''}: {describe_rare(found)}")
+    print(f"Wrote {', '.join(map(str, found.files))}: {describe_rare(found)}")

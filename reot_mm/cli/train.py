@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 
 from reot_mm.api import train
 
-from .arguments import add_run_arguments, add_speed_flags, flags, join_ranks
+from .arguments import add_run_arguments, add_speed_flags, add_tracker, flags, join_ranks
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -17,6 +17,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="continue from a checkpoint; without one, from the work folder's latest",
     )
     add_speed_flags(parser)
+    add_tracker(parser)
     parser.add_argument("--no-validate", action="store_true", help="skip validation")
 
 

@@ -7,6 +7,7 @@ from reot_mm.errors import BadValue
 MAX_CLASSES = 100_000
 MAX_ANNOTATION_BYTES = 8 * 2**30
 MAX_TEXT_BYTES = 2**30
+MAX_AUDITED, MAX_AUDITED_CLASSES = 500_000, 10_000  # an audit keeps all features in memory
 SMALLEST_TILE = 32  # pixels
 
 

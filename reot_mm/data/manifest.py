@@ -77,6 +77,10 @@ def image_digest(info: dict[str, Any]) -> bytes:
     return hashlib.sha256(image + repr(rest).encode()).digest()
 
 
+def file_digest(path: str) -> str:
+    return _digest(Path(path).read_bytes())
+
+
 def packed(contents: Collection[str]) -> str:
     """One text, which a checkpoint stores and loads far faster than a list."""
     return "".join(sorted(contents))
@@ -93,7 +97,7 @@ def _digest(contents: bytes) -> str:
 def _sample(info: dict[str, Any]) -> Sample:
     path = str(info.get("img_path") or "")
     if Path(path).is_file():
-        content = _digest(Path(path).read_bytes())
+        content = file_digest(path)
     else:
         arrays = [info["img"]] if "img" in info else info.get("graph_arrays", ())
         content = _digest(b"".join(np.asarray(x).tobytes() for x in arrays)) if arrays else ""

@@ -66,6 +66,13 @@ def scan_for_training(survey: Survey) -> Scan:
     return survey.scan
 
 
+def first_copies(paths: Sequence[str], similar: bool, progress: Progress | None) -> list[int]:
+    """For each image, the place of the first that it is a copy of, or its own."""
+    seen = _read_all(paths, _decoded if similar else _hashed, progress)
+    digests, looks = [seen[x].digest for x in paths], [seen[x].look for x in paths]
+    return copy_groups(digests, looks, [()] * len(paths))
+
+
 def _present(survey: Survey) -> list[str]:
     paths = dict.fromkeys(path for split in survey.splits.values() for path in split.images)
     return list(filter(os.path.isfile, paths))
@@ -124,6 +131,7 @@ def _scan_of(survey: Survey, seen: dict[str, _Seen]) -> Scan:
         frozenset(unusable),
         _value_range(trained) or _value_range(found),
         all(each.ordinary for each in found),
+        {path: look for path, look in zip(classes, looks, strict=True) if look},
     )
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from reot_mm.files import written_whole
 
+BOX = ("left", "top", "width", "height")  # the columns of one
 NUMBER = re.compile(r"[-+]?[0-9]*[.,]?[0-9]+([eE][-+]?[0-9]+)?")
 
 

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 from reot_mm.checks import check_choice
 from reot_mm.errors import BadValue
 
+from .copies import Look
 from .ledger import Ledger
 from .rarity import rare_limit
 from .text import loosely
@@ -94,6 +95,7 @@ class Scan:
     unusable: frozenset[str]  # missing or corrupt
     value_range: tuple[int, int] | None  # of those with more than 8 bits
     all_ordinary: bool  # whether the toolkits' own loader reads each as we do
+    looks: dict[str, Look] = field(default_factory=dict)  # of those that may count as similar
 
 
 def labelled_images(path: Path, labels: dict[str, str], classes: list[str]) -> Split:

@@ -5,15 +5,12 @@ import os
 import statistics
 from collections import defaultdict
 from collections.abc import Sequence
-from importlib import resources
 from pathlib import Path
 from typing import Any
 
-import jinja2
 import numpy as np
 
 from reot_mm.data.wrappers import source_datasets
-from reot_mm.files import write_text
 from reot_mm.metrics.names import is_fraction
 from reot_mm.runtime.config_parts import type_name
 from reot_mm.runtime.configs import with_test_set
@@ -23,6 +20,7 @@ from reot_mm.workflows.compare.runs import Run
 
 from .figures import as_data_url, plain_figure
 from .mistakes import ByMethod, confused_pairs, gallery, threshold_plot
+from .templates import write_html
 from .trade_off import STRENGTHS, trade_off_plot, trade_offs
 from .verdict import title_of, verdict
 
@@ -49,9 +47,9 @@ def write_page(
         if run.result() and (found := run.mistakes(comparison.split)):
             mistakes[run.method].append((run.seed, found))
     examples = next((runs[0][1]["examples"] for runs in mistakes.values()), None)
-    template = resources.files("reot_mm.reports").joinpath("page.html").read_text(encoding="utf-8")
-    page = jinja2.Environment(autoescape=True, trim_blocks=True).from_string(template)
-    text = page.render(
+    write_html(
+        path,
+        "page.html",
         verdict=verdict(comparison.rows, metrics),
         data=_data(comparison),
         checkpoints=[(run, _shown_checkpoint(run)) for run in trainings],
@@ -79,7 +77,6 @@ def write_page(
             {", ".join(f"{k} {v}" for k, v in each["machine"].items()) for each in results}
         ),
     )
-    write_text(path, text)
 
 
 def _data(comparison: Comparison) -> dict[str, str]:

@@ -21,7 +21,7 @@ def describe_rare(found: RareImages) -> str:
     return (
         f"{len(found.picks):,} of {found.searched:,} images, for the {found.classes} classes with "
         f"at most {found.limit} training {found.unit}."
-    )
+    ) + (f" Copies skipped: {found.copies:,}; see --copies." if found.copies else "")
 
 
 def describe_export(export: Export) -> Iterator[str]:

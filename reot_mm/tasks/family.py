@@ -40,7 +40,8 @@ class Naming(Protocol):
 
     def detach(self, cfg: Config) -> tuple[Config, NamerSettings | None]: ...
 
-    def fit(self, cfg: Config, model: Any, dataset: Any) -> None: ...
+    def fit(self, cfg: Config, model: Any, dataset: Any, untaught: Sequence[int]) -> None:
+        """``untaught`` are the labels that the detector was not trained on."""
 
 
 class Family:
@@ -76,6 +77,9 @@ class Family:
 
     def prepare_run(self, cfg: Config) -> None:
         """Add what its Runner needs, and what its configs leave to a training script."""
+
+    def set_class_count(self, cfg: Config, count: int) -> None:
+        raise NotImplementedError
 
     # Swapping the loss
 

@@ -49,6 +49,12 @@ class Prepared(NamedTuple):
         return {"path": self.path, "size": size, "frame": self.frame, "time": self.time}
 
 
+class ClassScores(NamedTuple):
+    path: Any
+    scores: np.ndarray  # [K]: how likely the image is to hold each class
+    boxes: np.ndarray | None = None  # [K, 4]: where, as x1, y1, x2 and y2
+
+
 def scored_dataset(cfg: Config) -> Any:
     """The config of the innermost test set."""
     if not (loader := with_test_set(cfg).get("test_dataloader")):
@@ -58,6 +64,7 @@ def scored_dataset(cfg: Config) -> Any:
 
 class ImagePredictor(Predictor):
     wants_rgb = False  # whether the pipeline was given RGB arrays, where files are loaded as BGR
+    drafts_suffix: str | None = None
 
     @property
     @abstractmethod
@@ -74,8 +81,22 @@ class ImagePredictor(Predictor):
     @abstractmethod
     def class_scores(
         self, files: Sequence[ImageFile], reporter: Reporter
-    ) -> Iterator[tuple[Any, np.ndarray]]:
-        """Each image's path, with ``[K]`` scores of how likely it is to hold each class."""
+    ) -> Iterator[ClassScores]: ...
+
+    def write_drafts(self, files: Sequence[ImageFile], root: Path, out: Path) -> None:
+        """Write their predictions for a labelling tool, if ``drafts_suffix`` says that it can."""
+        raise NotImplementedError
+
+    def training_images(self) -> list[str]:
+        """Those that are on this machine."""
+        try:
+            with self.scope():
+                sources = source_datasets(DATASETS.build(self.cfg["train_dataloader"]["dataset"]))
+        except (KeyError, TypeError, OSError):  # an export, or a model away from its data
+            return []
+        infos = (each.get_data_info(index) for each in sources for index in range(len(each)))
+        paths = dict.fromkeys(x.get("tile_of") or x.get("img_path") or "" for x in infos)
+        return list(filter(os.path.isfile, paths))
 
     @cached_property
     def classes(self) -> list[str]:  # type: ignore[override]

@@ -33,6 +33,11 @@ class Recipe(ABC):
 
     def __init__(self, family: Any, survey: Survey, options: RecipeOptions) -> None:
         self.family, self.survey, self.options = family, survey, options
+        self.start: dict[str, Any] | None = None  # a checkpoint that `load_from` must name
+
+    def reading(self) -> tuple[Sequence[str], int] | None:
+        """The frozen backbones that describe its samples in an audit, and their input's side."""
+        return None
 
     @abstractmethod
     def starter(self) -> str:

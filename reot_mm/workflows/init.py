@@ -1,9 +1,11 @@
 """Writes the config that trains a base on surveyed data."""
 
+import io
 import json
 from pathlib import Path
 from typing import Any
 
+import torch
 from mmengine.config import Config
 
 from reot_mm.checks import some_of
@@ -45,13 +47,13 @@ def _load_ahead_on_a_gpu(cfg: Config) -> None:
 
 
 class ConfigWriter:
-    """``files`` are the config; the labels, if converted or split; the sides of a hold-out; and a
-    long list of classes.
+    """``files`` are the config; the labels, if converted or split; the sides of a hold-out; a
+    long list of classes; and the starting weights, if their classes have changed.
     """
 
     def __init__(self, survey: Survey, options: RecipeOptions, out: Path) -> None:
         self.survey, self.out, self.tile = survey, out, options.tile
-        self.files: dict[Path, str] = {}
+        self.files: dict[Path, str | bytes] = {}
         self.default = self._default_recipe(options)
         name = options.base or str(SHIPPED / "_base_" / self.default.starter())
         name = name if "::" in name else str(find_config(name).resolve())  # found from any folder
@@ -74,6 +76,10 @@ class ConfigWriter:
         self.notes += use_decoder(cfg, survey, self.scan)
         if not options.base:
             _load_ahead_on_a_gpu(cfg)
+        if recipe.start:
+            self._write_start(cfg, recipe.start)
+        has_namer = recipe.family.naming and recipe.family.naming.detach(cfg)[1]
+        self.finder = cfg.load_from if options.weights and has_namer else None
 
         imports = as_list((base.get("custom_imports") or {}).get("imports"))
         opening: dict[str, Any] = {
@@ -87,6 +93,13 @@ class ConfigWriter:
             opening, settings = {"_base_": name} | opening, changes(base.to_dict(), cfg.to_dict())
         body = config_source({key: settings[key] for key in settings if key not in opening})
         self.files[out] = "\n".join([config_source(opening | self._metainfo()), body])
+
+    def _write_start(self, cfg: Config, checkpoint: dict[str, Any]) -> None:
+        path = self.out.resolve().with_suffix(".start.pth")
+        if path == Path(cfg.load_from).resolve():
+            raise BadValue(f"{self.out} would be written over {path}. Give another --out.")
+        torch.save(checkpoint, contents := io.BytesIO())
+        cfg.load_from, self.files[path] = str(path), contents.getvalue()
 
     def _default_recipe(self, options: RecipeOptions) -> Recipe:
         recipes = (x.recipe(x, self.survey, options) for x in FAMILIES if x.recipe)

@@ -10,6 +10,7 @@ from mmengine.registry import MODELS
 from mmengine.runner import save_checkpoint
 
 from reot_mm.data.class_order import ClassOrder
+from reot_mm.data.counts import photo_counts
 from reot_mm.data.manifest import Manifest, packed
 from reot_mm.errors import ExistingFile
 from reot_mm.files import written_whole
@@ -50,9 +51,10 @@ def fit_namer(cfg: Config, checkpoint: str, out: Path) -> None:
     for key in [key for key in weights if key.startswith("namer.")]:
         del weights[key]
     load_weights(model, stored, checkpoint, resizable=("namer.",))
-    naming.fit(cfg, model.to(get_device()).eval(), dataset)
-
     entry = {"format": CHECKPOINT_FORMAT} | our_entry(meta)
+    naming.fit(cfg, model.to(get_device()).eval(), dataset, entry.get("untaught", ()))
+
+    entry["train_photos"] = photo_counts(dataset)  # which classes are rare now
     if manifest := Manifest.of(dataset):
         seen = manifest.contents | (trained_contents(meta) or set())
         entry["data"] = {"hash": manifest.hash, "contents": packed(seen)}

@@ -1,7 +1,6 @@
 import base64
 import csv
 import json
-import os
 import re
 import shutil
 from html.parser import HTMLParser
@@ -9,7 +8,6 @@ from html.parser import HTMLParser
 import numpy as np
 import pytest
 from mmengine.config import Config
-from selenium import webdriver
 
 from reot_mm.cli import main
 from reot_mm.files import write_json
@@ -24,7 +22,7 @@ from reot_mm.workflows.compare.comparison import Comparison
 from reot_mm.workflows.compare.runs import FORMAT, Run
 from reot_mm.workflows.compare.summary import summarise
 from reot_mm.workflows.methods import plan_method
-from tests.helpers import saved, tiny_classifier
+from tests.helpers import browser_at, saved, tiny_classifier
 
 ODD, FORMULA = "<script>alert('$\\x$')</script>", "=1+1"
 
@@ -147,8 +145,6 @@ def test_a_detectors_mistakes(tmp_path):
 
 @pytest.mark.one_stack
 def test_the_page_in_a_browser(squares, tmp_path):
-    if not (shutil.which("chromium") and shutil.which("chromedriver")):
-        pytest.skip("install Chromium and ChromeDriver to test the page in a browser")
     name = "<img src=x> 猫 قطة $x$"
     data = shutil.copytree(squares, tmp_path / "data")
     for split in ("train", "test"):
@@ -158,18 +154,7 @@ def test_the_page_in_a_browser(squares, tmp_path):
     flags = ["--losses", "stock", "reot", "--seeds", "0", "--work-dir", str(tmp_path)]
     assert main(["compare", saved(cfg, tmp_path), *flags]) == 0
 
-    options = webdriver.ChromeOptions()
-    options.binary_location = shutil.which("chromium")
-    offline = ["background-networking", "component-update", "sync", "quic", "gpu"]
-    for flag in ("headless", "no-first-run", *(f"disable-{each}" for each in offline)):
-        options.add_argument(f"--{flag}")
-    if os.geteuid() == 0:
-        options.add_argument("--no-sandbox")
-    with webdriver.Chrome(
-        options, webdriver.ChromeService(shutil.which("chromedriver"))
-    ) as browser:
-        browser.set_window_size(500, 800)
-        browser.get((tmp_path / "comparison.html").as_uri())
+    with browser_at(tmp_path / "comparison.html") as browser:
         text = browser.find_element("tag name", "body").text
         widths = browser.execute_script("return [...document.images].map(i => i.naturalWidth)")
         assert browser.execute_script("return document.body.scrollWidth <= innerWidth")

@@ -194,5 +194,5 @@ def test_score_matches_a_predicted_file_by_names_and_writes_thresholds(tmp_path,
 
 def test_picks_are_spread_over_the_rare_classes():
     scores = dict(a=[0, 0.9, 0.1], b=[0, 0.8, 0.2], c=[0.3, 0.7, 0], d=[0.9, 0, 0.1], e=[1, 0, 0])
-    picks = spread_over([1, 2], ((k, np.array(v)) for k, v in scores.items()), 9, "xyz")
+    picks = spread_over([1, 2], ((k, np.array(v), None) for k, v in scores.items()), 9, "xyz")
     assert [each[:2] for each in picks] == [("a", "y"), ("b", "z"), ("c", "y"), ("d", "z")]

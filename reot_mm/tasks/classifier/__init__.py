@@ -43,6 +43,11 @@ class Classifier(OnMMPreTrain):
     def recognises(self, cfg: Config) -> bool:
         return bool((cfg.get("model") or {}).get("head"))
 
+    def set_class_count(self, cfg: Config, count: int) -> None:
+        cfg.model.head.num_classes = count
+        if "num_classes" in (cfg.get("data_preprocessor") or {}):
+            cfg.data_preprocessor.num_classes = count
+
     def loss_sites(self, cfg: Config) -> list[Site]:
         head = cfg.model.head
         if MULTI_LABEL.search(type_name(head)) or (head.get("loss") or {}).get("use_sigmoid"):

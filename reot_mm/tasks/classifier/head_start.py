@@ -21,7 +21,7 @@ from reot_mm.data.wrappers import source_datasets
 from reot_mm.errors import BadValue
 from reot_mm.features.cached_backbone import DEFAULT_FOLDER, CachedBackbone
 from reot_mm.features.table import FeatureSet
-from reot_mm.runtime.checkpoints import unwrapped
+from reot_mm.runtime.checkpoints import our_entry, unwrapped
 from reot_mm.tasks.image_predictor import scored_dataset
 
 from .heads import CosineClsHead
@@ -30,7 +30,8 @@ from .heads import CosineClsHead
 class HeadStartHook(Hook):
     """Before the first step, sets each class's weight to the mean feature of its training images.
 
-    A run that resumes, or starts from ``load_from``, keeps its head.
+    A run that resumes, or starts from ``load_from``, keeps its head. Only the classes that
+    ``reot init --weights`` has added start so.
 
     Args:
         epochs: Then train the head alone for so long, on those features and with its own loss.
@@ -46,6 +47,10 @@ class HeadStartHook(Hook):
     ) -> None:
         self.epochs, self.lr = check_integer("epochs", epochs, 0), check_positive("lr", lr)
         self.batch_size, self.folder = check_integer("batch_size", batch_size, 1), Path(folder)
+        self._untaught: list[int] = []
+
+    def after_load_checkpoint(self, runner: Runner, checkpoint: dict) -> None:
+        self._untaught = our_entry(checkpoint.get("meta", {})).get("untaught", [])
 
     def before_train(self, runner: Runner) -> None:
         model = unwrapped(runner.model)
@@ -54,10 +59,10 @@ class HeadStartHook(Hook):
                 "HeadStartHook needs a CosineClsHead and no neck. Use those, or set "
                 "default_hooks.head_start=None."
             )
-        if runner.iter or runner.cfg.get("load_from"):
+        if runner.iter or (runner.cfg.get("load_from") and not self._untaught):
             return
         features = self._features(runner)
-        _set_class_means(model.head, features)
+        _set_class_means(model.head, features, self._untaught)
         if self.epochs:
             drawn = count_classes(runner.train_dataloader, model.head.num_classes).drawn
             self._fit(model.head, features, _epochs(features, drawn, runner.seed))
@@ -110,9 +115,11 @@ def _epochs(features: FeatureSet, drawn: Sequence[float], seed: int) -> Iterator
 
 
 @torch.no_grad()
-def _set_class_means(head: CosineClsHead, features: FeatureSet) -> None:
+def _set_class_means(head: CosineClsHead, features: FeatureSet, only: Sequence[int]) -> None:
+    """Of every class, unless ``only`` names some."""
     labels = torch.cat([sample.gt_label for sample in features.samples])
-    if head.centre is not None:
+    if head.centre is not None and not only:
         head.centre.copy_(features.vectors.mean(0))
     sums = torch.zeros_like(head.fc.weight).index_add_(0, labels, head.directions(features.vectors))
-    head.fc.weight[labels.unique()] = F.normalize(sums[labels.unique()], dim=-1)
+    rows = [label for label in labels.unique().tolist() if not only or label in only]
+    head.fc.weight[rows] = F.normalize(sums[rows], dim=-1)

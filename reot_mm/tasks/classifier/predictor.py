@@ -14,7 +14,13 @@ from reot_mm.data.spreadsheet import write_csv
 from reot_mm.data.video import Video
 from reot_mm.errors import BadValue
 from reot_mm.runtime.config_parts import type_name
-from reot_mm.tasks.image_predictor import ImageFile, ImagePredictor, Prepared, scored_dataset
+from reot_mm.tasks.image_predictor import (
+    ClassScores,
+    ImageFile,
+    ImagePredictor,
+    Prepared,
+    scored_dataset,
+)
 from reot_mm.tasks.image_recipes import loading_step, loads_files
 from reot_mm.tasks.predictor import Prediction, PredictOptions, Reporter, Written
 
@@ -57,11 +63,9 @@ class ClassifierPredictor(ImagePredictor):
         scores = output.pred_score.float().cpu().numpy()
         return self.ranked(scores, **prepared.origin)
 
-    def class_scores(
-        self, files: Sequence[ImageFile], reporter: Reporter
-    ) -> Iterator[tuple[Any, np.ndarray]]:
+    def class_scores(self, files: Sequence[ImageFile], reporter: Reporter) -> Iterator[ClassScores]:
         for prepared, sample in self.outputs(files, PredictOptions(), reporter):
-            yield prepared.path, sample.pred_score.float().cpu().numpy()
+            yield ClassScores(prepared.path, sample.pred_score.float().cpu().numpy())
 
     @torch.no_grad()
     def logits(self, batch: Any) -> Tensor:

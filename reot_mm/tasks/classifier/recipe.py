@@ -1,5 +1,6 @@
 """Fits a classifier's config to a user's images, with a pretrained backbone."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -18,6 +19,7 @@ from reot_mm.tasks.image_recipes import (
     timm_probe,
 )
 from reot_mm.tasks.recipe import Recipe, RecipeOptions
+from reot_mm.tasks.weights import start_from_weights
 
 FINE_TUNED_BACKBONE = "resnet18.a1_in1k"
 # These two were chosen with benchmarks/backbone_choice.py.
@@ -27,7 +29,7 @@ SMALLEST_SIDE, LARGEST_SIDE = 64, 224
 
 class ClassifierRecipe(Recipe):
     unit = "images"
-    takes = ("backbone", "freeze", "image_size", "adapt")
+    takes = ("backbone", "freeze", "image_size", "adapt", "weights")
 
     def starter(self) -> str:
         kind = "adapted" if self.options.adapt else "frozen" if self.options.freeze else "starter"
@@ -40,12 +42,14 @@ class ClassifierRecipe(Recipe):
     def fit_model(self, cfg: Config) -> list[str]:
         if type_name(cfg.model) != "ImageClassifier":
             raise BadValue(f"This data needs an ImageClassifier as its base, got {cfg.model.type}.")
-        cfg.model.head.num_classes = len(self.survey.classes)
-        if "num_classes" in (cfg.get("data_preprocessor") or {}):
-            cfg.data_preprocessor.num_classes = len(self.survey.classes)
-        if self.options.base and not self.options.backbone:
-            return []
-        return _fit_backbone(cfg, self.survey, self.options)
+        self.family.set_class_count(cfg, len(self.survey.classes))
+        keeps_own = self.options.base and not self.options.backbone
+        notes = [] if keeps_own else _fit_backbone(cfg, self.survey, self.options)
+        return notes + start_from_weights(self, cfg)
+
+    def reading(self) -> tuple[Sequence[str], int]:
+        probe = timm_probe(name := self.options.backbone or FROZEN_BACKBONE, num_classes=0)
+        return [name], self.options.image_size or _default_side(self.survey, probe, frozen=True)
 
     def fit_split(self, cfg: Config, split: str, dataset: dict[str, Any]) -> None:
         swap_dataset(loader := cfg[f"{split}_dataloader"], dataset)

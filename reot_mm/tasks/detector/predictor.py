@@ -24,6 +24,7 @@ from reot_mm.runtime.checkpoints import our_entry
 from reot_mm.runtime.config_parts import parts_of, type_name
 from reot_mm.runtime.threshold_hook import noted_threshold
 from reot_mm.tasks.image_predictor import (
+    ClassScores,
     ImageFile,
     ImagePredictor,
     Prepared,
@@ -45,7 +46,7 @@ Select = Callable[[Any], Any]
 
 class DetectorPredictor(ImagePredictor):
     takes = ("threshold", "thresholds", "all_classes", "show_dir", "image_column", "tile", "every")
-    suffix = ".json"
+    suffix = drafts_suffix = ".json"
     _has_warned = False
 
     def __init__(self, *arguments: Any) -> None:
@@ -207,9 +208,7 @@ class DetectorPredictor(ImagePredictor):
             **more,
         )
 
-    def class_scores(
-        self, files: Sequence[ImageFile], reporter: Reporter
-    ) -> Iterator[tuple[Any, np.ndarray]]:
+    def class_scores(self, files: Sequence[ImageFile], reporter: Reporter) -> Iterator[ClassScores]:
         """From below every threshold and limit, since that is where rare classes score."""
         lifts_limits = not self.family.fixed_ap_fault(self.cfg)
 
@@ -220,20 +219,34 @@ class DetectorPredictor(ImagePredictor):
                     self.family.collecting(self.model, defaultdict(list)),
                 ):
                     return [x.unlimited_instances for x in self.forward(batch, PredictOptions())]
+            scales = [each.inputs["data_samples"].scale_factor for each in batch]
             with self.keeping_from(0), self._at_input_size():
-                return [x.pred_instances for x in self.forward(batch, PredictOptions())]
+                found = [x.pred_instances for x in self.forward(batch, PredictOptions())]
+            for each, scale in zip(found, scales, strict=True):
+                each.bboxes = each.bboxes / each.bboxes.new_tensor(scale).repeat(2)
+            return found
 
-        def best_scores(photo: Prepared) -> np.ndarray:
-            best = np.zeros(len(self.classes))
-            for _, found in self._over_tiles(forward, photo, self.tile_side(PredictOptions())):
-                labels, scores = found.labels.long().cpu(), found.scores.float().cpu()
-                np.maximum.at(best, labels.numpy(), scores.numpy())
-            return best
+        def best_objects(photo: Prepared) -> ClassScores:
+            best, boxes = np.zeros(len(self.classes)), np.zeros((len(self.classes), 4))
+            for tile, found in self._over_tiles(forward, photo, self.tile_side(PredictOptions())):
+                labels, scores = (
+                    found.labels.long().cpu().numpy(),
+                    found.scores.float().cpu().numpy(),
+                )
+                np.maximum.at(best, labels, scores)
+                leading = scores == best[labels]
+                boxes[labels[leading]] = found.bboxes.float().cpu().numpy()[leading] + tile[:2] * 2
+            return ClassScores(photo.path, best, boxes)
 
-        for prepared, best in self.outputs(
-            files, PredictOptions(), reporter, lambda batch: list(map(best_scores, batch))
-        ):
-            yield prepared.path, best
+        each_photo = self.outputs(
+            files, PredictOptions(), reporter, lambda batch: list(map(best_objects, batch))
+        )
+        return (found for _, found in each_photo)
+
+    def write_drafts(self, files: Sequence[ImageFile], root: Path, out: Path) -> None:
+        write_coco_file(
+            out, self.predictions(files, PredictOptions(), Reporter()), self.classes, root
+        )
 
     def _at_input_size(self) -> AbstractContextManager:
         """Masks are not enlarged to the photo's size."""

@@ -13,8 +13,7 @@ from reot_mm.runtime.config_parts import parts_of, type_name
 from reot_mm.runtime.configs import LOADERS
 from reot_mm.tasks.image_recipes import normalisation, resize, swap_dataset, swap_metric, timm_probe
 from reot_mm.tasks.recipe import Recipe
-
-from .weights import start_from_weights
+from reot_mm.tasks.weights import start_from_weights
 
 DEFAULT_BACKBONE = "vit_small_patch14_dinov2.lvd142m"
 PROBE_SIDE = 128
@@ -53,11 +52,15 @@ class DetectorRecipe(Recipe):
             resize(cfg, (options.image_size * 5 // 3, options.image_size))
         if not options.base:
             fit_to_freezing(cfg, options.freeze)
-        notes = self._of_tiny_objects(cfg)
-        if not options.weights:
-            return notes
-        self.family.set_class_count(wider := Config(cfg.to_dict()), len(survey.classes) + 1)
-        return [*notes, start_from_weights(cfg, wider, options.weights, options.base)]
+        return self._of_tiny_objects(cfg) + start_from_weights(self, cfg)
+
+    def reading(self) -> tuple[Sequence[str], int]:
+        require("timm", purpose="An audit")
+        from reot_mm.features.crop_reader import BACKBONES, CROP_SIZE
+
+        if name := self.options.backbone:
+            timm_probe(name, num_classes=0)
+        return [name] if name else BACKBONES, self.options.image_size or CROP_SIZE
 
     def _of_tiny_objects(self, cfg: Config) -> list[str]:
         scales = (step.get("scale") for step in parts_of(cfg.val_dataloader))

@@ -99,8 +99,17 @@ class OnnxDetector(OnnxModel):
             rows, left = left[same], left[~same]
             detected = np.log(scores[rows, :-1].clip(np.finfo("f").tiny))
             joined = detected + namer["weight"] * (logits - detected)
-            joined = np.exp(joined - joined.max(1, keepdims=True))
-            scores[rows, :-1] = objectness[rows, None] * joined / joined.sum(1, keepdims=True)
+            # The namer alone gives their share to classes that the detector was not trained on.
+            joined[:, new := namer["untaught"]] = np.finfo("f").min / 2
+            shares = softmax(logits)[new]
+            joined = softmax(joined) * (1 - shares.sum())
+            joined[:, new] = shares
+            scores[rows, :-1] = objectness[rows, None] * joined
+
+
+def softmax(logits: np.ndarray) -> np.ndarray:
+    powers = np.exp(logits - logits.max(-1, keepdims=True))
+    return powers / powers.sum(-1, keepdims=True)
 
 
 def overlaps(box: np.ndarray, boxes: np.ndarray) -> np.ndarray:

@@ -45,4 +45,5 @@ class RCNNExporter(DetectorExporter):
                 ["logits"],
                 {name: {0: "objects"} for name in ("crops", "boxes", "logits")},
             )
-        return {"namer": {name: getattr(namer, name) for name in NAMER_SETTINGS}}
+        untaught = [] if namer.untaught is None else namer.untaught.nonzero()[:, 0].tolist()
+        return {"namer": {x: getattr(namer, x) for x in NAMER_SETTINGS} | {"untaught": untaught}}

@@ -13,6 +13,7 @@ from reot_mm.errors import BadValue
 from reot_mm.runtime.configs import find_config, load_config, scores_val_as_test
 from reot_mm.runtime.launch import enable_amp, enable_auto_scale_lr
 from reot_mm.runtime.preflight import batch_size_fault
+from reot_mm.runtime.tracking import Tracker
 from reot_mm.tasks import family_of
 from reot_mm.workflows.methods import check_options_kept, plan_method, with_method
 from reot_mm.workflows.plan import Folds, Plan, Stage
@@ -148,6 +149,7 @@ def run_plans(
     fixed_ap: bool = True,
     folds: int | None = None,
     console: Console | None = None,
+    tracker: Tracker | None = None,
 ) -> Comparison:
     """Train what is not finished yet. The first plan is the baseline."""
     _refuse_repeats("seed", seeds)
@@ -169,7 +171,7 @@ def run_plans(
     faults = (batch_size_fault(plan.stages[0].cfg, plan.ranks) for plan in plans.values())
     for fault in dict.fromkeys(filter(None, faults)):
         console.print(f"Warning: {fault}", markup=False, highlight=False, soft_wrap=True)
-    finish_runs(runs, prints, jobs, fixed_ap, console)
+    finish_runs(runs, prints, jobs, fixed_ap, console, tracker)
     return Comparison(runs, split)
 
 

@@ -20,6 +20,7 @@ from reot_mm.errors import BadValue
 from reot_mm.files import write_text
 from reot_mm.patches import DEVICE_VARIABLE
 from reot_mm.runtime.config_source import config_source
+from reot_mm.runtime.tracking import Tracker
 
 from .fingerprints import Fingerprints
 from .runs import PROGRESS, STOPPED, Run, is_finished
@@ -60,7 +61,12 @@ def plan_slots(jobs: int | None, ranks: int = 1) -> list[dict[str, str]]:
 
 
 def finish_runs(
-    runs: Sequence[Run], prints: Fingerprints, jobs: int | None, fixed_ap: bool, console: Console
+    runs: Sequence[Run],
+    prints: Fingerprints,
+    jobs: int | None,
+    fixed_ap: bool,
+    console: Console,
+    tracker: Tracker | None = None,
 ) -> None:
     """Train the runs that have no result yet. A run that fails is left without one."""
     unfinished = [run for run in runs if not is_finished(run.result(), fixed_ap)]
@@ -79,7 +85,9 @@ def finish_runs(
                 while waiting and free:
                     run, slot = waiting.pop(0), free.pop(0)
                     bar = progress.add_task(escape(_title(run)), total=1)
-                    active.append(_Job(run, _start(run, prints, slot, fixed_ap), slot, bar))
+                    active.append(
+                        _Job(run, _start(run, prints, slot, fixed_ap, tracker), slot, bar)
+                    )
                 time.sleep(0.2)
                 for job in list(active):
                     if job.process.poll() is None:
@@ -101,9 +109,10 @@ def _title(run: Run) -> str:
 
 
 def _start(
-    run: Run, prints: Fingerprints, slot: dict[str, str], fixed_ap: bool
+    run: Run, prints: Fingerprints, slot: dict[str, str], fixed_ap: bool, tracker: Tracker | None
 ) -> subprocess.Popen:
     planned = {"plan": run.plan.to_dict(), "seed": run.seed, "known": list(prints.known.items())}
+    planned["tracker"] = tracker and list(tracker._replace(run=_title(run)))
     write_text(run.folder / "planned.py", config_source(planned))
     (run.folder / PROGRESS).write_bytes(b"")
     command = [sys.executable, "-m", "reot_mm.workflows.compare.worker", str(run.folder)]

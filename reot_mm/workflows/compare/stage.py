@@ -6,7 +6,7 @@ import sys
 import time
 import traceback
 from collections import ChainMap
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -32,6 +32,7 @@ from reot_mm.runtime.data_hook import seen_in_training
 from reot_mm.runtime.label_copies import write_run_config
 from reot_mm.runtime.launch import build_dataset, resume_from
 from reot_mm.runtime.preflight import check_scoring
+from reot_mm.runtime.tracking import Tracker, tracked
 from reot_mm.tasks import family_of
 from reot_mm.tasks.image_recipes import fit_last_batch
 from reot_mm.workflows.runners import build_runner, numbers_in
@@ -47,10 +48,17 @@ class Observer(Hook):
     priority = "BELOW_NORMAL"  # before the feature cache fills
 
     def __init__(
-        self, progress: Path, stage: int, stages: int, fixed_ap: bool = True, trains: bool = True
+        self,
+        progress: Path,
+        stage: int,
+        stages: int,
+        fixed_ap: bool = True,
+        trains: bool = True,
+        tracker: Sequence[str] | None = None,
     ) -> None:
         self.progress, self.stage, self.stages, self.trains = progress, stage, stages, trains
         self.fixed_ap, self.reported_at, self.overflows = fixed_ap, 0.0, 0
+        self.tracker = Tracker(*tracker) if tracker else None
         self.final_scores: dict[str, Any] | None = None
 
     def before_train(self, runner: Runner) -> None:
@@ -126,6 +134,30 @@ def train_and_score(cfg: Config, folder: Path, observer: Observer) -> dict[str, 
     has_fixed_ap = family_of(cfg).add_fixed_ap(full) is None
     runner = build_runner(cfg)
     runner.register_hook(observer)
+    with tracked(runner, observer.tracker):
+        scores, evaluators, best = _trained_and_scored(runner, observer, same_data)
+    seen = seen_in_training(runner)
+    if runner.rank == 0:
+        write_details(folder, evaluators)
+        _write_logits(folder, evaluators, runner)
+    return {
+        "format": FORMAT,
+        "scores": {split: numbers_in(figures) for split, figures in scores.items()},
+        "weights": Path(best).name if best else "last",
+        "classes": _class_counts(runner) if runner.rank == 0 else {},
+        "resumed": resumed,
+        "seen_in_training": {split: seen.get(split, seen.get("val", 0)) for split in scores},
+        "skipped_fixed_ap": has_fixed_ap and not observer.fixed_ap,
+        "seconds": time.monotonic() - started,
+        "machine": describe_machine(),
+    }
+
+
+def _trained_and_scored(
+    runner: Runner, observer: Observer, same_data: bool
+) -> tuple[dict[str, Any], dict[str, Any], str | None]:
+    """Each split's scores and evaluator; and the best checkpoint, if that is what was scored."""
+    cfg, folder = runner.cfg, Path(runner.work_dir)
     if observer.trains:
         runner.train()
     else:
@@ -148,21 +180,7 @@ def train_and_score(cfg: Config, folder: Path, observer: Observer) -> dict[str, 
         scores["test"], evaluators["test"] = scores["val"], evaluators["val"]
     else:
         scores["test"], evaluators["test"] = runner.test_loop.run(), runner.test_evaluator
-    seen = seen_in_training(runner)
-    if runner.rank == 0:
-        write_details(folder, evaluators)
-        _write_logits(folder, evaluators, runner)
-    return {
-        "format": FORMAT,
-        "scores": {split: numbers_in(figures) for split, figures in scores.items()},
-        "weights": Path(best).name if best else "last",
-        "classes": _class_counts(runner) if runner.rank == 0 else {},
-        "resumed": resumed,
-        "seen_in_training": {split: seen.get(split, seen.get("val", 0)) for split in scores},
-        "skipped_fixed_ap": has_fixed_ap and not observer.fixed_ap,
-        "seconds": time.monotonic() - started,
-        "machine": describe_machine(),
-    }
+    return scores, evaluators, best
 
 
 def ask_for_details(metrics: list[Any]) -> None:

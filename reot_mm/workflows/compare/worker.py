@@ -16,6 +16,7 @@ from reot_mm.files import write_json
 from reot_mm.runtime.config_source import write_config
 from reot_mm.runtime.distributed import torchrun
 from reot_mm.runtime.recovery import latest_checkpoint
+from reot_mm.runtime.tracking import Tracker
 from reot_mm.tasks import family_of
 from reot_mm.workflows.naming import fit_namer
 from reot_mm.workflows.plan import Plan, Stage
@@ -32,6 +33,7 @@ class Worker:
         planned = Config.fromfile(str(folder / "planned.py")).to_dict()
         self.run = Run("", planned["seed"], Plan.from_dict(planned["plan"]), folder)
         self.prints, self.fixed_ap = Fingerprints(dict(planned["known"])), fixed_ap
+        self.tracker = planned.get("tracker") and Tracker(*planned["tracker"])
         plan = self.run.plan
         for imports in filter(None, (stage.cfg.get("custom_imports") for stage in plan.stages)):
             import_modules_from_strings(**imports)
@@ -58,6 +60,12 @@ class Worker:
             self.finish(fold, index)
         return joined_result(folds, run.folder, plan.folds.split if plan.folds else "test")
 
+    def _tracker_of(self, step: int) -> Tracker | None:
+        """The last stage has the run's own name."""
+        part = "fold" if self.run.plan.folds else "stage" * (step < self.steps - 1)
+        name = self.tracker and self.tracker.run + f", {part} {step + 1}" * bool(part)
+        return self.tracker and self.tracker._replace(run=name)
+
     def _last_stage(self, run: Run, step: int) -> dict[str, Any]:
         stage = run.plan.seeded(run.seed).stages[-1]
         observer = Observer(
@@ -66,6 +74,7 @@ class Worker:
             self.steps,
             self.fixed_ap,
             stage.action == "train",
+            self._tracker_of(step),
         )
         if (earlier := run.plan.earlier()) is None:
             return _run_stage(stage.cfg, run, observer)
@@ -102,7 +111,13 @@ def _run_stage(cfg: Config, run: Run, observer: Observer) -> dict[str, Any]:
     if run.plan.ranks == 1:
         return train_and_score(cfg, run.folder, observer)
     write_config(run.folder / "stage.py", cfg)
-    settings = [observer.stage, observer.stages, observer.fixed_ap, observer.trains]
+    settings = [
+        observer.stage,
+        observer.stages,
+        observer.fixed_ap,
+        observer.trains,
+        observer.tracker,
+    ]
     arguments = [str(run.folder), json.dumps([str(observer.progress), *settings])]
     command = [*torchrun(run.plan.ranks), "-m", "reot_mm.workflows.compare.stage", *arguments]
     signal.signal(signal.SIGTERM, signal.default_int_handler)

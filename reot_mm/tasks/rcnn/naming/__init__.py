@@ -1,5 +1,6 @@
 """The naming stage: an R-CNN finds the objects, and a namer classifies each again from its crop."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from mmengine.config import Config
@@ -51,11 +52,14 @@ class RCNNNaming:
                 step["meta_keys"] = tuple(key for key in step["meta_keys"] if key != "photo")
         return cfg, NamerSettings(dict(cfg.model.pop("namer", None) or {}), hook)
 
-    def fit(self, cfg: Config, model: Any, dataset: Any) -> None:
+    def fit(self, cfg: Config, model: Any, dataset: Any, untaught: Sequence[int]) -> None:
         from .fitting import cache_folder, fit_to_objects
 
         model.namer.init_weights()
         fit_to_objects(model.namer, dataset, cache_folder(cfg))
+        if 0 < len(untaught) < len(model.namer.counts):
+            model.namer.untaught = model.namer.counts.new_zeros(len(model.namer.counts)).bool()
+            model.namer.untaught[list(untaught)] = True
 
 
 def _copy(cfg: Config) -> Config:

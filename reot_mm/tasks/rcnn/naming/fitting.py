@@ -12,25 +12,22 @@ from typing import Any
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from mmengine import dist
 from mmengine.config import Config
 from mmengine.logging import MMLogger
 from torch import Tensor
 
+from reot_mm.core.discriminant import fit_discriminant, photo_weights
 from reot_mm.data.image_loading import guard_loading
 from reot_mm.data.memory import collector_paused
 from reot_mm.data.wrappers import loading_steps
 from reot_mm.errors import BadValue
-from reot_mm.features.cache import FeatureCache
 from reot_mm.features.cached_backbone import DEFAULT_FOLDER, SECONDS_BETWEEN_LOGS
+from reot_mm.features.descriptions import crop_cache
 from reot_mm.patches import replaced
 from reot_mm.runtime.config_parts import parts_of, type_name
 
 from .namer import Namer
-
-SHRINKAGE = 0.7  # of the covariance toward a sphere: there are fewer objects than dimensions
-ROWS_AT_ONCE = 8192
 
 
 def cache_folder(cfg: Config) -> Path:
@@ -43,7 +40,7 @@ def cache_folder(cfg: Config) -> Path:
 
 def through_cache(namer: Namer, folder: Path) -> AbstractContextManager:
     """Within it, a crop that was read before is not read again."""
-    cache = FeatureCache(folder, namer.reader, "crops", namer.reader.state_dict())
+    cache = crop_cache(namer.reader, folder)
 
     def cached(crops: Tensor) -> tuple[Tensor]:
         return (torch.stack([vector for (vector,) in cache.features(list(crops))]),)
@@ -128,40 +125,8 @@ def capped(labels: np.ndarray, photos: np.ndarray, most: int) -> np.ndarray:
     return np.sort(order[_ranks_within(labels[order]) < most])
 
 
-def photo_weights(labels: np.ndarray, photos: np.ndarray) -> np.ndarray:
-    """Thirty leaves of one plant tell less than thirty of different plants."""
-    pairs = photos * (labels.max() + 1) + labels
-    _, groups, sizes = np.unique(pairs, return_inverse=True, return_counts=True)
-    return sizes[groups] ** -0.5
-
-
 @torch.no_grad()
 def fit_classifier(namer: Namer, descriptions: Tensor, labels: Tensor, weights: Tensor) -> None:
-    """Linear discriminant analysis: a class is its mean, where the spread within classes is round.
-
-    No class gets a bias, and a mean is no longer for having more objects.
-    """
-    classes, width = namer.directions.shape
-    parts = list(
-        zip(*(x.split(ROWS_AT_ONCE) for x in (descriptions, labels, weights)), strict=True)
-    )
-    totals = torch.zeros(classes).index_add_(0, labels, weights)
-    means, present = torch.zeros(classes, width), totals > 0
-    for vectors, own, weight in parts:
-        means.index_add_(0, own, vectors.float() * (weight / totals[own])[:, None])
-    within = torch.zeros(width, width)
-    for vectors, own, weight in parts:
-        residuals = (vectors.float() - means[own]) * (weight / totals.sum()).sqrt()[:, None]
-        within += residuals.T @ residuals
-    centre = means[present].mean(0)
-    # Backbones and channels differ widely in size, and the sphere is to be fair to all.
-    spread = (within.diag() + totals @ (means - centre).square() / totals.sum()).sqrt()
-    spread = spread + 0.3 * spread.median() + 1e-6
-    within = (within / spread / spread[:, None]).double()
-    sphere = (within.trace() / width + 1e-6) * torch.eye(width)
-    lower = torch.linalg.cholesky(within.lerp(sphere.double(), SHRINKAGE))
-    inverse = torch.linalg.solve_triangular(lower, torch.eye(width).double(), upper=False)
-    whitening = inverse.T.float() / spread[:, None]
-    namer.centre.copy_(centre)
-    namer.whitening.copy_(whitening)
-    namer.directions.copy_(F.normalize((means - centre) @ whitening) * present[:, None])
+    fitted = fit_discriminant(descriptions, labels, weights, len(namer.counts))
+    for name, values in fitted._asdict().items():
+        getattr(namer, name).copy_(values)

@@ -33,6 +33,7 @@ class FitNamerHook(Hook):
 
     def before_train(self, runner: Runner) -> None:
         namer = unwrapped(runner.model).namer
+        namer.untaught = None  # training teaches the detector every class
         if not (runner.iter and namer.is_fitted):
             with random_state_kept():
                 fit_to_objects(namer, runner.train_dataloader.dataset, cache_folder(runner.cfg))

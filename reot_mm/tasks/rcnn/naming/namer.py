@@ -5,6 +5,7 @@ The detector's scores are ``[R, K + 1]``, with background last.
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -16,11 +17,9 @@ from torch import Tensor, nn
 
 from reot_mm.checks import check_integer, check_range
 from reot_mm.data.crops import square_crops
+from reot_mm.features.crop_reader import BACKBONES, CROP_SIZE, CropReader
 from reot_mm.tasks.detector.shipped import SAME_OBJECT
 
-from .reader import CropReader
-
-BACKBONES = ("convnext_tiny.fb_in22k", "vit_small_patch14_dinov2.lvd142m")
 SCALE = 15.0  # of the cosines
 
 
@@ -39,11 +38,13 @@ class Namer(BaseModule):
         crops_a_class: The most training objects of a class that are fitted to.
     """
 
+    untaught: Tensor | None  # [K]: the classes that were added without training the detector
+
     def __init__(
         self,
         num_classes: int,
         backbone: str | Sequence[str] = BACKBONES,
-        crop_size: int = 128,
+        crop_size: int = CROP_SIZE,
         strength: float = 1.0,
         weight: float = 0.5,
         min_objectness: float = 0.1,
@@ -65,6 +66,12 @@ class Namer(BaseModule):
 
         self.centre, self.whitening = fitted(width), fitted(width, width)
         self.directions, self.counts = fitted(num_classes, width), fitted(num_classes)
+        self.register_buffer("untaught", None)
+
+    def _load_from_state_dict(self, weights: dict, prefix: str, *rest: Any) -> None:
+        has_any = f"{prefix}untaught" in weights
+        self.untaught = torch.zeros_like(self.counts, dtype=torch.bool) if has_any else None
+        super()._load_from_state_dict(weights, prefix, *rest)
 
     @property
     def is_fitted(self) -> bool:
@@ -100,7 +107,10 @@ class Namer(BaseModule):
         rows, own = overlaps.any(1), overlaps.int().argmax(1)
         named = self.logits(self.describe(photo, objects))[own]
         detected = scores[likely, :-1].clamp(min=torch.finfo(scores.dtype).tiny).log()
-        joined = objectness[:, None] * detected.lerp(named, self.weight).softmax(1)
+        joined = detected.lerp(named, self.weight).softmax(1)
+        if self.untaught is not None:  # the namer alone gives those classes their share
+            own, old = named.softmax(1) * self.untaught, joined * ~self.untaught
+            joined = own + (1 - own.sum(1, keepdim=True)) * F.normalize(old, p=1, eps=1e-30)
         scores = scores.clone()
-        scores[likely[rows], :-1] = joined[rows]
+        scores[likely[rows], :-1] = (objectness[:, None] * joined)[rows]
         return scores

@@ -8,9 +8,11 @@ import torch.nn.functional as F
 from mmengine.model import BaseModule, ModuleList
 from torch import Tensor
 
-from reot_mm.features.backbone import PretrainedBackbone
+from .backbone import PretrainedBackbone
 
 CROPS_AT_ONCE = 32
+BACKBONES = ("convnext_tiny.fb_in22k", "vit_small_patch14_dinov2.lvd142m")
+CROP_SIZE = 128
 
 
 class CropReader(BaseModule):

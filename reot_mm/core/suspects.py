@@ -1,0 +1,68 @@
+"""Judges each label by a classifier that has not seen its photo.
+
+Shapes: N samples, K classes, D numbers in a description.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .discriminant import ROWS_AT_ONCE, fit_discriminant, photo_weights
+
+FOLDS = 5
+DOUBT = 0.0
+
+
+class Judgement(NamedTuple):
+    suggested: np.ndarray  # [N]: the other class that fits best
+    scores: np.ndarray  # [N]: how much better than the given one; NaN if no other photo has that
+    preferred: (
+        np.ndarray
+    )  # [K, K]: the share of a row's samples that are nearer to a column's class
+
+
+def judge(descriptions: Tensor, labels: np.ndarray, photos: np.ndarray, classes: int) -> Judgement:
+    """``photos`` numbers the samples' photos, with one number for a photo and its copies."""
+    folds = _folds(labels, photos)
+    first = _held_out(descriptions, labels, photos, classes, folds, np.ones(len(labels)))
+    return first
+
+
+def _folds(labels: np.ndarray, photos: np.ndarray) -> np.ndarray:
+    """Each photo goes by its rarest class, whose photos are dealt in turn."""
+    photos = np.unique(photos, return_inverse=True)[1]
+    sizes = np.bincount(labels)
+    rarest = np.full(photos.max() + 1, np.iinfo(np.int64).max)
+    np.minimum.at(rarest, photos, sizes[labels].astype(np.int64) * len(sizes) + labels)
+    # Unlike Generator, RandomState gives the same draw in every version of numpy.
+    order = np.lexsort((np.random.RandomState(0).permutation(len(rarest)), rarest))
+    return (np.argsort(order) % FOLDS)[photos]
+
+
+def _held_out(
+    descriptions: Tensor,
+    labels: np.ndarray,
+    photos: np.ndarray,
+    classes: int,
+    folds: np.ndarray,
+    trust: np.ndarray,
+) -> Judgement:
+    own = torch.from_numpy(labels)
+    weights = torch.from_numpy(trust * photo_weights(labels, photos)).float()
+    suggested, scores = own.clone(), torch.full((len(own),), torch.nan)
+    wins = torch.zeros(classes, classes)
+    for fold in np.unique(folds):
+        held, fitted = (torch.from_numpy(np.flatnonzero(x)) for x in (folds == fold, folds != fold))
+        known = torch.bincount(own[fitted], minlength=classes) > 0
+        if known.sum() < 2:
+            continue
+        model = fit_discriminant(descriptions[fitted], own[fitted], weights[fitted], classes)
+        for rows in held[known[own[held]]].split(ROWS_AT_ONCE):
+            cosines = model.cosines(descriptions[rows].float()).masked_fill(~known, -torch.inf)
+            leads = cosines - cosines.gather(1, own[rows, None])
+            wins.index_add_(0, own[rows], (leads > 0).float())
+            scores[rows], suggested[rows] = leads.scatter(1, own[rows, None], -torch.inf).max(1)
+    judged = torch.bincount(own[scores.isfinite()], minlength=classes).clamp(min=1)
+    return Judgement(suggested.numpy(), scores.numpy(), (wins / judged[:, None]).numpy())
