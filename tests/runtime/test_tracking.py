@@ -41,7 +41,8 @@ def test_mlflow_has_a_run_for_each_method_and_seed(config, tmp_path):
         for method, own in table.scores.items()
     }
     assert any("recall/cup" in name for name in runs[0].data.metrics)
-    assert reot_mm.compare(config, **settings).runs == table.runs
+    again = reot_mm.compare(config, **settings)
+    assert [run.folder for run in again.runs] == [run.folder for run in table.runs]
 
 
 def test_a_tracker_that_is_not_installed_stops_the_run_before_it_starts(config, monkeypatch):

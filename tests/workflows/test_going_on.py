@@ -1,5 +1,6 @@
 """From a trained model to other classes, and to the photos that are worth labelling."""
 
+import copy
 import csv
 import json
 import shutil
@@ -43,21 +44,25 @@ def change_classes(coco):
 def test_a_classifier_keeps_its_classes_by_name(squares, local_vit, capsys, recipe):
     flags = [recipe, "--backbone", "test_vit", "--image-size", 32, "--force"]
     data = shutil.copytree(squares, Path("data"))
-    cfg = quick(drafted(data, *flags))
-    cfg.default_hooks.checkpoint = dict(type="CheckpointHook", interval=1)
-    build_runner(cfg).train()
+
+    def started(*more):
+        cfg = drafted(data, *flags, "--epochs", 1, *more)
+        cfg.optim_wrapper.optimizer.lr, cfg.default_hooks.head_start.epochs = 0, 0
+        cfg.default_hooks.checkpoint.interval = 1
+        return build_runner(cfg).train().head
+
+    old = started()
     for split in ("train", "test"):
         (data / split / "a").rename(data / split / "z")
         (data / split / "b").rename(data / split / "B")
-    cfg = quick(drafted(data, *flags, "--weights", "work/epoch_1.pth"))
+    shutil.copy(data / "train/z/0.png", data / "train/c/wrong.png")  # it would move a class's mean
+    head = started("--weights", "work/epoch_1.pth")
     told = capsys.readouterr().out
     assert "Kept classes: 2, 'B', 'c'.\nNew classes: 1, 'z'.\nDropped classes: 1, 'a'." in told
-    cfg.optim_wrapper.optimizer.lr, cfg.default_hooks.head_start.epochs = 0, 0
-    head, old = build_runner(cfg).train().head, read_checkpoint("work/epoch_1.pth")["state_dict"]
-    assert torch.equal(head.fc.weight[:2], old["head.fc.weight"][1:])
-    assert torch.equal(head.centre, old["head.centre"])
+    assert torch.equal(head.fc.weight[:2], old.fc.weight[1:])
+    assert torch.equal(head.centre, old.centre)
     # The new class has the photos of the old first one, and starts at their mean.
-    assert torch.cosine_similarity(head.fc.weight[2], old["head.fc.weight"][0], 0) > 0.9
+    assert torch.cosine_similarity(head.fc.weight[2], old.fc.weight[0], 0) > 0.999
 
 
 @pytest.mark.parametrize("family", ["RetinaNet", "DETR", "Mask R-CNN"])
@@ -68,7 +73,7 @@ def test_a_detectors_outputs_follow_their_classes(coco, detector, family):
     write_config(Path("base.py"), detector if family == "Mask R-CNN" else tiny(coco, family))
     cfg = drafted(coco, "--force", "--base", "base.py")
     init_default_scope("mmdet")
-    old, names = MODELS.build(cfg.to_dict()["model"]).eval(), list(cfg.metainfo.classes)
+    old, names = MODELS.build(copy.deepcopy(cfg.model)).eval(), list(cfg.metainfo.classes)
     meta = dict(dataset_meta=dict(classes=names))
     torch.save(dict(meta=meta, state_dict=old.state_dict()), "old.pth")
     change_classes(coco)

@@ -1,0 +1,93 @@
+"""How many wrong labels `reot audit` finds, when 5% of a training set's are changed at random.
+
+python -m benchmarks.audit DATA [--seeds 0 1 2] [--cleanlab] [--speed]
+
+As many suspects are taken as labels were changed. The data's own wrong labels count as false
+alarms. cleanlab (pip install cleanlab) ranks by a logistic regression on the same features.
+"""
+
+import argparse
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import torch
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GroupKFold
+from sklearn.preprocessing import StandardScaler
+
+import reot_mm
+from reot_mm.core.suspects import FOLDS, judge
+from reot_mm.data.formats import survey_data
+from reot_mm.data.scan import check_images
+from reot_mm.data.survey import Source
+from reot_mm.environment import describe_machine
+from reot_mm.workflows.audit import Described, describe
+
+CHANGED = 0.05
+
+
+def ours(data: Described, labels: np.ndarray, classes: int) -> np.ndarray:
+    return np.nan_to_num(judge(data.descriptions, labels, data.photos, classes).scores, nan=-9)
+
+
+def cleanlab(data: Described, labels: np.ndarray, classes: int) -> np.ndarray:
+    from cleanlab.rank import get_label_quality_scores
+
+    features = StandardScaler().fit_transform(data.descriptions.float().numpy())
+    chances = np.zeros((len(labels), classes))
+    for fitted, held in GroupKFold(FOLDS).split(features, groups=data.photos):
+        model = LogisticRegression(C=0.003, tol=1e-3).fit(features[fitted], labels[fitted])
+        chances[np.ix_(held, model.classes_)] = model.predict_proba(features[held])
+    return -get_label_quality_scores(labels, chances, method="self_confidence")
+
+
+def speed(path: Path, data: Described, labels: np.ndarray, classes: int) -> None:
+    started = time.process_time()
+    with tempfile.TemporaryDirectory() as out:
+        reot_mm.audit(path, out=out)
+    print(f"A whole audit, with cached features: {time.process_time() - started:.0f} s")
+    for times in (1, 10):  # synthetic: the same features again, as other photos
+        repeated = data.descriptions.repeat(times, 1), np.tile(labels, times)
+        started = time.process_time()
+        judge(*repeated, np.arange(times * len(labels)), classes)
+        print(f"Judging {times * len(labels):,} labels: {time.process_time() - started:.0f} s")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--seeds", nargs="*", type=int, default=[0, 1, 2])
+    parser.add_argument("--cleanlab", action="store_true")
+    parser.add_argument("--speed", action="store_true", help="also time it, on one thread")
+    arguments = parser.parse_args()
+    torch.set_num_threads(1)
+    survey = survey_data(Source(arguments.data))
+    survey.splits = {"train": survey.splits["train"]}
+    check_images(survey)
+    data, classes = describe(survey, None, None), len(survey.classes)
+    true = np.array([survey.classes.index(each.label) for each in data.samples])
+    is_rare, count = np.isin(survey.classes, survey.rare())[true], round(CHANGED * len(true))
+    print(describe_machine(), f"\n{count} of {len(true)} changed; rare: {is_rare.mean():.1%}")
+    for method in [ours] + [cleanlab] * arguments.cleanlab:
+        rows = []
+        for seed in arguments.seeds:
+            rng, labels = np.random.default_rng(seed), true.copy()
+            changed = rng.choice(len(true), count, replace=False)
+            labels[changed] = (labels[changed] + rng.integers(1, classes, count)) % classes
+            listed = np.argsort(-method(data, labels, classes), kind="stable")[:count]
+            false = listed[labels[listed] == true[listed]]
+            rows.append([100 * (1 - len(false) / count), 100 * is_rare[false].mean()])
+        (found, rare), (a, b) = np.mean(rows, 0), np.std(rows, 0, ddof=len(rows) > 1)
+        print(
+            f"{method.__name__}: {found:.1f} ± {a:.1f}% of the suspects were changed; "
+            f"{rare:.1f} ± {b:.1f}% of the false alarms are of rare classes",
+            flush=True,
+        )
+    if arguments.speed:
+        speed(arguments.data, data, true, classes)
+
+
+if __name__ == "__main__":
+    main()
