@@ -21,7 +21,7 @@ def can_apply(step: dict[str, Any]) -> bool:
 
 def apply_step(pixels: np.ndarray, step: dict[str, Any]) -> np.ndarray:
     height, width = pixels.shape[:2]
-    across, down = np.broadcast_to(step.get("scale", step.get("crop_size")), 2).tolist()
+    across, down = np.broadcast_to(step.get("scale") or step["crop_size"], 2).tolist()
     if step["type"] == "CenterCrop":
         top, left = max(0, round((height - down) / 2)), max(0, round((width - across) / 2))
         return pixels[top : top + down, left : left + across]

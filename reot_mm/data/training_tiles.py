@@ -71,7 +71,7 @@ def _pieces(
     pieces = {}
     for place in np.flatnonzero(areas > 0).tolist():
         box = [*near[place].tolist(), *shown[place].tolist()]
-        piece = {"bbox": box, "area": float(areas[place])}
+        piece: dict[str, Any] = {"bbox": box, "area": float(areas[place])}
         if mask is not None:
             (left, top), own = starts[place], np.zeros(tile[::-1], np.uint8, order="F")
             part = mask[top : top + tile[1], left : left + tile[0]]

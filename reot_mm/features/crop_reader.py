@@ -36,7 +36,7 @@ class CropReader(BaseModule):
             mean, std = (255 * crops.new_tensor(known[x])[:, None, None] for x in ("mean", "std"))
             images = ((crops[:, :3] - mean) / std).contiguous(memory_format=torch.channels_last)
             (maps,) = backbone(images)
-            box = F.adaptive_avg_pool2d(crops[:, 3:], [int(side) for side in maps.shape[2:]])
+            box = F.adaptive_avg_pool2d(crops[:, 3:], (int(maps.shape[2]), int(maps.shape[3])))
             means += [maps.mean((2, 3)), (maps * box).sum((2, 3))]
         return torch.cat([F.normalize(each.float()) for each in means], dim=1)
 

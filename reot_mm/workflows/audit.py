@@ -112,7 +112,7 @@ def audit_labels(survey: Survey, data: Described) -> Audit:
     labels = np.array([label_of[each.label] for each in samples])
     found = judge(data.descriptions, labels, data.photos, len(names))
     suspects = [
-        Suspect(*samples[row][:2], names[found.suggested[row]], score, *samples[row][2:])
+        Suspect(suggested=names[found.suggested[row]], score=score, **samples[row]._asdict())
         for row in np.argsort(-found.scores, kind="stable").tolist()
         if (score := round(float(found.scores[row]), 4)) > 0
     ]
@@ -139,7 +139,7 @@ def _typical(data: Described, scores: np.ndarray) -> dict[str, list[Labelled]]:
         sample = data.samples[row]
         if len(own := best[sample.label, sample.split]) < EXAMPLES:
             own.setdefault(data.photos[row], sample)
-    ranked = defaultdict(list)
+    ranked: dict[str, list[tuple[int, bool, Labelled]]] = defaultdict(list)
     for (name, split), own in best.items():
         ranked[name] += [(rank, split != "train", x) for rank, x in enumerate(own.values())]
     chosen = {name: [each[2] for each in sorted(own)[:EXAMPLES]] for name, own in ranked.items()}

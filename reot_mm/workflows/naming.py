@@ -51,7 +51,7 @@ def fit_namer(cfg: Config, checkpoint: str, out: Path) -> None:
     for key in [key for key in weights if key.startswith("namer.")]:
         del weights[key]
     load_weights(model, stored, checkpoint, resizable=("namer.",))
-    entry = {"format": CHECKPOINT_FORMAT} | our_entry(meta)
+    entry: dict[str, Any] = {"format": CHECKPOINT_FORMAT} | our_entry(meta)
     naming.fit(cfg, model.to(get_device()).eval(), dataset, entry.get("untaught", ()))
 
     entry["train_photos"] = photo_counts(dataset)  # which classes are rare now

@@ -66,8 +66,8 @@ class DetectorRecipe(Recipe):
         scales = (step.get("scale") for step in parts_of(cfg.val_dataloader))
         if not ((scale := next(filter(None, scales), None)) and self.survey.object_sizes):
             return []
-        sides, *photos = np.array(self.survey.object_sizes).T
-        photos = np.sort(photos, axis=0).clip(max=self.options.tile or np.inf)
+        sides, *of_photos = np.array(self.survey.object_sizes).T
+        photos = np.sort(of_photos, axis=0).clip(max=self.options.tile or np.inf)
         shrunk = sides * (np.sort(np.broadcast_to(scale, 2))[:, None] / photos).min(0)
         if (share := np.mean((shrunk < TINY) & (sides >= TINY))) < MANY_TINY:
             return []
