@@ -129,7 +129,7 @@ def test_each_refusal_names_its_own_cause(tmp_path, monkeypatch):
 
 
 def test_the_decoder_stands_alone(tmp_path):
-    (tmp_path / "alone.py").write_text(source := standalone_source([decode]))
+    (tmp_path / "alone.py").write_text(source := standalone_source([decode], "A title."))
     alone = runpy.run_path(str(tmp_path / "alone.py"))["decode"]
     Image.fromarray(np.rot90(PIXELS)).save(tmp_path / "a.webp", exif=tagged(6), lossless=True)
     np.testing.assert_array_equal(alone(tmp_path / "a.webp"), PIXELS)

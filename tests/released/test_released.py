@@ -89,8 +89,9 @@ def test_a_detector_scores_and_predicts_as_it_did(detector, capsys):
     assert main(["test", *model, "--work-dir", "tested"]) == 0
     (scores,) = map(read, Path("tested").glob("*/2*.json"))
     stored = read("compared/comparison.json")["runs"][0]["scores"]
-    for name in ("coco/segm_AP", "coco/segm_APr", "coco/bbox_APc"):
-        assert scores[name] == pytest.approx(stored[name], abs=0.02)  # its flat photos make ties
+    # Its flat photos give exactly equal scores. AP follows their order, which is now the stock's.
+    for name in ("coco/segm_macro_F1", "coco/segm_macro_F1r", "coco/bbox_macro_F1_threshold"):
+        assert scores[name] == pytest.approx(stored[name], abs=1e-4)
 
 
 def test_an_export_runs_in_the_toolkit_and_equals_a_new_one(detector):
