@@ -50,7 +50,7 @@ class ClassifierExporter(Exporter):
         return {"model": settings, "test_dataloader": {"dataset": dataset}}
 
     def _expected(self, paths: list[str]) -> np.ndarray:
-        return np.array([scores for _, scores in self.trained.class_scores(paths, Reporter())])
+        return np.array([each.scores for each in self.trained.class_scores(paths, Reporter())])
 
     def fault(self, folder: Path, paths: list[str]) -> str | None:
         gap = np.abs(self._expected(paths) - self.run_inferencer(folder, paths)).max()
