@@ -12,7 +12,9 @@ from torch import Tensor
 from .discriminant import ROWS_AT_ONCE, fit_discriminant, photo_weights
 
 FOLDS = 5
-DOUBT = 0.0
+# Over a class's photos, it is taken off the score: few photos tell a class's mean only roughly.
+# Chosen on PlantDoc-LT with seeds 10 to 12 of benchmarks/audit.py.
+ALLOWANCE = 0.5
 
 
 class Judgement(NamedTuple):
@@ -21,36 +23,14 @@ class Judgement(NamedTuple):
     preferred: (
         np.ndarray
     )  # [K, K]: the share of a row's samples that are nearer to a column's class
+    photos: np.ndarray  # [K]: how many each class is on
 
 
 def judge(descriptions: Tensor, labels: np.ndarray, photos: np.ndarray, classes: int) -> Judgement:
     """``photos`` numbers the samples' photos, with one number for a photo and its copies."""
     folds = _folds(labels, photos)
-    first = _held_out(descriptions, labels, photos, classes, folds, np.ones(len(labels)))
-    return first
-
-
-def _folds(labels: np.ndarray, photos: np.ndarray) -> np.ndarray:
-    """Each photo goes by its rarest class, whose photos are dealt in turn."""
-    photos = np.unique(photos, return_inverse=True)[1]
-    sizes = np.bincount(labels)
-    rarest = np.full(photos.max() + 1, np.iinfo(np.int64).max)
-    np.minimum.at(rarest, photos, sizes[labels].astype(np.int64) * len(sizes) + labels)
-    # Unlike Generator, RandomState gives the same draw in every version of numpy.
-    order = np.lexsort((np.random.RandomState(0).permutation(len(rarest)), rarest))
-    return (np.argsort(order) % FOLDS)[photos]
-
-
-def _held_out(
-    descriptions: Tensor,
-    labels: np.ndarray,
-    photos: np.ndarray,
-    classes: int,
-    folds: np.ndarray,
-    trust: np.ndarray,
-) -> Judgement:
     own = torch.from_numpy(labels)
-    weights = torch.from_numpy(trust * photo_weights(labels, photos)).float()
+    weights = torch.from_numpy(photo_weights(labels, photos)).float()
     suggested, scores = own.clone(), torch.full((len(own),), torch.nan)
     wins = torch.zeros(classes, classes)
     for fold in np.unique(folds):
@@ -65,4 +45,17 @@ def _held_out(
             wins.index_add_(0, own[rows], (leads > 0).float())
             scores[rows], suggested[rows] = leads.scatter(1, own[rows, None], -torch.inf).max(1)
     judged = torch.bincount(own[scores.isfinite()], minlength=classes).clamp(min=1)
-    return Judgement(suggested.numpy(), scores.numpy(), (wins / judged[:, None]).numpy())
+    on_photos = np.bincount(np.unique([labels, photos], axis=1)[0], minlength=classes)
+    allowed = scores.numpy() - ALLOWANCE / on_photos[labels]
+    return Judgement(suggested.numpy(), allowed, (wins / judged[:, None]).numpy(), on_photos)
+
+
+def _folds(labels: np.ndarray, photos: np.ndarray) -> np.ndarray:
+    """Each photo goes by its rarest class, whose photos are dealt in turn."""
+    photos = np.unique(photos, return_inverse=True)[1]
+    sizes = np.bincount(labels)
+    rarest = np.full(photos.max() + 1, np.iinfo(np.int64).max)
+    np.minimum.at(rarest, photos, sizes[labels].astype(np.int64) * len(sizes) + labels)
+    # Unlike Generator, RandomState gives the same draw in every version of numpy.
+    order = np.lexsort((np.random.RandomState(0).permutation(len(rarest)), rarest))
+    return (np.argsort(order) % FOLDS)[photos]

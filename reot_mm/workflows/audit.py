@@ -119,8 +119,7 @@ def audit_labels(survey: Survey, data: Described) -> Audit:
     typical, photos = _typical(data, found.scores), survey.splits["train"].photo_counts()
     judged = set(labels[np.isfinite(found.scores)].tolist())
     rows = [ClassRow(x, photos[x], typical[x], label_of[x] in judged) for x in names]
-    on_photos = np.bincount(np.unique([labels, data.photos], axis=1)[0], minlength=len(names))
-    alike = _alike(found.preferred, on_photos >= FEWEST_TO_TELL, names)
+    alike = _alike(found.preferred, found.photos >= FEWEST_TO_TELL, names)
     rows.sort(key=lambda row: row.photos)
     return Audit(rows, suspects, alike, _copies(data), len(samples), survey.faults)
 

@@ -169,7 +169,7 @@ def test_weights_of_other_classes_reset_only_the_class_layers(
 def test_weights_of_another_model_and_an_unusable_backbone_are_refused(coco, detector, capsys):
     torch.save(build_runner(detector).model.state_dict(), "tiny.pth")
     for flags, message in (
-        ([*BACKBONE, "--weights", "tiny.pth"], "that trained it as --base"),
+        ([*BACKBONE, "--weights", "tiny.pth"], "or that config as --base"),
         (["--weights", "published", *BACKBONE], "needs a --base"),
         (["--backbone", "swin_tiny_patch4_window7_224"], "no channels-first feature pyramid"),
         (["--backbone", "resnet_18"], "no pretrained model"),
