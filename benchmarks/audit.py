@@ -29,7 +29,8 @@ CHANGED = 0.05
 
 
 def ours(data: Described, labels: np.ndarray, classes: int) -> np.ndarray:
-    return np.nan_to_num(judge(data.descriptions, labels, data.photos, classes).scores, nan=-9)
+    found = judge(data.descriptions, labels, data.photos, classes)
+    return np.where(found.suggested != labels, found.scores, -np.inf)
 
 
 def cleanlab(data: Described, labels: np.ndarray, classes: int) -> np.ndarray:

@@ -12,14 +12,14 @@ from torch import Tensor
 from .discriminant import ROWS_AT_ONCE, fit_discriminant, photo_weights
 
 FOLDS = 5
-# Over a class's photos, it is taken off the score: few photos tell a class's mean only roughly.
-# Chosen on PlantDoc-LT with seeds 10 to 12 of benchmarks/audit.py.
-ALLOWANCE = 0.5
+# These two were chosen on PlantDoc-LT, with seeds 10 to 13 of benchmarks/audit.py's changes.
+RIVAL = 0.5  # the weight of the best class's fit: classes that are alike both fit well
+ALLOWANCE = 0.25  # divided by a class's photos, since few tell its mean only roughly
 
 
 class Judgement(NamedTuple):
-    suggested: np.ndarray  # [N]: the other class that fits best
-    scores: np.ndarray  # [N]: how much better than the given one; NaN if no other photo has that
+    suggested: np.ndarray  # [N]: the class that fits best, which may be the given one
+    scores: np.ndarray  # [N]: higher for a more suspect label; NaN if no other photo has it
     preferred: (
         np.ndarray
     )  # [K, K]: the share of a row's samples that are nearer to a column's class
@@ -41,9 +41,10 @@ def judge(descriptions: Tensor, labels: np.ndarray, photos: np.ndarray, classes:
         model = fit_discriminant(descriptions[fitted], own[fitted], weights[fitted], classes)
         for rows in held[known[own[held]]].split(ROWS_AT_ONCE):
             cosines = model.cosines(descriptions[rows].float()).masked_fill(~known, -torch.inf)
-            leads = cosines - cosines.gather(1, own[rows, None])
-            wins.index_add_(0, own[rows], (leads > 0).float())
-            scores[rows], suggested[rows] = leads.scatter(1, own[rows, None], -torch.inf).max(1)
+            given = cosines.gather(1, own[rows, None])
+            wins.index_add_(0, own[rows], (cosines > given).float())
+            rivals = cosines.scatter(1, own[rows, None], -torch.inf).amax(1)
+            scores[rows], suggested[rows] = RIVAL * rivals - given[:, 0], cosines.argmax(1)
     judged = torch.bincount(own[scores.isfinite()], minlength=classes).clamp(min=1)
     on_photos = np.bincount(np.unique([labels, photos], axis=1)[0], minlength=classes)
     allowed = scores.numpy() - ALLOWANCE / on_photos[labels]

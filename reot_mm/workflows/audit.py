@@ -27,7 +27,7 @@ ALIKE_FROM, FEWEST_TO_TELL = 0.25, 5  # the error between two classes; and the p
 
 
 class Suspect(NamedTuple):
-    """``score`` is how much better ``suggested`` fits than ``label``, from 0 to 2."""
+    """``score`` rises as ``label`` fits worse and ``suggested`` better. Only its order counts."""
 
     path: str
     label: str
@@ -112,9 +112,13 @@ def audit_labels(survey: Survey, data: Described) -> Audit:
     labels = np.array([label_of[each.label] for each in samples])
     found = judge(data.descriptions, labels, data.photos, len(names))
     suspects = [
-        Suspect(suggested=names[found.suggested[row]], score=score, **samples[row]._asdict())
+        Suspect(
+            suggested=names[found.suggested[row]],
+            score=round(float(found.scores[row]), 4),
+            **samples[row]._asdict(),
+        )
         for row in np.argsort(-found.scores, kind="stable").tolist()
-        if (score := round(float(found.scores[row]), 4)) > 0
+        if found.suggested[row] != labels[row]
     ]
     typical, photos = _typical(data, found.scores), survey.splits["train"].photo_counts()
     judged = set(labels[np.isfinite(found.scores)].tolist())

@@ -85,7 +85,7 @@ def test_objects_are_judged_by_their_crops():
 def test_a_rare_class_is_not_suspect_for_being_rare():
     labels = np.repeat([0, 1], [2000, 40])
     points = torch.randn(2040, 8) + 2.5 * torch.eye(8)[labels]
-    doubted = judge(points, labels, np.arange(2040), 2).scores > 0
+    doubted = judge(points, labels, np.arange(2040), 2).suggested != labels
     assert doubted[labels == 1].mean() < 0.15 and 0.01 < doubted[labels == 0].mean() < 0.15
 
 
@@ -93,7 +93,7 @@ def test_no_object_vouches_for_another_of_its_photo():
     """The labels are by chance, and only the photo tells them."""
     photos = np.repeat(np.arange(60), 5)
     points = torch.randn(60, 100)[photos] + 0.01 * torch.randn(300, 100)
-    assert (judge(points, photos % 2, photos, 2).scores > 0).mean() > 0.3
+    assert (judge(points, photos % 2, photos, 2).suggested != photos % 2).mean() > 0.3
 
 
 def test_the_page_stays_small_at_1203_classes():
