@@ -64,7 +64,7 @@ def test_a_crop_is_square_rgb_and_knows_its_box():
 
 
 def test_the_classifier_is_discriminant_analysis_without_a_prior(monkeypatch):
-    monkeypatch.setattr(fitting, "SHRINKAGE", 1e-9)
+    monkeypatch.setattr("reot_mm.core.discriminant.SHRINKAGE", 1e-9)
     namer = Namer(4, "resnet10t")
     namer.centre.data, namer.whitening.data = torch.zeros(6), torch.zeros(6, 6)
     namer.directions.data = torch.zeros(4, 6)
