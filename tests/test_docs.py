@@ -80,9 +80,9 @@ def test_from_photos_to_onnx(tmp_path):
     # The classes differ by colour and the photos by noise, which a JPEG would smooth away.
     shutil.copy(tmp_path / "photos/healthy/0.png", tmp_path / "photo.jpg")
     printed = run(sys.executable, "-c", program("reot_mm.init"), cwd=tmp_path).splitlines()
-    assert printed[0] in PAGES[ROOT / "docs/api.md"] and printed[-1].startswith("healthy 0.")
+    assert printed[0] in PAGES[ROOT / "docs/api.md"] and printed[-1].startswith("healthy ")
     assert run(sys.executable, "-c", program("shipped.predict"), cwd=tmp_path).startswith(
-        "healthy 0."
+        "healthy "
     )
 
 

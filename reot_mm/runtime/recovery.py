@@ -32,7 +32,8 @@ class WholeCheckpointHook(CheckpointHook):
 
     def before_train(self, runner: Runner) -> None:
         super().before_train(runner)
-        remove_abandoned(Path(self.out_dir))
+        if runner.rank == 0:  # another would take what this one is writing for abandoned
+            remove_abandoned(Path(self.out_dir))
 
     def after_train_iter(self, runner: Runner, *arguments: Any, **named: Any) -> None:
         with self._safely(runner):

@@ -8,7 +8,8 @@ from reot_mm.runtime.recovery import latest_checkpoint
 
 from .compare.runs import read_stored
 
-NOT_CONFIGS = ("planned", "stage", "decoder", "parts_")  # what compare and export also write
+# What compare and export also write.
+NOT_CONFIGS = ("planned.", "stage.", "decoder.", "parts_", "predict.", "mmcv_operators.")
 
 
 def files_of_run(folder: Path, checkpoint: Path | None) -> tuple[Path, Path]:

@@ -136,3 +136,13 @@ def test_a_best_checkpoint_that_replaces_its_namesake_is_kept(classifier):
     runner.train()
     runner.call_hook("after_val_epoch", metrics={"accuracy/top1": 101})
     assert Path(runner.message_hub.get_info("best_ckpt")).is_file()
+
+
+def test_only_the_writing_rank_removes_partial_files(classifier, tmp_path):
+    runner = build_runner(classifier)
+    (hook,) = (each for each in runner.hooks if type(each).__name__ == "WholeCheckpointHook")
+    (partial := tmp_path / "work/data.json.0.partial").touch()
+    for rank in (1, 0):
+        runner._rank = rank
+        hook.before_train(runner)
+        assert partial.exists() == (rank == 1)

@@ -96,6 +96,7 @@ def test_no_object_vouches_for_another_of_its_photo():
     assert (judge(points, photos % 2, photos, 2).suggested != photos % 2).mean() > 0.3
 
 
+@pytest.mark.one_stack
 def test_the_page_stays_small_at_1203_classes():
     scene(0, (300, 300)).save("a.png")
     names = [f"class {index}" for index in range(1203)]

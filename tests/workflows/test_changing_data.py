@@ -94,6 +94,7 @@ def test_a_score_on_trained_images_says_so_also_a_generation_later(small, capsys
     assert "trained on 4 of the test samples" in capsys.readouterr().out
 
 
+@pytest.mark.one_stack
 def test_a_comparison_says_so_under_its_table(small, capsys):
     small.test_dataloader.dataset = small.train_dataloader.dataset
     assert main(["compare", saved(small, "."), "--seeds", "0"]) == 0

@@ -94,6 +94,7 @@ def test_a_default_detector_runs_without_torch(coco, flags, local_vit):
     torch.save(model.state_dict(), "a.pth")
     trained = reot_mm.load(saved(cfg, "."), "a.pth")
     assert trained.export("out", onnx=True).onnx_error < 1e-3
+    assert reot_mm.load("out").classes == trained.classes
     assert Path("out/namer.onnx").exists() == has_masks
 
     scene(1, (301, 173)).save("photo.png")

@@ -117,6 +117,7 @@ def test_a_split_with_one_class_gives_nan_and_a_warning(gcn, csv_file, capsys):
     assert np.isnan(logged(gcn.work_dir, "molecule/roc_auc")).all()
 
 
+@pytest.mark.one_stack
 def test_two_ranks_validate_and_test_as_one_does(gcn, tmp_path):
     config = saved(gcn, tmp_path)
     run("bash", ROOT / "tools/dist_train.sh", config, 2, PORT=free_port())
@@ -126,6 +127,7 @@ def test_two_ranks_validate_and_test_as_one_does(gcn, tmp_path):
     assert {key: alone[key] for key in AVERAGED} == pytest.approx(validated)
 
 
+@pytest.mark.one_stack
 def test_compare_scores_the_epoch_that_validation_chose(gcn, tmp_path):
     gcn.train_cfg.max_epochs = 4
     gcn.default_hooks.checkpoint.rule = "less"  # the worst epoch, which is not the last
