@@ -89,8 +89,8 @@ def test_a_detector_scores_and_predicts_as_it_did(detector, capsys):
     assert main(["test", *model, "--work-dir", "tested"]) == 0
     (scores,) = map(read, Path("tested").glob("*/2*.json"))
     stored = read("compared/comparison.json")["runs"][0]["scores"]
-    # Its flat photos give exactly equal scores. AP follows their order, which is now the stock's.
-    for name in ("coco/segm_macro_F1", "coco/segm_macro_F1r", "coco/bbox_macro_F1_threshold"):
+    # Its flat photos give exactly equal scores, whose order moves AP and differs by stack.
+    for name in ("coco/segm_macro_F1c", "coco/segm_macro_F1_threshold"):
         assert scores[name] == pytest.approx(stored[name], abs=1e-4)
 
 
