@@ -4,6 +4,9 @@ STACK ?= $(if $(CONDA)$(wildcard .envs/official/.ready),official,onedl)
 ENV := .envs/$(STACK)
 RUN := PYTHONNOUSERSITE=1 $(ENV)/bin/python -m
 
+# The environments are installed without bytecode, which every process would otherwise make anew.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test lint env
 
 demo: env
