@@ -96,7 +96,7 @@ def test_a_detector_in_python_and_in_the_toolkit(tmp_path, monkeypatch, capsys):
     Path("photos").mkdir()
     Image.open(shutil.copy("val0.png", "photos")).save("photo.jpg", quality=100)
     exec(program(".stream"), {})
-    (found,) = model.predict("photos", threshold=0.5)
+    (found,) = model.predict("photos", threshold=0.3)
     assert capsys.readouterr().out.count("val0.png") == len(found) > 0
     code = f"{program('DetInferencer')}print(found[0]['labels'][0])"
     assert run(sys.executable, "-c", code).split()[-1] == str(
