@@ -16,7 +16,7 @@ if [[ $source == wheel ]]; then
     pip wheel --no-deps ./clone
     package="$(echo "$PWD"/*.whl)[$extras]"
 else
-    package="reot-mm[$extras] @ git+file://$repository"
+    package="reot-mm[$extras] @ git+file://localhost$repository"
 fi
 pip uninstall --yes reot-mm
 pip install --no-compile "$package"

@@ -8,6 +8,7 @@ from mmdet.models.layers import multiclass_nms
 from mmdet.testing import demo_mm_inputs
 from mmengine.registry import MODELS, init_default_scope
 
+from reot_mm.operators import uses_stand_ins
 from reot_mm.runtime.configs import load_config
 from reot_mm.tasks.rcnn.fast_heads import top_nms
 
@@ -40,6 +41,8 @@ def test_nms_equals_the_stock_one(seed, boxes_a_roi, limit, score_thr):
     ],
 )
 def test_our_configs_predict_as_the_stock_heads_do(name, options):
+    if "soft_nms" in options.values() and uses_stand_ins():
+        pytest.skip("soft NMS needs a compiled mmcv")
     init_default_scope("mmdet")
     small = {"model.backbone.depth": 18, "model.neck.in_channels": [64, 128, 256, 512]}
     small |= {"model.test_cfg.rpn.max_per_img": 6, "model.test_cfg.rcnn.max_per_img": 5}
