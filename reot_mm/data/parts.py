@@ -8,12 +8,18 @@ from .annotation_file import AnnotationFile, image_name
 from .survey import Split, labelled_images
 
 
+def objects_file(split: Split) -> tuple[AnnotationFile, Path]:
+    """The labels of a split of objects, and the folder of its images."""
+    listed, folder = split.dataset["ann_file"], Path(split.dataset["data_prefix"]["img"])
+    file = AnnotationFile(str(split.path), contents=listed if isinstance(listed, dict) else None)
+    return file, folder
+
+
 def part_of(whole: Split, kept: Set[str], classes: list[str]) -> Split:
     if whole.labels:
         labels = {path: name for path, name in whole.labels.items() if path in kept}
         return labelled_images(whole.path, labels, classes)
-    listed, folder = whole.dataset["ann_file"], Path(whole.dataset["data_prefix"]["img"])
-    file = AnnotationFile(str(whole.path), contents=listed if isinstance(listed, dict) else None)
+    file, folder = objects_file(whole)
     own = {key: each for key, each in file.images.items() if str(folder / image_name(each)) in kept}
     contents = {
         "images": list(own.values()),

@@ -1,9 +1,9 @@
 """Each labelled image or object of a survey."""
 
-from pathlib import Path
 from typing import NamedTuple
 
-from .annotation_file import AnnotationFile, image_name, is_trained_on
+from .annotation_file import image_name, is_trained_on
+from .parts import objects_file
 from .survey import Split, Survey
 
 
@@ -23,8 +23,7 @@ def labelled_samples(survey: Survey) -> list[Labelled]:
 def _of_split(name: str, split: Split) -> list[Labelled]:
     if split.labels or not split.objects:
         return [Labelled(path, label, name) for path, label in split.labels.items()]
-    listed, folder = split.dataset["ann_file"], Path(split.dataset["data_prefix"]["img"])
-    file = AnnotationFile(str(split.path), contents=listed if isinstance(listed, dict) else None)
+    file, folder = objects_file(split)
     file.annotations = [x for x in file.annotations if not file.fault_of(x) and is_trained_on(x)]
     classes, by_image = file.category_names(), file.annotations_by_image()
     return [

@@ -16,10 +16,11 @@ from PIL import Image
 
 from reot_mm.files import written_whole
 
-from .annotation_file import AnnotationFile, as_rle, has_mask, image_name
+from .annotation_file import as_rle, has_mask, image_name
 from .crops import BEYOND_THE_EDGE
 from .decoder import file_bytes
 from .image_loading import LoadImage
+from .parts import objects_file
 from .survey import Split
 
 LEAST_SHOWN = 0.3  # of an object. A smaller piece is not scored, unless it is the largest
@@ -27,8 +28,7 @@ LEAST_SHOWN = 0.3  # of an object. A smaller piece is not scored, unless it is t
 
 def tiled(split: Split, side: int, folder: Path, load: LoadImage) -> Split:
     """Each tile's file is named by its contents, so the tiles of earlier runs stay as they are."""
-    listed, source = split.dataset["ann_file"], Path(split.dataset["data_prefix"]["img"])
-    file = AnnotationFile(str(split.path), contents=listed if isinstance(listed, dict) else None)
+    file, source = objects_file(split)
     file.annotations = file.scorable_annotations()
     images, annotations, by_image = list[Any](), list[Any](), file.annotations_by_image()
     for key, photo in file.images.items():

@@ -25,6 +25,11 @@ class CropReader(BaseModule):
         )
         self.width = 2 * sum(map(_channels, self.backbones))
 
+    def load_pretrained(self) -> None:
+        """As ``init_weights``, which would log every weight."""
+        for backbone in self.backbones:
+            backbone.init_weights()
+
     def forward(self, crops: Tensor) -> tuple[Tensor]:
         device = next(self.parameters()).device
         return (torch.cat([self.read(part.to(device)) for part in crops.split(CROPS_AT_ONCE)]),)

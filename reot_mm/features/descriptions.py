@@ -40,8 +40,7 @@ def described(
 ) -> Tensor:
     """``[N, D]``. An object's crop is the namer's, so either finds what the other has read."""
     reader = CropReader(backbones)
-    for backbone in reader.backbones:  # the reader's own would log every weight
-        backbone.init_weights()
+    reader.load_pretrained()
     cache = crop_cache(reader.to(get_device()).eval(), folder)
     table = FeatureTable(cache.folder / _key("labelled", side, scan.value_range).hex()[:16])
     keys = [_key(scan.digests[each.path], each.box, each.size) for each in samples]

@@ -29,6 +29,7 @@ def write_audit(audit: Audit, folder: Path) -> None:
 
     write_html(
         folder / PAGE,
+        "audit.html",
         audit=audit,
         picture=picture,
         shown=SHOWN,

@@ -8,8 +8,7 @@ import jinja2
 from reot_mm.files import write_text
 
 
-def write_html(path: Path, template: str | None = None, **values: Any) -> None:
-    """``template`` is by default the one with the file's name."""
+def write_html(path: Path, template: str, **values: Any) -> None:
     loader = jinja2.PackageLoader("reot_mm.reports", "")
     pages = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True)
-    write_text(path, pages.get_template(template or path.name).render(**values))
+    write_text(path, pages.get_template(template).render(**values))

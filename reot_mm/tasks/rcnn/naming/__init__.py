@@ -55,8 +55,7 @@ class RCNNNaming:
     def fit(self, cfg: Config, model: Any, dataset: Any, untaught: Sequence[int]) -> None:
         from .fitting import cache_folder, fit_to_objects
 
-        for backbone in model.namer.reader.backbones:  # the namer's own would log every weight
-            backbone.init_weights()
+        model.namer.reader.load_pretrained()
         fit_to_objects(model.namer, dataset, cache_folder(cfg))
         if 0 < len(untaught) < len(model.namer.counts):
             model.namer.untaught = model.namer.counts.new_zeros(len(model.namer.counts)).bool()
