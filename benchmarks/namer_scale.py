@@ -16,8 +16,9 @@ import numpy as np
 import torch
 
 from reot_mm.core.discriminant import ROWS_AT_ONCE, photo_weights
+from reot_mm.core.exemplars import capped
 from reot_mm.environment import describe_machine
-from reot_mm.tasks.rcnn.naming.fitting import capped, fit_classifier
+from reot_mm.tasks.rcnn.naming.fitting import fit_classifier
 from reot_mm.tasks.rcnn.naming.namer import Namer
 
 PHOTOS = 100_170  # of LVIS v1's training set

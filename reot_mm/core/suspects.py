@@ -1,4 +1,4 @@
-"""Judges each label by a classifier that has not seen its photo.
+"""Judges each label by two classifiers that have not seen its photo.
 
 Shapes: N samples, K classes, D numbers in a description.
 """
@@ -9,20 +9,20 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .discriminant import ROWS_AT_ONCE, fit_discriminant, photo_weights
+from .discriminant import fit_discriminant, photo_weights
+from .exemplars import Exemplars
 
-FOLDS = 5
-# These two were chosen on PlantDoc-LT, with seeds 10 to 13 of benchmarks/audit.py's changes.
+FOLDS, ROWS_AT_ONCE = 5, 512
+# These were chosen with benchmarks/audit.py, on its seeds from 10 on.
+NEIGHBOURS = 0.3  # the weight of the nearest exemplars; the class's mean has the rest
 RIVAL = 0.5  # the weight of the best class's fit: classes that are alike both fit well
-ALLOWANCE = 0.25  # divided by a class's photos, since few tell its mean only roughly
+ALLOWANCE = 0.2  # divided by a class's photos, since few tell its mean only roughly
 
 
 class Judgement(NamedTuple):
     suggested: np.ndarray  # [N]: the class that fits best, which may be the given one
     scores: np.ndarray  # [N]: higher for a more suspect label; NaN if no other photo has it
-    preferred: (
-        np.ndarray
-    )  # [K, K]: the share of a row's samples that are nearer to a column's class
+    preferred: np.ndarray  # [K, K]: the share of a row's samples that a column's class fits better
     photos: np.ndarray  # [K]: how many each class is on
 
 
@@ -33,6 +33,7 @@ def judge(descriptions: Tensor, labels: np.ndarray, photos: np.ndarray, classes:
     weights = torch.from_numpy(photo_weights(labels, photos)).float()
     suggested, scores = own.clone(), torch.full((len(own),), torch.nan)
     wins = torch.zeros(classes, classes)
+    exemplars = Exemplars(descriptions, labels, photos, classes)
     for fold in np.unique(folds):
         held, fitted = (torch.from_numpy(np.flatnonzero(x)) for x in (folds == fold, folds != fold))
         known = torch.bincount(own[fitted], minlength=classes) > 0
@@ -40,7 +41,10 @@ def judge(descriptions: Tensor, labels: np.ndarray, photos: np.ndarray, classes:
             continue
         model = fit_discriminant(descriptions[fitted], own[fitted], weights[fitted], classes)
         for rows in held[known[own[held]]].split(ROWS_AT_ONCE):
-            cosines = model.cosines(descriptions[rows].float()).masked_fill(~known, -torch.inf)
+            vectors = descriptions[rows].float()
+            nearest = exemplars.cosines(vectors, torch.from_numpy(photos)[rows])
+            cosines = model.cosines(vectors).lerp(nearest, NEIGHBOURS)
+            cosines[:, ~known] = -torch.inf
             given = cosines.gather(1, own[rows, None])
             wins.index_add_(0, own[rows], (cosines > given).float())
             rivals = cosines.scatter(1, own[rows, None], -torch.inf).amax(1)

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import math
 import shutil
 from pathlib import Path
 
@@ -9,9 +10,11 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image, ImageOps
+from sklearn.metrics.pairwise import cosine_similarity
 
 import reot_mm
 from reot_mm.cli import main
+from reot_mm.core.exemplars import Exemplars
 from reot_mm.core.suspects import judge
 from reot_mm.data.samples import Labelled
 from reot_mm.features.crop_reader import CropReader
@@ -94,6 +97,19 @@ def test_no_object_vouches_for_another_of_its_photo():
     photos = np.repeat(np.arange(60), 5)
     points = torch.randn(60, 100)[photos] + 0.01 * torch.randn(300, 100)
     assert (judge(points, photos % 2, photos, 2).suggested != photos % 2).mean() > 0.3
+
+
+def test_a_class_is_as_near_as_its_nearest_fifteenth_on_other_photos():
+    labels = np.repeat([0, 1, 3], [45, 8, 2])
+    photos = np.concatenate([np.arange(53) // 3, [99, 99]])
+    points = torch.randn(55, 6)
+    found = Exemplars(points, labels, photos, 4).cosines(points, torch.from_numpy(photos))
+    spread = points.std(0, correction=0)
+    alike = cosine_similarity((points - points.mean(0)) / (spread + 0.3 * spread.median()))
+    for row, label in np.ndindex(55, 4):
+        own = np.sort(alike[row, (labels == label) & (photos != photos[row])])
+        expected = own[-math.ceil(len(own) / 15) :].mean() if len(own) else -1
+        assert found[row, label] == pytest.approx(expected, abs=1e-5)
 
 
 @pytest.mark.one_stack

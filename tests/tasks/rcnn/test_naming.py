@@ -14,6 +14,7 @@ from mmengine.structures import InstanceData
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 from reot_mm.cli import main
+from reot_mm.core.exemplars import capped
 from reot_mm.data.crops import square_crops
 from reot_mm.operators import uses_stand_ins
 from reot_mm.runtime.checkpoints import read_checkpoint
@@ -86,7 +87,7 @@ def test_the_classifier_is_discriminant_analysis_without_a_prior(monkeypatch):
 
 def test_the_cap_spreads_a_class_over_its_photos():
     labels, photos = np.array([0] * 33 + [1] * 2), np.array([0] * 30 + [1, 2, 3, 3, 3])
-    rows = fitting.capped(labels, photos, 5)
+    rows = capped(labels, photos, 5)
     assert sorted(photos[rows][labels[rows] == 0]) == [0, 0, 1, 2, 3] and len(rows) == 7
     assert fitting.photo_weights(labels, photos)[[0, 30, 32, 34]] ** -2 == pytest.approx(
         [30, 1, 1, 2]

@@ -18,6 +18,7 @@ from mmengine.logging import MMLogger
 from torch import Tensor
 
 from reot_mm.core.discriminant import fit_discriminant, photo_weights
+from reot_mm.core.exemplars import capped
 from reot_mm.data.image_loading import guard_loading
 from reot_mm.data.memory import collector_paused
 from reot_mm.data.wrappers import loading_steps
@@ -106,23 +107,6 @@ def _with_progress(photos: list[int]) -> Iterator[int]:
                 f"Read the crops of {done} of {len(photos)} photos; {left:.0f} min left."
             )
         yield photo
-
-
-def _ranks_within(groups: np.ndarray) -> np.ndarray:
-    """Of each element, how many earlier ones are in its group."""
-    order = np.argsort(groups, kind="stable")
-    ranks = np.empty(len(groups), int)
-    ranks[order] = np.arange(len(groups)) - np.searchsorted(groups[order], groups[order])
-    return ranks
-
-
-def capped(labels: np.ndarray, photos: np.ndarray, most: int) -> np.ndarray:
-    """Ascending rows: at most ``most`` of a class, from as many photos as it has."""
-    # Unlike Generator, RandomState gives the same draw in every version of numpy.
-    order = np.random.RandomState(0).permutation(len(labels))
-    in_photo = _ranks_within((photos * (labels.max() + 1) + labels)[order])
-    order = order[np.argsort(in_photo, kind="stable")]
-    return np.sort(order[_ranks_within(labels[order]) < most])
 
 
 @torch.no_grad()
