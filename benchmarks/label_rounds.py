@@ -4,7 +4,8 @@ python -m benchmarks.label_rounds [--seeds 0 1 2]
 
 A seed draws half of each class's training photos of PlantDoc-LT to train on. The rest is the pool,
 whose labels stay hidden until a photo is picked. Each of two rounds labels 50 photos, and fits the
-namer again. About 25 minutes of one core for each seed. Run it again to resume.
+namer again. Then the detector trains on from its weights. About 45 minutes of one core for each
+seed. Run it again to resume.
 """
 
 import argparse
@@ -59,6 +60,8 @@ def measured(seed: int, folder: Path) -> dict[str, float]:
             part = parts.write_part(folder / f"{title}{number}", known | added, photos)
             model = parts.refitted(part, model[1])
         record(title, model, added)
+        part = parts.write_part(folder / f"{title}_trained", known | added, photos)
+        record(f"{title}, then trained", parts.trained(part, seed, model[1]), added)
 
     record("start", first, set())
     after_rounds("random", lambda _, left: rng.permutation(sorted(left))[:PHOTOS].tolist())
@@ -66,7 +69,9 @@ def measured(seed: int, folder: Path) -> dict[str, float]:
     # The most that any list could give.
     part = parts.write_part(folder / "every_rare", known | of_rare, photos)
     record("every rare photo", parts.refitted(part, first[1]), pool & of_rare)
-    return row | {"gain in APr over random": row["find_rare: APr"] - row["random: APr"]}
+    for stage in ("", ", then trained"):
+        row[f"gain in APr{stage}"] = row[f"find_rare{stage}: APr"] - row[f"random{stage}: APr"]
+    return row
 
 
 def main() -> None:

@@ -47,11 +47,11 @@ def write_part(folder: Path, train: Collection[int], classes: Collection[str]) -
     return folder
 
 
-def trained(part: Path, seed: int) -> tuple[Path, Path]:
-    """The config and the checkpoint of a run from the start."""
+def trained(part: Path, seed: int, weights: Path | None = None) -> tuple[Path, Path]:
+    """The config and the checkpoint of a run, from the start or from ``weights``."""
     config, done = part.with_name(f"{part.name}_config.py"), part.with_name(f"{part.name}.pth")
     if not done.exists():
-        reot_mm.init(part, out=config, **FLAGS)
+        reot_mm.init(part, out=config, weights=weights, **FLAGS)
         options = {"randomness.seed": seed}
         work = part.with_name(f"{part.name}_run")
         run = reot_mm.train(config, work_dir=work, cfg_options=options, resume=True, validate=False)

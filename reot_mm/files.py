@@ -10,7 +10,13 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from .errors import BadValue
+from .errors import BadValue, ExistingFile
+
+
+def refuse_existing(path: Path, flag: str = "--out", as_folder: bool = False) -> None:
+    """With ``as_folder``, an empty one will do."""
+    if path.exists() and not (as_folder and path.is_dir() and not any(path.iterdir())):
+        raise ExistingFile(f"{path} exists, and is never overwritten. Give another {flag}.")
 
 
 @contextmanager

@@ -8,6 +8,7 @@ from typing import Any, Literal
 from reot_mm.checks import check_choice
 from reot_mm.data.survey import CHOICES
 from reot_mm.errors import BadValue, ExistingFile
+from reot_mm.files import refuse_existing
 from reot_mm.reports.contact_sheet import write_picks
 from reot_mm.tasks import family_of
 from reot_mm.tasks.predictor import Prediction, PredictOptions, Predictor, Reporter, Written
@@ -74,8 +75,7 @@ class Model:
         It takes the options of ``predict``, and ``show_dir``, ``image_column``, ``smiles_column``.
         """
         checked = self._checked(options)
-        if Path(out).exists():
-            raise ExistingFile(f"{out} exists, and is never overwritten. Give another --out.")
+        refuse_existing(Path(out))
         if (shown := checked.show_dir) and shown.is_dir() and any(shown.iterdir()):
             raise ExistingFile(f"{shown} holds files already. Give a new --show-dir.")
         with call():
@@ -135,8 +135,8 @@ def _rare_files(out: Path, predictor: Any) -> list[Path]:
     beside = list(map(out.with_suffix, suffixes))
     if out.with_suffix(out.suffix.lower()) in beside:
         raise BadValue(f"--out names the list, which the sheet goes beside. Give {out.stem}.csv.")
-    for path in filter(Path.exists, (out, *beside)):
-        raise ExistingFile(f"{path} exists, and is never overwritten. Give another --out.")
+    for path in (out, *beside):
+        refuse_existing(path)
     return [out, *beside]
 
 

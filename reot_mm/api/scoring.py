@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Literal
 
 from reot_mm.checks import check_choice
-from reot_mm.errors import BadValue, ExistingFile
+from reot_mm.errors import BadValue
+from reot_mm.files import refuse_existing
 from reot_mm.reports.scores import as_flat_object, limit_warnings
 from reot_mm.workflows.score import FileScores, score_files
 
@@ -56,8 +57,8 @@ def score(
         raise BadValue("--thresholds-out needs --precision, such as 0.8, and one results file.")
     if precision is not None and not 0 < precision <= 1:
         raise BadValue(f"--precision must be above 0 and at most 1, got {precision:g}.")
-    if out and out.exists():
-        raise ExistingFile(f"{out} exists, and is never overwritten. Give another name.")
+    if out:
+        refuse_existing(out, "--thresholds-out")
     unit = check_choice("rare_by", rare_by, ("objects", "photos"))
     with redirect_stdout(sys.stderr), call():  # warnings must stay out of the command's JSON
         files = score_files(Path(truth), paths, as_path(train), precision, unit)

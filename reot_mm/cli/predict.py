@@ -5,6 +5,7 @@ from pathlib import Path
 
 from reot_mm.data.survey import CHOICES
 from reot_mm.errors import BadValue
+from reot_mm.files import refuse_existing
 from reot_mm.reports.predictions import describe_rare, describe_written
 from reot_mm.tasks.predictor import PredictOptions
 
@@ -60,7 +61,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    (source := arguments.path).stat()  # before the model loads
+    (source := arguments.path).stat()  # both before the model loads
+    if arguments.out:
+        refuse_existing(arguments.out)
     named = source if source.stem.strip(".") else Path(os.path.abspath(source))
     if arguments.find_rare:
         _list_rare(arguments, arguments.out or named.with_name(f"{named.stem}-rare.csv"))

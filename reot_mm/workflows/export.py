@@ -19,8 +19,8 @@ from PIL import Image
 from reot_mm.data.decoder import decode
 from reot_mm.data.image_loading import STOCK_STEP
 from reot_mm.environment import require
-from reot_mm.errors import BadState, ExistingFile, FileFault
-from reot_mm.files import write_text
+from reot_mm.errors import BadState, FileFault
+from reot_mm.files import refuse_existing, write_text
 from reot_mm.registration import our_part
 from reot_mm.runtime.config_parts import as_list, parts_of, type_name
 from reot_mm.runtime.config_source import Code, config_source
@@ -67,8 +67,7 @@ def export(trained: Any, out: Path, onnx: bool) -> Export:
     """Of a predictor, which stays as it is. ``out`` appears only once all checks have passed."""
     family = trained.family
     kind = family.exporter or family.refuse("`reot export`")
-    if out.exists() and (not out.is_dir() or any(out.iterdir())):
-        raise ExistingFile(f"{out} exists, and is never overwritten. Give another --out.")
+    refuse_existing(out, as_folder=True)
     trained = _on_cpu(trained)
     exporter = kind(trained, stock := _on_cpu(trained))
     if onnx:

@@ -12,8 +12,7 @@ from mmengine.runner import save_checkpoint
 from reot_mm.data.class_order import ClassOrder
 from reot_mm.data.counts import photo_counts
 from reot_mm.data.manifest import Manifest, packed
-from reot_mm.errors import ExistingFile
-from reot_mm.files import written_whole
+from reot_mm.files import refuse_existing, written_whole
 from reot_mm.runtime.checkpoints import CHECKPOINT_FORMAT, load_weights, our_entry, read_checkpoint
 from reot_mm.runtime.config_parts import as_list
 from reot_mm.runtime.data_hook import trained_contents
@@ -27,8 +26,7 @@ def add_namer(
     cfg: Config, checkpoint: str, out: Path, settings: dict[str, Any]
 ) -> tuple[Path, Path]:
     """Writes a config and a checkpoint into the new folder ``out``, and returns them."""
-    if out.exists() and (not out.is_dir() or any(out.iterdir())):
-        raise ExistingFile(f"{out} exists, and is never overwritten. Give another --out.")
+    refuse_existing(out, as_folder=True)
     family = family_of(cfg)
     naming = family.naming or family.refuse("A namer")
     plain, namer = naming.detach(cfg)

@@ -13,7 +13,8 @@ from torch import Tensor
 from reot_mm.checks import check_range
 from reot_mm.core import class_shares, correct_for_class_mix, sinkhorn_offsets
 from reot_mm.core.inference import as_shares
-from reot_mm.errors import BadValue, ExistingFile
+from reot_mm.errors import BadValue
+from reot_mm.files import refuse_existing
 from reot_mm.runtime.config_parts import as_list
 from reot_mm.runtime.configs import scores_val_as_test, with_test_set
 from reot_mm.runtime.data_hook import seen_in_training, seen_warning
@@ -61,8 +62,7 @@ class Outcome:
 def rebalance(
     cfg: Config, checkpoint: str, out: Path, request: Request, tell: Callable[[str], None] = print
 ) -> Outcome:
-    if out.exists():
-        raise ExistingFile(f"{out} exists, and is never overwritten. Give another --out.")
+    refuse_existing(out)
     if request.class_mix == "estimate" and not request.fit_on:
         raise BadValue("--class-mix estimate needs images to estimate from. Add --fit-on.")
     if request.model_prior and request.class_mix != "estimate":

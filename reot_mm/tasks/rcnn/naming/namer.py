@@ -16,6 +16,7 @@ from mmengine.model import BaseModule
 from torch import Tensor, nn
 
 from reot_mm.checks import check_integer, check_range
+from reot_mm.core.discriminant import Discriminant
 from reot_mm.data.crops import square_crops
 from reot_mm.features.crop_reader import BACKBONES, CROP_SIZE, CropReader
 from reot_mm.tasks.detector.shipped import SAME_OBJECT
@@ -90,9 +91,8 @@ class Namer(BaseModule):
 
     def logits(self, descriptions: Tensor) -> Tensor:
         """``[N, K]``. The cosines know no class's size, so a weaker prior adds the rest back."""
-        whitened = F.normalize((descriptions - self.centre) @ self.whitening)
-        prior = self.counts.clamp(min=1).log()
-        return SCALE * whitened @ self.directions.T + (1 - self.strength) * prior
+        cosines = Discriminant(self.centre, self.whitening, self.directions).cosines(descriptions)
+        return SCALE * cosines + (1 - self.strength) * self.counts.clamp(min=1).log()
 
     def rescored(self, photo: np.ndarray, boxes: Tensor, scores: Tensor) -> Tensor:
         """The detector's ``scores`` with both opinions. How likely an object is stays as it was."""
