@@ -16,7 +16,7 @@ from mmengine.dataset import Compose, pseudo_collate
 from mmengine.registry import DATASETS
 from PIL import Image
 
-from reot_mm.data.counts import distinct_counts
+from reot_mm.data.counts import distinct_counts, photo_counts
 from reot_mm.data.decoder import file_bytes
 from reot_mm.data.image_loading import LoadImage
 from reot_mm.data.unlabelled import images_named_by, other_files
@@ -118,7 +118,10 @@ class ImagePredictor(Predictor):
         if not self.cfg.get("train_dataloader"):
             raise BadValue("Only the training set can tell the rare classes. Give its config.")
         with self.scope():
-            return distinct_counts(DATASETS.build(self.cfg.train_dataloader.dataset)), unit
+            dataset = DATASETS.build(self.cfg.train_dataloader.dataset)
+        if unit == "objects":
+            return photo_counts(dataset), "photos"
+        return distinct_counts(dataset), unit
 
     @cached_property
     def load(self) -> LoadImage:

@@ -110,6 +110,20 @@ def test_the_namer_alone_gives_an_added_class_its_share():
 
 
 @pytest.mark.one_stack
+def test_a_class_is_rare_by_its_photos_also_after_a_run_without_validation(coco):
+    trained(coco)
+    run = reot_mm.train("tiny.py", work_dir="blind", validate=False)
+    labelled = json.loads((coco / "train.json").read_bytes())
+    objects = [each for each in labelled["annotations"] if not each.get("iscrowd")]
+    pairs = {(each["category_id"], each["image_id"]) for each in objects}
+    assert len(pairs) < len(objects)
+    photos = {x["name"]: sum(key == x["id"] for key, _ in pairs) for x in labelled["categories"]}
+    for model in (reot_mm.load(*MODEL), reot_mm.load(run.config, run.checkpoint)):
+        expected = [photos[name] for name in model.classes], "photos"
+        assert model._predictor.training_counts() == expected
+
+
+@pytest.mark.one_stack
 def test_a_class_is_added_by_the_namer_and_rare_objects_are_listed(coco, capsys):
     old = trained(coco).state_dict()
     gone = change_classes(coco)
