@@ -1,11 +1,11 @@
 """Whether labelling what `--find-rare` lists improves a detector, beside labelling at random.
 
-python -m benchmarks.label_rounds [--seeds 0 1 2]
+python -m benchmarks.label_rounds [--seeds 0 1 2] [--train]
 
 A seed draws half of each class's training photos of PlantDoc-LT to train on. The rest is the pool,
 whose labels stay hidden until a photo is picked. Each of two rounds labels 50 photos, and fits the
-namer again. Then the detector trains on from its weights. About 45 minutes of one core for each
-seed. Run it again to resume.
+namer again. That takes about 30 minutes of one core for each seed. With --train, the detector then
+trains on from its weights, which takes 20 more. Run it again to resume.
 """
 
 import argparse
@@ -36,7 +36,7 @@ def by_find_rare(model: Model, pool: set[int]) -> list[int]:
     return json.loads(picks.read_bytes())
 
 
-def measured(seed: int, folder: Path) -> dict[str, float]:
+def measured(seed: int, folder: Path, train: bool) -> dict[str, float]:
     rng, photos = np.random.default_rng(seed), parts.photos_by_class("train")
     start = {name: rng.permutation(own)[len(own) // 2 :].tolist() for name, own in photos.items()}
     rare = [name for name, own in start.items() if len(own) <= RARE_UP_TO]
@@ -60,8 +60,9 @@ def measured(seed: int, folder: Path) -> dict[str, float]:
             part = parts.write_part(folder / f"{title}{number}", known | added, photos)
             model = parts.refitted(part, model[1])
         record(title, model, added)
-        part = parts.write_part(folder / f"{title}_trained", known | added, photos)
-        record(f"{title}, then trained", parts.trained(part, seed, model[1]), added)
+        if train:
+            part = parts.write_part(folder / f"{title}_trained", known | added, photos)
+            record(f"{title}, then trained", parts.trained(part, seed, model[1]), added)
 
     record("start", first, set())
     after_rounds("random", lambda _, left: rng.permutation(sorted(left))[:PHOTOS].tolist())
@@ -69,7 +70,7 @@ def measured(seed: int, folder: Path) -> dict[str, float]:
     # The most that any list could give.
     part = parts.write_part(folder / "every_rare", known | of_rare, photos)
     record("every rare photo", parts.refitted(part, first[1]), pool & of_rare)
-    for stage in ("", ", then trained"):
+    for stage in ["", *[", then trained"] * train]:
         row[f"gain in APr{stage}"] = row[f"find_rare{stage}: APr"] - row[f"random{stage}: APr"]
     return row
 
@@ -77,9 +78,10 @@ def measured(seed: int, folder: Path) -> dict[str, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
+    parser.add_argument("--train", action="store_true")
+    arguments, folder = parser.parse_args(), Path("work_dirs/label_rounds")
     torch.set_num_threads(1)
-    seeds = parser.parse_args().seeds
-    rows = {seed: measured(seed, Path(f"work_dirs/label_rounds/seed{seed}")) for seed in seeds}
+    rows = {x: measured(x, folder / f"seed{x}", arguments.train) for x in arguments.seeds}
     print(describe_machine())
     parts.print_table(rows)
 
