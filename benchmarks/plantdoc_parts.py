@@ -8,6 +8,7 @@ import json
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import redirect_stdout
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +21,7 @@ from reot_mm.workflows.evaluate import score_checkpoint
 from reot_mm.workflows.runners import run_config
 
 DATA = Path("data/plantdoc_lt")
-FLAGS = {"images": DATA / "images", "freeze": True, "image_size": 288, "force": True}
+init = partial(reot_mm.init, images=DATA / "images", freeze=True, image_size=288, force=True)
 
 
 def photos_by_class(split: str) -> dict[str, list[int]]:
@@ -51,11 +52,11 @@ def trained(part: Path, seed: int, weights: Path | None = None) -> tuple[Path, P
     """The config and the checkpoint of a run, from the start or from ``weights``."""
     config, done = part.with_name(f"{part.name}_config.py"), part.with_name(f"{part.name}.pth")
     if not done.exists():
-        reot_mm.init(part, out=config, weights=weights, **FLAGS)
+        init(part, out=config, weights=weights)
         options = {"randomness.seed": seed}
         work = part.with_name(f"{part.name}_run")
         run = reot_mm.train(config, work_dir=work, cfg_options=options, resume=True, validate=False)
-        run.checkpoint.rename(done)
+        Path(str(run.checkpoint)).rename(done)
     return config, done
 
 
@@ -64,8 +65,8 @@ def refitted(part: Path, checkpoint: Path) -> tuple[Path, Path]:
     out = part.with_name(f"{part.name}_named")
     if not (out / "config.py").exists():
         config = part.with_name(f"{part.name}_config.py")
-        written = reot_mm.init(part, out=config, weights=checkpoint, **FLAGS)
-        reot_mm.fit_namer(written, written.finder, out=out)
+        written = init(part, out=config, weights=checkpoint)
+        reot_mm.fit_namer(written, str(written.finder), out=out)
     return out / "config.py", out / "named.pth"
 
 

@@ -18,7 +18,7 @@ class Exemplars:
     def __init__(self, descriptions: Tensor, labels: np.ndarray, photos: np.ndarray, classes: int):
         most = int(np.clip(IN_ALL // classes, 2, IN_A_CLASS))
         rows = capped(labels, photos, most)
-        vectors = descriptions[rows].float()
+        vectors = descriptions[torch.from_numpy(rows)].float()
         self._centre, spread = vectors.mean(0), vectors.std(0, correction=0)
         self._spread = spread + 0.3 * spread.median() + 1e-6
         self._vectors, self._photos = self._scaled(vectors), torch.from_numpy(photos[rows])
