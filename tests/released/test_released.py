@@ -6,21 +6,24 @@ from pathlib import Path
 
 import pytest
 
+import reot_mm
 from reot_mm.cli import main
 from reot_mm.runtime.checkpoints import read_checkpoint
-from tests.helpers import ROOT
+from tests.helpers import ROOT, shipped_prediction
 from tests.released.surface import surface
 
 CORRECTED = {"smooth_toward"}  # defaults that gave wrong results; each is in CHANGELOG.md
 RELEASES = sorted(path.parent for path in ROOT.glob("tests/released/*/surface.json"))
 
 
-@pytest.fixture(params=RELEASES, ids=lambda path: path.name)
+@pytest.fixture(params=["0.1.0", "0.2.0"])
 def release(request, tmp_path, monkeypatch):
-    monkeypatch.chdir(folder := shutil.copytree(request.param, tmp_path / "release"))
+    source = ROOT / "tests/released" / request.param
+    monkeypatch.chdir(folder := shutil.copytree(source, tmp_path / "release"))
     return folder
 
 
+@pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
 def test_names_arguments_flags_and_configs_are_kept(release):
     released, present = json.loads((release / "surface.json").read_text()), surface()
     assert released.keys() <= present.keys()
@@ -105,3 +108,44 @@ def test_an_export_runs_in_the_toolkit_and_equals_a_new_one(detector):
         for x in ("shipped", "new")
     )
     assert old["scores"] and new["scores"] == old["scores"]
+
+
+@pytest.fixture
+def runs(tmp_path, monkeypatch):
+    """What the folders of a default detector and a frozen classifier gave in 0.3.0."""
+    monkeypatch.chdir(shutil.copytree(source := ROOT / "tests/released/0.3.0", tmp_path / "runs"))
+    monkeypatch.syspath_prepend(source)
+    monkeypatch.setenv("PYTHONPATH", str(source), prepend=":")
+    return read("expected.json")
+
+
+@pytest.mark.parametrize(
+    ("folder", "kind"),
+    [("detector", "detector"), ("shipped", "detector"), ("classifier", "classifier")],
+)
+def test_a_runs_folder_and_an_export_answer_as_they_did(runs, folder, kind):
+    model, expected = reot_mm.load(folder), runs[kind]
+    (found,) = model.predict(expected["photo"])
+    assert model.threshold == expected["threshold"] and found.names == expected["names"]
+    assert found.scores == pytest.approx(expected["scores"], abs=1e-4)
+
+
+@pytest.mark.parametrize(("kind", "epochs"), [("detector", 60), ("classifier", 10)])
+def test_a_run_scores_as_it_did_and_resumes(runs, kind, epochs):
+    config, weights = f"{kind}/{kind}.py", f"{kind}/epoch_{epochs}.pth"
+    assert main(["test", config, weights, "--work-dir", "tested"]) == 0
+    (scores,) = map(read, Path("tested").glob("*/2*.json"))
+    expected = runs[kind]["metrics"]
+    assert {name: scores[name] for name in expected} == pytest.approx(expected, rel=2e-3)
+    more = {"train_cfg.max_epochs": epochs + 1}
+    run = reot_mm.train(config, work_dir=kind, resume=True, cfg_options=more)
+    assert run.checkpoint.name == f"epoch_{epochs + 1}.pth"
+
+
+def test_an_onnx_export_runs_and_equals_a_new_one(runs):
+    reot_mm.load("detector").export("new", onnx=True)
+    expected = runs["detector"]
+    for folder in ("shipped", "new"):
+        found = shipped_prediction(folder, expected["photo"])
+        assert [each["name"] for each in found] == expected["names"]
+        assert [each["score"] for each in found] == pytest.approx(expected["scores"], abs=1e-3)
