@@ -1,14 +1,17 @@
-"""Checks of the values that users write in configs."""
+"""Checks of the values that users write in configs, and what is said to them meanwhile."""
 
 import logging
 import math
-from collections.abc import Collection, Sequence
+import time
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from numbers import Integral, Real
 from typing import Any
 
-from mmengine.logging import print_log
+from mmengine.logging import MMLogger, print_log
 
 from .errors import BadValue
+
+SECONDS_BETWEEN_LOGS = 30
 
 
 def is_number(value: object) -> bool:
@@ -49,6 +52,22 @@ def check_flag(name: str, value: bool) -> bool:
 def warn(message: str) -> None:
     """Into the present run's log, and onto the terminal."""
     print_log(message, "current", logging.WARNING)
+
+
+def tell(message: str) -> None:
+    """As ``warn``, of news. The terminal shows only the lines that come from this package."""
+    MMLogger.get_current_instance().info(message)
+
+
+def logged(steps: Iterable[Any], total: int, say: Callable[[str], None]) -> Iterator[Any]:
+    """Says now and then how far reading has got."""
+    started = last = time.monotonic()
+    for done, step in enumerate(steps):
+        if done and time.monotonic() - last > SECONDS_BETWEEN_LOGS:
+            last = time.monotonic()
+            left = (last - started) * (total / done - 1) / 60
+            say(f"Read {done / total:.0%} of the pictures; {left:.0f} min left.")
+        yield step
 
 
 def some_of(names: Sequence[Any]) -> str:

@@ -32,6 +32,7 @@ LAZY_MODULES: dict[str, tuple[Registry, Sequence[str], str]] = {
     "reot_mm.metrics.lvis_metric": (METRICS, ["mmdet"], "FastLVISMetric"),
     "reot_mm.metrics.coco_metric": (METRICS, ["mmdet"], "FastCocoMetric"),
     "reot_mm.features.backbone": (MODELS, ["timm"], "PretrainedBackbone"),
+    "reot_mm.features.encoder": (MODELS, ["timm"], "ImageEncoder"),
 }
 
 

@@ -16,7 +16,7 @@ from pycocotools import mask as rle
 
 from reot_mm.runtime.configs import load_config
 from reot_mm.workflows.demo.digits import SIDE, write_digit_scenes
-from tests.helpers import tiny_classifier, tiny_detector, write_class_folders
+from tests.helpers import tiny_classifier, tiny_detector, write_class_folders, write_encoder
 
 WIDE = 110
 
@@ -133,3 +133,9 @@ def local_vit(local_weights, monkeypatch, tmp_path):
     torch.save(timm.create_model("test_vit").state_dict(), tmp_path / "vit.pth")
     listed = timm.models._registry._model_pretrained_cfgs["test_vit"]
     monkeypatch.setattr(listed, "file", str(tmp_path / "vit.pth"))
+
+
+@pytest.fixture(scope="session")
+def tiny_encoder(tmp_path_factory):
+    """The folder of a SigLIP model in open_clip's layout, with random weights."""
+    return write_encoder(tmp_path_factory.mktemp("encoder"))

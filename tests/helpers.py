@@ -95,6 +95,25 @@ def write_class_folders(root, counts, seed=0):
             Image.fromarray(pixels).save(root / name / f"{index}.png")
 
 
+def write_encoder(folder):
+    from open_clip import CustomTextCLIP
+    from safetensors.torch import save_file
+    from tokenizers import Tokenizer
+
+    vision = dict(timm_model_name="test_vit", timm_pool="map", timm_proj="none", image_size=160)
+    text = dict(context_length=24, vocab_size=28, width=16, heads=2, layers=1, pool_type="last")
+    settings = dict(embed_dim=64, vision_cfg=vision, text_cfg=text | dict(no_causal_mask=True))
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        save_file(CustomTextCLIP(**settings).state_dict(), folder / "open_clip_model.safetensors")
+    (folder / "open_clip_config.json").write_text(json.dumps(dict(model_cfg=settings)))
+    letters = {x: number for number, x in enumerate("?abcdefghijklmnopqrstuvwxyz ")}
+    model = dict(type="BPE", vocab=letters, merges=[], unk_token="?")
+    (folder / "tokenizer.json").write_text(json.dumps(dict(version="1.0", model=model)))
+    Tokenizer.from_file(str(folder / "tokenizer.json"))
+    return folder
+
+
 def scene(seed, size=(128, 96)):
     """Smooth like a photo, so that it survives resizing and compression."""
     pixels = np.random.default_rng(seed).integers(256, size=(12, 16, 3), dtype=np.uint8)

@@ -23,6 +23,18 @@ from reot_mm.workflows.progress import with_bar
 
 from .calls import Device, PathLike, as_path, call, several
 
+AS_GIVEN = (
+    "family",
+    "backbone",
+    "freeze",
+    "fine_tune",
+    "adapt",
+    "about",
+    "epochs",
+    "image_size",
+    "tile",
+)
+
 
 @dataclass(frozen=True)
 class DataReport:
@@ -126,6 +138,7 @@ def audit(
     out: PathLike | None = None,
     force: bool = False,
     backbone: str | None = None,
+    encoder: PathLike | None = None,
     image_size: int | None = None,
     device: Device = "auto",
     val: PathLike | None = None,
@@ -152,6 +165,7 @@ def audit(
         out: A folder to write ``audit.html`` and ``suspects.csv`` into.
         force: Overwrite those.
         backbone: The pretrained timm model that looks at the images.
+        encoder: The vision-language model beside it, as in ``init``.
         image_size: The side of an image, or of an object's crop, for that model.
         device: ``"cpu"`` uses the CPU even if there is a GPU.
     """
@@ -161,7 +175,8 @@ def audit(
     _refuse_overwriting([Path(out, name) for name in (PAGE, TABLE)] if out else [], force)
     with call(device):
         survey = _surveyed(flags)
-        found = audit_labels(survey, describe(survey, backbone, image_size))
+        options = RecipeOptions(backbone=backbone, image_size=image_size, encoder=_text(encoder))
+        found = audit_labels(survey, describe(survey, options))
         if out:
             write_audit(found, Path(out))
     return found
@@ -176,7 +191,11 @@ def init(
     family: Literal["rcnn", "dense"] | None = None,
     backbone: str | None = None,
     freeze: bool = False,
+    fine_tune: bool = False,
     adapt: bool = False,
+    encoder: PathLike | None = None,
+    about: str | None = None,
+    add_class: str | Sequence[str] = (),
     namer: bool = True,
     weights: PathLike | None = None,
     epochs: int | None = None,
@@ -208,8 +227,13 @@ def init(
         base: Start from this config: a file, a shipped name, or ``mmdet::PATH.py``.
         family: Which of our light detectors.
         backbone: A pretrained timm model.
-        freeze: Do not train the backbone. Much faster, and best on a CPU.
-        adapt: Classifiers: as ``freeze``, then train low-rank adapters in the backbone.
+        freeze: Do not train the backbone. That is the default, except with ``base``.
+        fine_tune: Train the backbone too, which wants a GPU.
+        adapt: Classifiers: train the head, and then low-rank adapters in the backbone.
+        encoder: The vision-language model that reads pictures and names: a name on Hugging Face, a
+            folder, or ``"none"``. By default SigLIP 2, unless ``backbone`` is given.
+        about: What all the classes are, such as ``"a plant leaf"``.
+        add_class: Classes without photos, which are to be known by their names alone.
         namer: Give the default R-CNN the stage that classifies each object again from its crop.
         weights: Start from a trained model: a file, a URL, or ``"published"``. Its classes are
             matched by name.
@@ -225,9 +249,11 @@ def init(
         if flags[name] is not None:
             check_integer(name, flags[name], SMALLEST_TILE if name == "tile" else 1)
     _refuse_overwriting([config], force)  # before the slow survey
-    base, weights = (None if each is None else str(each) for each in (base, weights))
     options = RecipeOptions(
-        base, family, backbone, freeze, epochs, image_size, weights, adapt, not namer, tile
+        **{name: flags[name] for name in AS_GIVEN},
+        **{name: _text(flags[name]) for name in ("base", "weights", "encoder")},
+        no_namer=not namer,
+        add_class=tuple(map(str, several(add_class))),
     )
     with call():
         config.data = DataReport(**(survey := _surveyed(flags)).to_dict())
@@ -238,6 +264,10 @@ def init(
         with written_whole(file) as partial:
             partial.write_bytes(contents.encode() if isinstance(contents, str) else contents)
     return config
+
+
+def _text(path: PathLike | None) -> str | None:
+    return None if path is None else str(path)
 
 
 def _surveyed(flags: dict[str, Any]) -> Survey:

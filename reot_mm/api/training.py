@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+from reot_mm.features.language import encoder_setting
 from reot_mm.runtime.launch import enable_amp, enable_auto_scale_lr, resume_from
 from reot_mm.runtime.recovery import latest_checkpoint
 from reot_mm.runtime.tracking import Tracker, check_tracker, tracked
@@ -93,6 +94,8 @@ def fit_namer(
     out: PathLike,
     strength: float | None = None,
     backbone: str | Sequence[str] | None = None,
+    encoder: PathLike | None = None,
+    about: str | None = None,
     loss: str | None = None,
     cfg_options: Mapping[str, Any] | None = None,
     device: Device = "auto",
@@ -103,10 +106,12 @@ def fit_namer(
         out: A new folder, which ``load`` takes.
         strength: Of the prior: 0 follows the training counts, and 1 treats all classes alike.
         backbone: The timm models that read the crops.
+        encoder, about: As in ``init``.
         loss, cfg_options, device: As in ``load``.
     """
-    given = {"strength": strength, "backbone": backbone}
+    given = {"strength": strength, "backbone": backbone, "about": about}
     settings = {name: value for name, value in given.items() if value is not None}
     with call(device):
+        settings |= {"encoder": encoder_setting(str(encoder))} if encoder else {}
         cfg = method_config(config, loss, cfg_options)
         return TrainedRun(*add_namer(cfg, str(checkpoint), Path(out), settings), {}, Path(out))

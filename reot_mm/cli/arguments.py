@@ -114,3 +114,16 @@ def flags(arguments: Namespace, *left_out: str) -> dict[str, Any]:
 def join_ranks(arguments: Namespace) -> None:
     if arguments.launcher == "pytorch":  # torch's old launcher gives it only as a flag
         os.environ.setdefault("LOCAL_RANK", str(arguments.local_rank))
+
+
+def add_encoder(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--encoder",
+        metavar="NAME|FOLDER|none",
+        help="the vision-language model that reads pictures and names; default: SigLIP 2, unless "
+        "--backbone is given",
+    )
+
+
+def add_about(parser: ArgumentParser) -> None:
+    parser.add_argument("--about", metavar="TEXT", help='what all the classes are: "a plant leaf"')

@@ -4,7 +4,7 @@ from pathlib import Path
 from reot_mm.api import audit
 from reot_mm.reports.audit import PAGE, TABLE, describe_audit
 
-from .arguments import flags, positive
+from .arguments import add_encoder, flags, positive
 from .data_arguments import add_data_arguments
 
 
@@ -13,6 +13,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, metavar="DIR", help="default: work_dirs/NAME-audit")
     parser.add_argument("--force", action="store_true", help="overwrite an earlier audit there")
     parser.add_argument("--backbone", help="the pretrained timm model that looks at the images")
+    add_encoder(parser)
     parser.add_argument(
         "--image-size", type=positive, metavar="PIXELS", help="the side of an image or crop for it"
     )

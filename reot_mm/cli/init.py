@@ -8,7 +8,7 @@ from reot_mm.reports.survey import print_faults, print_notes
 from reot_mm.tasks import FAMILIES
 from reot_mm.workflows.progress import plain_console
 
-from .arguments import flags, positive
+from .arguments import add_about, add_encoder, flags, positive
 from .data_arguments import add_data_arguments
 
 
@@ -31,12 +31,24 @@ def add_arguments(parser: ArgumentParser) -> None:
     recipe.add_argument(
         "--freeze",
         action="store_true",
-        help="do not train the backbone: much faster, and best on a CPU",
+        help="do not train the backbone: the default, except with --base",
+    )
+    recipe.add_argument(
+        "--fine-tune", action="store_true", help="train the backbone too, which wants a GPU"
     )
     recipe.add_argument(
         "--adapt",
         action="store_true",
-        help="classifiers: start as --freeze does, then train low-rank adapters in the backbone",
+        help="classifiers: train the head, and then low-rank adapters in the backbone",
+    )
+    add_encoder(parser)
+    add_about(parser)
+    parser.add_argument(
+        "--add-class",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="a class without photos, known by its name alone; repeat it for several",
     )
     parser.add_argument(
         "--weights",
@@ -54,7 +66,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--image-size",
         type=positive,
         metavar="PIXELS",
-        help="a classifier's square side, or a detector's shorter side",
+        help="a classifier's square side, or a detector's shorter side; default: from the data",
     )
     parser.add_argument(
         "--tile", type=positive, metavar="PIXELS", help="detectors: cut large photos into tiles"

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from reot_mm.api import fit_namer
 
-from .arguments import add_trained_model, flags
+from .arguments import add_about, add_encoder, add_trained_model, flags
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -16,6 +16,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--backbone", nargs="+", metavar="NAME", help="the timm models that read the crops"
     )
+    add_encoder(parser)
+    add_about(parser)
 
 
 def run(arguments: Namespace) -> None:

@@ -1,12 +1,14 @@
 """Stands for each class by some of its samples, and tells how near another sample is to them.
 
-Shapes: N samples, K classes, E exemplars, M of them at most in a class, D numbers in a description.
+Shapes: N samples, K classes, D numbers in a description.
 """
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+
+from .discriminant import floored, ranks_within
 
 IN_A_CLASS, IN_ALL = 60, 20_000  # so that the work grows as N, not as its square
 ONE_IN = 15  # of a class's exemplars counts as near: a fixed number would favour large classes
@@ -19,10 +21,9 @@ class Exemplars:
         most = int(np.clip(IN_ALL // classes, 2, IN_A_CLASS))
         rows = capped(labels, photos, most)
         vectors = descriptions[torch.from_numpy(rows)].float()
-        self._centre, spread = vectors.mean(0), vectors.std(0, correction=0)
-        self._spread = spread + 0.3 * spread.median() + 1e-6
+        self._centre, self._spread = vectors.mean(0), floored(vectors.std(0, correction=0))
         self._vectors, self._photos = self._scaled(vectors), torch.from_numpy(photos[rows])
-        self._places = torch.from_numpy(labels[rows] * most + _ranks_within(labels[rows]))
+        self._places = torch.from_numpy(labels[rows] * most + ranks_within(labels[rows]))
         self._shape = classes, most
 
     def _scaled(self, vectors: Tensor) -> Tensor:
@@ -40,18 +41,10 @@ class Exemplars:
         return (sums.gather(2, taken - 1) / taken)[..., 0].clamp(min=-1)
 
 
-def _ranks_within(groups: np.ndarray) -> np.ndarray:
-    """Of each element, how many earlier ones are in its group."""
-    order = np.argsort(groups, kind="stable")
-    ranks = np.empty(len(groups), int)
-    ranks[order] = np.arange(len(groups)) - np.searchsorted(groups[order], groups[order])
-    return ranks
-
-
 def capped(labels: np.ndarray, photos: np.ndarray, most: int) -> np.ndarray:
     """Ascending rows: at most ``most`` of a class, from as many photos as it has."""
     # Unlike Generator, RandomState gives the same draw in every version of numpy.
     order = np.random.RandomState(0).permutation(len(labels))
-    in_photo = _ranks_within((photos * (labels.max() + 1) + labels)[order])
+    in_photo = ranks_within((photos * (labels.max() + 1) + labels)[order])
     order = order[np.argsort(in_photo, kind="stable")]
-    return np.sort(order[_ranks_within(labels[order]) < most])
+    return np.sort(order[ranks_within(labels[order]) < most])

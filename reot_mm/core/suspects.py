@@ -3,17 +3,18 @@
 Shapes: N samples, K classes, D numbers in a description.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from .discriminant import fit_discriminant, photo_weights
+from .discriminant import Discriminants, label_weights, only_rows, photo_counts, photo_folds
 from .exemplars import Exemplars
 
-FOLDS, ROWS_AT_ONCE = 5, 512
-# These were chosen with benchmarks/audit.py, on its seeds from 10 on.
+ROWS_AT_ONCE = 512
+# These were chosen on the changed labels of benchmarks/audit.py, with its seeds from 10 on.
 NEIGHBOURS = 0.3  # the weight of the nearest exemplars; the class's mean has the rest
 RIVAL = 0.5  # the weight of the best class's fit: classes that are alike both fit well
 ALLOWANCE = 0.2  # divided by a class's photos, since few tell its mean only roughly
@@ -26,41 +27,41 @@ class Judgement(NamedTuple):
     photos: np.ndarray  # [K]: how many each class is on
 
 
-def judge(descriptions: Tensor, labels: np.ndarray, photos: np.ndarray, classes: int) -> Judgement:
-    """``photos`` numbers the samples' photos, with one number for a photo and its copies."""
-    folds = _folds(labels, photos)
+def judge(
+    descriptions: Tensor,
+    widths: Sequence[int],
+    labels: np.ndarray,
+    photos: np.ndarray,
+    classes: int,
+) -> Judgement:
+    """Args:
+    widths: Of each network's part in a description.
+    photos: Numbers the samples' photos, with one number for a photo and its copies.
+    """
+    # Shuffled, since a photo of the same scene is a good witness. Unlike Generator, RandomState
+    # gives the same draw in every version of numpy.
+    folds = photo_folds(labels, np.random.RandomState(0).permutation(photos.max() + 1)[photos])
     own = torch.from_numpy(labels)
-    weights = torch.from_numpy(photo_weights(labels, photos)).float()
+    weights = label_weights(labels, photos, classes)
     suggested, scores = own.clone(), torch.full((len(own),), torch.nan)
     wins = torch.zeros(classes, classes)
     exemplars = Exemplars(descriptions, labels, photos, classes)
     for fold in np.unique(folds):
-        held, fitted = (torch.from_numpy(np.flatnonzero(x)) for x in (folds == fold, folds != fold))
+        held, fitted = torch.from_numpy(np.flatnonzero(folds == fold)), torch.tensor(folds != fold)
         known = torch.bincount(own[fitted], minlength=classes) > 0
         if known.sum() < 2:
             continue
-        model = fit_discriminant(descriptions[fitted], own[fitted], weights[fitted], classes)
+        model = Discriminants.fit(descriptions, widths, only_rows(weights, fitted))
         for rows in held[known[own[held]]].split(ROWS_AT_ONCE):
             vectors = descriptions[rows].float()
             nearest = exemplars.cosines(vectors, torch.from_numpy(photos)[rows])
-            cosines = model.cosines(vectors).lerp(nearest, NEIGHBOURS)
+            cosines = model.cosines(vectors).mean(2).lerp(nearest, NEIGHBOURS)
             cosines[:, ~known] = -torch.inf
             given = cosines.gather(1, own[rows, None])
             wins.index_add_(0, own[rows], (cosines > given).float())
             rivals = cosines.scatter(1, own[rows, None], -torch.inf).amax(1)
             scores[rows], suggested[rows] = RIVAL * rivals - given[:, 0], cosines.argmax(1)
     judged = torch.bincount(own[scores.isfinite()], minlength=classes).clamp(min=1)
-    on_photos = np.bincount(np.unique([labels, photos], axis=1)[0], minlength=classes)
+    on_photos = photo_counts(labels, photos, classes)
     allowed = scores.numpy() - ALLOWANCE / on_photos[labels]
     return Judgement(suggested.numpy(), allowed, (wins / judged[:, None]).numpy(), on_photos)
-
-
-def _folds(labels: np.ndarray, photos: np.ndarray) -> np.ndarray:
-    """Each photo goes by its rarest class, whose photos are dealt in turn."""
-    photos = np.unique(photos, return_inverse=True)[1]
-    sizes = np.bincount(labels)
-    rarest = np.full(photos.max() + 1, np.iinfo(np.int64).max)
-    np.minimum.at(rarest, photos, sizes[labels].astype(np.int64) * len(sizes) + labels)
-    # Unlike Generator, RandomState gives the same draw in every version of numpy.
-    order = np.lexsort((np.random.RandomState(0).permutation(len(rarest)), rarest))
-    return (np.argsort(order) % FOLDS)[photos]

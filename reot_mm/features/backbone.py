@@ -11,9 +11,10 @@ from timm.layers import BatchNormAct2d
 from torch import Tensor, nn
 
 from reot_mm.checks import check_flag
-from reot_mm.errors import BadValue, FileFault
+from reot_mm.errors import BadValue
 
 from .depthwise import speed_up_depthwise
+from .downloads import downloading
 from .lora import add_adapters
 
 PATCH_STRIDE = 16  # of a ViT's maps, whatever the size of its patches
@@ -96,13 +97,8 @@ class PretrainedBackbone(BaseModule):
         )
 
     def init_weights(self) -> None:
-        try:
+        with downloading(self.model_name, "Check the name and the network."):
             pretrained = self._create(pretrained=True)
-        except (OSError, RuntimeError) as error:
-            raise FileFault(
-                f"Could not get the pretrained weights of {self.model_name}: "
-                f"{' '.join(str(error).split())[:200]} Check the name and the network."
-            ) from None
         self.timm_model.load_state_dict(pretrained.state_dict())
 
     def train(self, mode: bool = True) -> "PretrainedBackbone":

@@ -25,6 +25,7 @@ from reot_mm.files import written_whole
 # been computed in training mode.
 FORMAT = 2
 CHECKSUM_BYTES = 32
+DEFAULT_FOLDER = "work_dirs/feature_cache"
 Maps = tuple[Tensor, ...]
 
 
@@ -37,10 +38,8 @@ class FeatureCache:
     def __init__(
         self, root: Path, backbone: nn.Module, settings: str, weights: dict[str, Tensor]
     ) -> None:
-        digest = hashlib.sha256(f"{FORMAT} {settings}".encode())
-        for name in sorted(weights):
-            digest.update(name.encode() + as_bytes(weights[name]))
-        self.folder, self._backbone = root / digest.hexdigest()[:16], backbone
+        self.folder = root / weights_digest(f"{FORMAT} {settings}", weights)
+        self._backbone = backbone
         # The class's own, since the instance's may already lead here.
         self._compute: Callable[[Tensor], Maps] = type(backbone).forward.__get__(backbone)
 
@@ -77,6 +76,13 @@ class FeatureCache:
         with torch.no_grad(), float32, evaluating(self._backbone):
             levels = self._compute(torch.stack(list(images)).float())
         return [tuple(map(_compact, maps)) for maps in zip(*levels, strict=True)]
+
+
+def weights_digest(settings: str, weights: dict[str, Tensor]) -> str:
+    digest = hashlib.sha256(settings.encode())
+    for name in sorted(weights):
+        digest.update(name.encode() + as_bytes(weights[name]))
+    return digest.hexdigest()[:16]
 
 
 def _path_of(folder: Path, pixels: Tensor) -> Path:

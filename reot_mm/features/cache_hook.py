@@ -3,14 +3,25 @@
 from pathlib import Path
 from typing import Any
 
+from mmengine.config import Config
 from mmengine.hooks import Hook
 from mmengine.registry import HOOKS
 from mmengine.runner import IterBasedTrainLoop, Runner
 from torch.utils.data import DataLoader
 
 from reot_mm.errors import BadValue
+from reot_mm.runtime.config_parts import parts_of, type_name
 
-from .cached_backbone import DEFAULT_FOLDER, CachedBackbone
+from .cache import DEFAULT_FOLDER
+from .cached_backbone import CachedBackbone
+
+
+def cache_folder(cfg: Config, hook: str) -> Path:
+    """The one that the config gives that kind of hook, or else that of ``FeatureCacheHook``."""
+    hooks = list(parts_of([cfg.get("default_hooks"), cfg.get("custom_hooks")]))
+    kinds = (hook, "FeatureCacheHook")
+    named = (each.get("folder") for kind in kinds for each in hooks if type_name(each) == kind)
+    return Path(next(filter(None, named), DEFAULT_FOLDER))
 
 
 @HOOKS.register_module()

@@ -1,6 +1,5 @@
 """Puts the feature cache in a backbone's place, and fills it."""
 
-import hashlib
 import os
 import random
 import shutil
@@ -15,9 +14,11 @@ from typing import Any
 import torch
 from mmengine.runner import Runner
 from torch import Tensor
+from torch.utils.data import Dataset
 
-from reot_mm.data.manifest import image_digest
+from reot_mm.checks import SECONDS_BETWEEN_LOGS
 from reot_mm.data.memory import collector_paused
+from reot_mm.data.samples import samples_of_images
 from reot_mm.errors import BadValue, FileFault
 from reot_mm.files import remove_abandoned
 from reot_mm.patches import replaced
@@ -27,14 +28,29 @@ from reot_mm.runtime.recovery import random_state, random_state_kept
 
 from .cache import Entry, FeatureCache, Maps, batched, collate_with_entries, look_up, own_parts
 from .lora import merged
-from .table import FeatureSet, FeatureTable
 
-DEFAULT_FOLDER = "work_dirs/feature_cache"
 MAX_VIEWS = 2  # of one image: itself and its mirror image
 PROBED_SAMPLES, DRAWS = 3, 12
 PIXELS_AT_ONCE = 2**18
-SECONDS_BETWEEN_LOGS = 30
 ABANDONED_AFTER = 3600  # seconds; a younger partial file may be another run's
+
+
+class FeatureSet(Dataset):
+    """Stands in for ``dataset``, with ``[N, D]`` features in place of its images."""
+
+    def __init__(self, dataset: Any, vectors: Tensor, samples: list[Any]) -> None:
+        self.dataset, self.vectors, self.samples = dataset, vectors, samples
+        self.metainfo, self.get_data_info = dataset.metainfo, dataset.get_data_info
+
+    def __getitem__(self, index: int) -> int:
+        return index
+
+    def batch(self, indices: list[int]) -> dict[str, Any]:
+        samples = [self.samples[index] for index in indices]
+        return {"inputs": self.vectors[indices], "data_samples": samples}
+
+    def __len__(self) -> int:
+        return len(self.samples)
 
 
 class CachedBackbone:
@@ -127,18 +143,17 @@ class CachedBackbone:
         pipelines = {repr(part["pipeline"]) for part in parts_of(settings) if "pipeline" in part}
         if len(pipelines) > 1 or not self._has_fixed_vectors(dataset):
             return None
-        cfg = self.runner.cfg
-        steps = [*pipelines, cfg.get("data_preprocessor"), cfg.model.get("data_preprocessor")]
-        name = hashlib.sha256(repr(steps).encode()).hexdigest()[:16]
         infos = [dataset.get_data_info(index) for index in range(len(dataset))]
-        vectors = self._vectors(dataset, FeatureTable(self.cache.folder / name), infos)
+        vectors = self._embedded(dataset, settings, infos)
+        if vectors is None and (vectors := self._from_pixels(dataset)) is None:
+            return None
         device, kind = self.model.data_preprocessor.device, type(dataset[0]["data_samples"])
         labels = torch.tensor([[info["gt_label"]] for info in infos], device=device)
         samples = [kind(gt_label=label) for label in labels]
         for sample, info in zip(samples, infos, strict=True):
             if "img_path" in info:
                 sample.set_field(info["img_path"], "img_path", field_type="metainfo")
-        return FeatureSet(dataset, vectors.to(device), samples)
+        return FeatureSet(dataset, vectors.float().to(device), samples)
 
     def _has_fixed_vectors(self, dataset: Any) -> bool:
         before = random_state()
@@ -151,35 +166,37 @@ class CachedBackbone:
                 and sample.get("gt_label") == label
             ):
                 return False
-        if random_state() != before or getattr(self.model.data_preprocessor, "to_onehot", False):
-            return False
-        return [each.ndim for each in self._maps([(dataset, 0)])[0]] == [1]
+        one_hot = getattr(self.model.data_preprocessor, "to_onehot", False)
+        return random_state() == before and not one_hot
 
-    def _vectors(self, dataset: Any, table: FeatureTable, infos: list[dict[str, Any]]) -> Tensor:
-        def from_pixels(indices: Sequence[int]) -> list[Tensor]:
-            return [vector.cpu() for (vector,) in self._maps([(dataset, x) for x in indices])]
+    def _embedded(self, dataset: Any, settings: Any, infos: list[dict[str, Any]]) -> Tensor | None:
+        """By the files, without decoding them; None unless the encoder's own steps are the same."""
+        encoder, preprocessor = self.model.backbone, self.model.data_preprocessor
+        (_, *steps), *_ = (part["pipeline"] for part in parts_of(settings) if "pipeline" in part)
+        if not (
+            steps == getattr(encoder, "own_steps", None)
+            and preprocessor.to_rgb
+            and not (preprocessor._enable_normalize or "img" in infos[0])
+        ):
+            return None
+        from .embedding import Embedder
+        from .recogniser import embedded_by_all
 
-        digests = list(map(image_digest, infos))
-        # A transform's code can change while its settings stay.
-        for index in _probed([index for index, each in enumerate(digests) if each in table.rows]):
-            stored = table.rows.get(digests[index])
-            if stored is not None and not stored.allclose(from_pixels([index])[0], 2e-3, 1e-4):
-                table.clear()
-        missing = {each: (dataset, i) for i, each in enumerate(digests) if each not in table.rows}
-        found: dict[bytes, Tensor] = {}
-        for some in self._in_steps(missing):
-            found.update(zip(some, from_pixels([missing[each][1] for each in some]), strict=True))
-        if found:
-            table.add(found)
-        return torch.stack([table.rows[each] for each in digests])
+        return embedded_by_all(Embedder(encoder, self.folder), samples_of_images(dataset, infos))
 
-    def _in_steps(self, missing: dict[Any, tuple[Any, int]], pixels: int = 0) -> Iterator[list]:
-        """The keys, a batch at a time, with progress. Without ``pixels``, entries are all alike."""
+    def _from_pixels(self, dataset: Any) -> Tensor | None:
+        if [each.ndim for each in self._maps([(dataset, 0)])[0]] != [1]:
+            return None
+        self.fill([dataset])
+        return torch.stack([self._maps([(dataset, x)])[0][0].cpu() for x in range(len(dataset))])
+
+    def _in_steps(self, missing: dict[Any, tuple[Any, int]], pixels: int) -> Iterator[list]:
+        """The keys, a batch at a time, with progress."""
         if not missing:
             return
         example = self._image(*next(iter(missing.values())))
         entry = sum(x.numel() * x.element_size() for x in self.cache.computed([example])[0])
-        task = self._announce(len(missing), entry * (pixels / example[0].numel() or len(missing)))
+        task = self._announce(len(missing), entry * pixels / example[0].numel())
         # In an order of its own, so that two runs at once share the work.
         keys = random.SystemRandom().sample(list(missing), len(missing))
         step = max(1, PIXELS_AT_ONCE // example[0].numel())

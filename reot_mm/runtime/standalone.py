@@ -40,7 +40,10 @@ def standalone_source(parts: Iterable[Any], title: str) -> str:
     for part in parts:
         gather(part.__module__, part.__name__)
     header = f'"""{title} From reot-mm, Apache-2.0."""'
-    return "\n\n\n".join([header, "\n".join(sorted(imports)), *definitions.values()]) + "\n"
+    if len({name for _, name in definitions}) < len(definitions):
+        raise AssertionError(f"Two modules define one name, among {sorted(definitions)}.")
+    blocks = [header, "\n".join(sorted(imports)), *dict.fromkeys(definitions.values())]
+    return "\n\n\n".join(blocks) + "\n"
 
 
 def _bound(alias: ast.alias) -> str:
@@ -56,7 +59,8 @@ def _top_level(module: str) -> tuple[str, dict[str, ast.stmt]]:
         if isinstance(node, ast.Import | ast.ImportFrom):
             statements |= dict.fromkeys(map(_bound, node.names), node)
         elif isinstance(node, ast.Assign):
-            statements |= dict.fromkeys(map(ast.unparse, node.targets), node)
+            names = (x for target in node.targets for x in getattr(target, "elts", [target]))
+            statements |= dict.fromkeys(map(ast.unparse, names), node)
         elif isinstance(node, ast.FunctionDef | ast.ClassDef):
             statements[node.name] = node
     return source, statements

@@ -1,8 +1,7 @@
 """What a command may ask of a model family. A family has only the parts that it can serve."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any, ClassVar, NoReturn, Protocol
+from typing import Any, ClassVar, NamedTuple, NoReturn, Protocol
 
 import torch
 from mmengine.config import Config
@@ -22,19 +21,18 @@ NAMER_NAMES = ("namer", "no_namer")  # as `--loss` spells them
 Site = tuple[dict[str, Any], str]  # a head's config, and the key of its loss
 
 
-@dataclass(frozen=True)
-class NamerSettings:
+class NamerSettings(NamedTuple):
     """Those of a naming stage: of the model's part, and of its hook."""
 
     model: dict[str, Any]
     hook: dict[str, Any]
 
-    def with_settings(self, settings: dict[str, Any]) -> "NamerSettings":
-        return NamerSettings(self.model | settings, self.hook)
-
 
 class Naming(Protocol):
     """How a family's detectors get a stage that looks at each found object again."""
+
+    def with_settings(self, namer: NamerSettings | None, given: dict[str, Any]) -> NamerSettings:
+        """Of that namer, or of a new one."""
 
     def attach(self, cfg: Config, namer: NamerSettings) -> Config: ...
 

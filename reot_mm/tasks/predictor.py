@@ -39,6 +39,8 @@ class Prediction:
             when you index it.
         second_names: Each object's runner-up, or None where it has none.
         second_scores: ``[N]``, of those.
+        unknown: Whether the image is like no class; of a detector, ``[N]`` booleans. None from a
+            model that cannot tell.
         path: Of the image, if it was a file.
         size: The image's width and height.
         frame: Of a video, the frame's number from 0.
@@ -56,6 +58,7 @@ class Prediction:
     size: tuple[int, int] | None = None
     frame: int | None = None
     time: float | None = None
+    unknown: Any = None
 
     def __len__(self) -> int:
         return len(self.names)

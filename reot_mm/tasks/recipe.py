@@ -7,7 +7,7 @@ from typing import Any
 
 from mmengine.config import Config
 
-from reot_mm.data.survey import Survey
+from reot_mm.data.survey import Split, Survey
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,21 @@ class RecipeOptions:
     adapt: bool = False
     no_namer: bool = False
     tile: int | None = None
+    fine_tune: bool = False
+    encoder: str | None = None
+    about: str | None = None
+    add_class: tuple[str, ...] = ()
+
+    @property
+    def frozen(self) -> bool:
+        """A base keeps its own recipe, unless it is told otherwise."""
+        return self.freeze or not (self.fine_tune or self.base)
+
+    @property
+    def names(self) -> dict[str, Any]:
+        """The settings of ``Names``."""
+        given = {"about": self.about, "added": list(self.add_class)}
+        return {key: value for key, value in given.items() if value}
 
 
 class Recipe(ABC):
@@ -35,9 +50,23 @@ class Recipe(ABC):
         self.family, self.survey, self.options = family, survey, options
         self.start: dict[str, Any] | None = None  # a checkpoint that `load_from` must name
 
-    def reading(self) -> tuple[Sequence[str], int] | None:
-        """The frozen backbones that describe its samples in an audit, and their input's side."""
+    @property
+    def trained_and_scored(self) -> tuple[Split, Split]:
+        """Once any hold-out has been made."""
+        splits = self.survey.splits
+        return splits["train"], splits.get("val") or splits["test"]
+
+    def reader(self) -> Any:
+        """The ``Encoder`` that its default model describes samples with, if it has one."""
         return None
+
+    def work(self, cfg: Config) -> float | None:
+        """The operations of a first run, roughly; None if that is not known."""
+        return None
+
+    def carried(self, weights: dict[str, Any], cfg: Config) -> dict[str, Any]:
+        """Those of a trained model that training can go on from, by their names in ``cfg``."""
+        return weights
 
     @abstractmethod
     def starter(self) -> str:

@@ -21,8 +21,6 @@ from .class_layers import ClassChange
 from .recipe import Recipe
 
 STILL_TRUE = ("data", "train_side")  # of our entry in a checkpoint whose classes change
-# A namer is fitted again, and a rebalanced head's offsets were for the old counts.
-NOT_CARRIED = ("namer.", "head.offset")
 
 
 def start_from_weights(recipe: Recipe, cfg: Config) -> list[str]:
@@ -42,9 +40,17 @@ def start_from_weights(recipe: Recipe, cfg: Config) -> list[str]:
     meta = checkpoint.get("meta", {})
     old = (meta.get("dataset_meta") or {}).get("classes") or meta.get("CLASSES") or ()
     change, notes = ClassChange(list(map(class_name, old)), classes), []
-    if change.old and change.old != classes:
+    stored = {
+        re.sub(r"^(module\.)+", "", k): x
+        for k, x in checkpoint.get("state_dict", checkpoint).items()
+    }
+    carried = recipe.carried(stored, cfg)
+    if not any(key.startswith("head.") for key in carried):  # a head that is fitted anew
+        resizable += ("head.", "backbone.encoder.")
+    if change.old and (change.old != classes or carried.keys() != stored.keys()):
+        checkpoint = {"meta": meta, "state_dict": carried}
         recipe.start = checkpoint = _with_classes(checkpoint, change, model.state_dict(), steps)
-        notes = _told(change)
+        notes = _told(change) if change.old != classes else []
     try:
         reset = load_weights(model, checkpoint, weights, resizable=resizable)
     except BadValue as error:
@@ -77,13 +83,15 @@ def _with_classes(
     checkpoint: dict[str, Any], change: ClassChange, own: dict[str, Tensor], steps: dict[str, int]
 ) -> dict[str, Any]:
     weights, entry = {}, our_entry(checkpoint["meta"])
-    for name, stored in checkpoint.get("state_dict", checkpoint).items():
-        if (key := re.sub(r"^(module\.)+", "", name)) in steps:
+    for key, stored in checkpoint["state_dict"].items():
+        if key in steps and change.old != change.new:
             stored = change.moved(key, stored, own[key].shape, steps[key])
-        if isinstance(stored, Tensor) and not key.startswith(NOT_CARRIED):
+        if isinstance(stored, Tensor):
             weights[key] = stored
-    new = [None, *entry.get("untaught", ())]
-    untaught = [label for label, source in enumerate(change.sources) if source in new]
+    # A class that was listed, and had no photos, is as new as one that was not.
+    empty = (label for label, count in enumerate(entry.get("train_counts", ())) if not count)
+    new, anew = [None, *entry.get("untaught", ()), *empty], steps.keys().isdisjoint(weights)
+    untaught = [label for label, source in enumerate(change.sources) if anew or source in new]
     kept = {key: entry[key] for key in STILL_TRUE if key in entry}
     meta = {
         "dataset_meta": {"classes": tuple(change.new)},

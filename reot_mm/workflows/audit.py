@@ -7,16 +7,17 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from mmengine.device import get_device
 from torch import Tensor
 
 from reot_mm.core.suspects import judge
 from reot_mm.data.copies import copy_groups
 from reot_mm.data.limits import MAX_AUDITED, MAX_AUDITED_CLASSES
-from reot_mm.data.samples import Labelled, labelled_samples
+from reot_mm.data.samples import Sample, labels_and_groups, samples_of_survey
 from reot_mm.data.scan import scan_for_training
 from reot_mm.data.survey import Scan, Survey
 from reot_mm.errors import BadValue
-from reot_mm.features.cached_backbone import DEFAULT_FOLDER
+from reot_mm.features.cache import DEFAULT_FOLDER
 from reot_mm.tasks import FAMILIES
 from reot_mm.tasks.recipe import RecipeOptions
 
@@ -24,6 +25,22 @@ from .progress import with_bar
 
 EXAMPLES = 8  # of a class
 ALIKE_FROM, FEWEST_TO_TELL = 0.25, 5  # the error between two classes; and the photos of each
+
+
+class Labelled(NamedTuple):
+    """An image or an object, as an audit shows it."""
+
+    path: str
+    label: str
+    split: str
+    box: tuple[float, ...]  # left, top, width and height; empty for a whole image
+    size: tuple[int, ...]  # the width and height that the annotations give its image
+
+    @classmethod
+    def of(cls, sample: Sample, names: Sequence[str]) -> "Labelled":
+        photo, corner = sample.photo, sample.box[:2]
+        sides = (round(end - start, 6) for start, end in zip(corner, sample.box[2:], strict=True))
+        return cls(photo.path, names[sample.label or 0], photo.split, (*corner, *sides), photo.size)
 
 
 class Suspect(NamedTuple):
@@ -78,70 +95,69 @@ class Audit:
 
 
 class Described(NamedTuple):
-    samples: list[Labelled]
+    samples: list[Sample]
     descriptions: Tensor  # [N, D]
-    photos: np.ndarray  # [N], the same for a photo and its copies
+    widths: list[int]  # of each network's part in those
 
 
-def describe(survey: Survey, backbone: str | None, side: int | None) -> Described:
-    options = RecipeOptions(backbone=backbone, image_size=side, freeze=True)
-    family = next(x for x in FAMILIES if x.recipe and x.recipe.unit == survey.unit)
-    reading = family.recipe(family, survey, options).reading()  # type: ignore[misc]
-    backbones, side = reading or family.refuse("An audit")
+def describe(survey: Survey, options: RecipeOptions) -> Described:
+    """As the default model of ``reot init`` does, so that either finds what the other has read."""
     count = sum(sum(split.counts.values()) for split in survey.splits.values())
     if count > MAX_AUDITED or len(survey.classes) > MAX_AUDITED_CLASSES:
         raise BadValue(
             f"The data has {count:,} labels of {len(survey.classes):,} classes, and an audit takes "
             f"up to {MAX_AUDITED:,} of {MAX_AUDITED_CLASSES:,}. Give it a part."
         )
-    scan = scan_for_training(survey)
-    samples = [x for x in labelled_samples(survey) if x.path not in scan.unusable]
-    samples = [x for x in samples if Path(x.path).is_file()]
-    if not samples:
+    family = next(x for x in FAMILIES if x.recipe and x.recipe.unit == survey.unit)
+    reader = family.recipe(family, survey, options).reader() or family.refuse("An audit")  # type: ignore[misc]
+    groups = _groups_in_any_class(scan := scan_for_training(survey))
+    usable = {x: groups[x] for x in groups if x not in scan.unusable and Path(x).is_file()}
+    if not (samples := samples_of_survey(survey, scan, usable)):
         raise BadValue(f"There is no labelled image to look at. {''.join(survey.faults[:1])}")
-    from reot_mm.features.descriptions import described
+    from reot_mm.features.embedding import Embedder
 
-    vectors = described(samples, scan, backbones, side, Path(DEFAULT_FOLDER), with_bar)
-    groups = _groups_in_any_class(scan)
-    return Described(samples, vectors, np.array([groups[each.path] for each in samples]))
+    reader.load_pretrained()
+    embedder = Embedder(reader.to(get_device()), Path(DEFAULT_FOLDER))
+    return Described(samples, embedder.embed(samples, with_bar), reader.widths)
 
 
 def audit_labels(survey: Survey, data: Described) -> Audit:
-    samples, names = data.samples, survey.classes
-    label_of = {name: label for label, name in enumerate(names)}
-    labels = np.array([label_of[each.label] for each in samples])
-    found = judge(data.descriptions, labels, data.photos, len(names))
+    names, (labels, groups) = survey.classes, labels_and_groups(data.samples)
+    shown = [Labelled.of(each, names) for each in data.samples]
+    found = judge(data.descriptions, data.widths, labels, groups, len(names))
     suspects = [
         Suspect(
             suggested=names[found.suggested[row]],
             score=round(float(found.scores[row]), 4),
-            **samples[row]._asdict(),
+            **shown[row]._asdict(),
         )
         for row in np.argsort(-found.scores, kind="stable").tolist()
         if found.suggested[row] != labels[row]
     ]
-    typical, photos = _typical(data, found.scores), survey.splits["train"].photo_counts()
+    typical, photos = _typical(shown, groups, found.scores), survey.splits["train"].photo_counts()
     judged = set(labels[np.isfinite(found.scores)].tolist())
-    rows = [ClassRow(x, photos[x], typical[x], label_of[x] in judged) for x in names]
+    rows = [ClassRow(x, photos[x], typical[x], label in judged) for label, x in enumerate(names)]
     alike = _alike(found.preferred, found.photos >= FEWEST_TO_TELL, names)
     rows.sort(key=lambda row: row.photos)
-    return Audit(rows, suspects, alike, _copies(data), len(samples), survey.faults)
+    return Audit(rows, suspects, alike, _copies(shown, groups), len(shown), survey.faults)
 
 
-def _groups_in_any_class(scan: Scan) -> dict[str, int]:
+def _groups_in_any_class(scan: Scan) -> dict[str, str]:
     """Unlike the scan's own, since two labels on one picture are what an audit looks for."""
     looks = [scan.looks.get(path) for path in scan.digests]
     groups = copy_groups(list(scan.digests.values()), looks, [()] * len(looks))
-    return dict(zip(scan.digests, groups, strict=True))
+    return dict(zip(scan.digests, map(str, groups), strict=True))
 
 
-def _typical(data: Described, scores: np.ndarray) -> dict[str, list[Labelled]]:
+def _typical(
+    shown: list[Labelled], photos: np.ndarray, scores: np.ndarray
+) -> dict[str, list[Labelled]]:
     """The best of each split in turn, each from another photo."""
     best: dict[tuple[str, str], dict[int, Labelled]] = defaultdict(dict)
     for row in np.argsort(scores, kind="stable").tolist():
-        sample = data.samples[row]
+        sample = shown[row]
         if len(own := best[sample.label, sample.split]) < EXAMPLES:
-            own.setdefault(data.photos[row], sample)
+            own.setdefault(photos[row], sample)
     ranked: dict[str, list[tuple[int, bool, Labelled]]] = defaultdict(list)
     for (name, split), own in best.items():
         ranked[name] += [(rank, split != "train", x) for rank, x in enumerate(own.values())]
@@ -156,9 +172,9 @@ def _alike(preferred: np.ndarray, enough: np.ndarray, names: Sequence[str]) -> l
     return sorted(found, key=lambda pair: -pair.error)
 
 
-def _copies(data: Described) -> list[Copies]:
+def _copies(shown: list[Labelled], photos: np.ndarray) -> list[Copies]:
     groups: dict[int, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
-    for sample, photo in zip(data.samples, data.photos.tolist(), strict=True):
+    for sample, photo in zip(shown, photos.tolist(), strict=True):
         groups[photo][sample.path].add(sample.label)
     found = [
         Copies({x: sorted(own[x]) for x in own}, len(set(map(frozenset, own.values()))) > 1)

@@ -2,11 +2,13 @@
 
 import io
 import json
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import torch
 from mmengine.config import Config
+from mmengine.device import get_device
 
 from reot_mm.checks import some_of
 from reot_mm.data.folders import SIGNATURE
@@ -15,6 +17,7 @@ from reot_mm.data.image_loading import LoadImage
 from reot_mm.data.parts import part_of
 from reot_mm.data.scan import scan_for_training
 from reot_mm.data.survey import Survey
+from reot_mm.data.text import class_name, loosely
 from reot_mm.data.training_tiles import tiled
 from reot_mm.errors import BadValue
 from reot_mm.runtime.config_parts import as_list
@@ -28,6 +31,7 @@ from reot_mm.runtime.configs import (
     with_test_set,
 )
 from reot_mm.tasks import FAMILIES, family_of
+from reot_mm.tasks.cost import duration
 from reot_mm.tasks.image_recipes import use_decoder
 from reot_mm.tasks.recipe import Recipe, RecipeOptions
 
@@ -53,7 +57,12 @@ class ConfigWriter:
 
     def __init__(self, survey: Survey, options: RecipeOptions, out: Path) -> None:
         self.survey, self.out, self.tile = survey, out, options.tile
+        options = replace(
+            options, add_class=tuple(dict.fromkeys(map(class_name, options.add_class)))
+        )
+        self.added = options.add_class
         self.files: dict[Path, str | bytes] = {}
+        self.notes = self._add_classes(options.add_class)
         self.default = self._default_recipe(options)
         name = options.base or str(SHIPPED / "_base_" / self.default.starter())
         name = name if "::" in name else str(find_config(name).resolve())  # found from any folder
@@ -66,7 +75,7 @@ class ConfigWriter:
         cfg = with_method(with_test_set(Config(base.to_dict())), recipe.default_method(base))
         for head, key in recipe.family.loss_sites(cfg):
             head[key].pop("class_counts", None)  # those of the base's own data
-        self.notes = recipe.fit_model(cfg)
+        self.notes += recipe.fit_model(cfg)
         self.scan = scan_for_training(survey)
         if options.epochs:
             cfg.train_cfg.max_epochs = options.epochs
@@ -76,6 +85,8 @@ class ConfigWriter:
         self.notes += use_decoder(cfg, survey, self.scan)
         if not options.base:
             _load_ahead_on_a_gpu(cfg)
+        if get_device() == "cpu" and (work := recipe.work(cfg)):
+            self.notes.append(f"On this machine, the first run will take {duration(work)}.")
         if recipe.start:
             self._write_start(cfg, recipe.start)
         has_namer = recipe.family.naming and recipe.family.naming.detach(cfg)[1]
@@ -93,6 +104,18 @@ class ConfigWriter:
             opening, settings = {"_base_": name} | opening, changes(base.to_dict(), cfg.to_dict())
         body = config_source({key: settings[key] for key in settings if key not in opening})
         self.files[out] = "\n".join([config_source(opening | self._metainfo()), body])
+
+    def _add_classes(self, names: tuple[str, ...]) -> list[str]:
+        classes = self.survey.classes
+        spelt = {loosely(name): name for name in classes}
+        for name in names:
+            if not any(map(str.isalpha, name)):
+                raise BadValue(f"--add-class needs a name that describes the class, got {name!r}.")
+            if spelt.setdefault(loosely(name), name) != name:
+                raise BadValue(f"--add-class {name!r} is {spelt[loosely(name)]!r}. Spell it so.")
+        classes += [name for name in names if name not in classes]
+        by_name = [name for name in names if not self.survey.counts()[name]]
+        return [f"Known by name alone: {some_of(by_name)}."] if by_name else []
 
     def _write_start(self, cfg: Config, checkpoint: dict[str, Any]) -> None:
         path = self.out.resolve().with_suffix(".start.pth")
@@ -130,8 +153,10 @@ class ConfigWriter:
             raise BadValue(
                 "--base brings its own schedule and image size. Change them in the config."
             )
-        if options.adapt and (options.base or options.freeze):
-            raise BadValue("--adapt is a recipe of its own. Leave out --base and --freeze.")
+        if options.freeze + options.fine_tune + options.adapt > 1:
+            raise BadValue("--freeze, --fine-tune and --adapt are three recipes. Give one.")
+        if options.adapt and options.base:
+            raise BadValue("--adapt is a recipe of its own. Leave out --base.")
         if options.base and options.freeze and not options.backbone:
             raise BadValue("--freeze is for a timm backbone. Add --backbone.")
         if namesakes := self.survey.namesakes():
@@ -147,7 +172,7 @@ class ConfigWriter:
             self._hold_out()
         elif self.survey.source.copies != "keep":
             self._leave_out_copies()
-        if untrained := self.survey.missing()["train"]:
+        if untrained := [x for x in self.survey.missing()["train"] if x not in self.added]:
             self.notes.append(f"No training samples, so never learnt: {some_of(untrained)}.")
         if self.tile:
             self._cut_into_tiles(self.tile)

@@ -14,7 +14,7 @@ from reot_mm.errors import BadValue
 from reot_mm.losses.method import Method
 from reot_mm.runtime.config_parts import type_name
 from reot_mm.tasks import family_of
-from reot_mm.tasks.family import NAMER_NAMES, NamerSettings
+from reot_mm.tasks.family import NAMER_NAMES
 
 from .plan import Plan, Stage
 
@@ -65,9 +65,8 @@ def plan_method(cfg: Config, text: str | None) -> Plan:
     for name, settings in naming:
         if name == "no_namer" and settings:
             raise BadValue(f"no_namer takes no settings; got {text}.")
-        namer = (
-            None if name == "no_namer" else (namer or NamerSettings({}, {})).with_settings(settings)
-        )
+        naming_stage = family.naming or family.refuse("A namer")
+        namer = None if name == "no_namer" else naming_stage.with_settings(namer, settings)
     if family.naming and namer:
         stages.append(Stage(family.naming.attach(stages[-1].cfg, namer), "name"))
     return Plan(tuple(stages))

@@ -19,7 +19,6 @@ from reot_mm.runtime.data_hook import trained_contents
 from reot_mm.runtime.label_copies import write_run_config
 from reot_mm.runtime.launch import build_dataset
 from reot_mm.tasks import family_of
-from reot_mm.tasks.family import NamerSettings
 
 
 def add_namer(
@@ -30,7 +29,7 @@ def add_namer(
     family = family_of(cfg)
     naming = family.naming or family.refuse("A namer")
     plain, namer = naming.detach(cfg)
-    cfg = naming.attach(plain, (namer or NamerSettings({}, {})).with_settings(settings))
+    cfg = naming.attach(plain, naming.with_settings(namer, settings))
     imports = [*as_list((cfg.get("custom_imports") or {}).get("imports")), "reot_mm"]
     cfg.custom_imports = {"imports": list(dict.fromkeys(imports))}
     fit_namer(cfg, checkpoint, out / "named.pth")

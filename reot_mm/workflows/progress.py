@@ -7,6 +7,7 @@ from typing import Any
 from rich.console import Console
 from rich.progress import track
 
+from reot_mm.checks import logged
 from reot_mm.tasks.predictor import Reporter
 
 REPORTS_IN_A_LOG = 5
@@ -20,9 +21,9 @@ def plain_console(stderr: bool = False) -> Console:
 
 def with_bar(steps: Iterable[Any], total: int) -> Iterable[Any]:
     console = plain_console(stderr=True)
-    visible = console.is_terminal or console.is_jupyter
-    title = "Reading the images"
-    return track(steps, title, total, console=console, transient=True, disable=not visible)
+    if console.is_terminal or console.is_jupyter:
+        return track(steps, "Reading the images", total, console=console, transient=True)
+    return logged(steps, total, console.print)
 
 
 class TerminalReporter(Reporter):

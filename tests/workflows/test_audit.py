@@ -16,10 +16,9 @@ import reot_mm
 from reot_mm.cli import main
 from reot_mm.core.exemplars import Exemplars
 from reot_mm.core.suspects import judge
-from reot_mm.data.samples import Labelled
-from reot_mm.features.crop_reader import CropReader
+from reot_mm.features.encoder import ImageEncoder
 from reot_mm.reports.audit import write_audit
-from reot_mm.workflows.audit import AlikePair, Audit, ClassRow, Suspect
+from reot_mm.workflows.audit import AlikePair, Audit, ClassRow, Labelled, Suspect
 from tests.helpers import browser_at, scene
 
 pytestmark = pytest.mark.usefixtures("local_weights")
@@ -50,7 +49,7 @@ def test_wrong_labels_twin_classes_and_copies_in_a_browser(monkeypatch):
     assert header[:4] == ["path", "label", "suggested", "score"]
     assert [Path(first[0]).name, *first[1:3]] == ["moved.png", "green", f"'{ODD}"]
 
-    monkeypatch.setattr(CropReader, "read", None)  # all is cached
+    monkeypatch.setattr(ImageEncoder, "read", None)  # all is cached
     found = reot_mm.audit("data", **SMALL)
     assert [(x.name, x.judged) for x in found.classes[:2]] == [("lone", False), (ODD, True)]
     assert [pair[:2] for pair in found.alike] == [("crimson", "red")]
@@ -88,7 +87,7 @@ def test_objects_are_judged_by_their_crops():
 def test_a_rare_class_is_not_suspect_for_being_rare():
     labels = np.repeat([0, 1], [2000, 40])
     points = torch.randn(2040, 8) + 2.5 * torch.eye(8)[labels]
-    doubted = judge(points, labels, np.arange(2040), 2).suggested != labels
+    doubted = judge(points, [8], labels, np.arange(2040), 2).suggested != labels
     assert doubted[labels == 1].mean() < 0.15 and 0.01 < doubted[labels == 0].mean() < 0.15
 
 
@@ -96,7 +95,7 @@ def test_no_object_vouches_for_another_of_its_photo():
     """The labels are by chance, and only the photo tells them."""
     photos = np.repeat(np.arange(60), 5)
     points = torch.randn(60, 100)[photos] + 0.01 * torch.randn(300, 100)
-    assert (judge(points, photos % 2, photos, 2).suggested != photos % 2).mean() > 0.3
+    assert (judge(points, [100], photos % 2, photos, 2).suggested != photos % 2).mean() > 0.3
 
 
 def test_a_class_is_as_near_as_its_nearest_fifteenth_on_other_photos():
@@ -116,7 +115,7 @@ def test_a_class_is_as_near_as_its_nearest_fifteenth_on_other_photos():
 def test_the_page_stays_small_at_1203_classes():
     scene(0, (300, 300)).save("a.png")
     names = [f"class {index}" for index in range(1203)]
-    rows = [ClassRow(x, 1, [Labelled("a.png", x, "train")] * 8, True) for x in names]
+    rows = [ClassRow(x, 1, [Labelled("a.png", x, "train", (), ())] * 8, True) for x in names]
     suspects = [Suspect("a.png", x, names[0], 1.0, "train", (), ()) for x in names * 10]
     pairs = [AlikePair(names[0], x, 0.5) for x in names]
     write_audit(Audit(rows, suspects, pairs, [], 10**5, []), Path("out"))

@@ -40,9 +40,20 @@ def change_classes(coco):
     return gone
 
 
-@pytest.mark.parametrize("recipe", ["--freeze", "--adapt"])
-def test_a_classifier_keeps_its_classes_by_name(squares, local_vit, capsys, recipe):
-    flags = [recipe, "--backbone", "test_vit", "--image-size", 32, "--force"]
+def test_an_adapted_and_a_frozen_classifier_start_from_each_others_backbone(squares, local_vit):
+    flags, weights, found = dict(backbone="test_vit", image_size=32, epochs=1), None, []
+    for step, adapt in enumerate([True, False, True]):
+        config = reot_mm.init(squares, out=f"m{step}.py", weights=weights, adapt=adapt, **flags)
+        options = {"optim_wrapper.optimizer.lr": 0} if step else {}
+        run = reot_mm.train(config, cfg_options=options)
+        stored = read_checkpoint(str(weights := run.checkpoint))["state_dict"]
+        found += [x for key, x in stored.items() if key.endswith("blocks.5.mlp.fc1.weight")]
+        assert torch.equal(found[step], found[0]) and run.metrics["accuracy/balanced"] > 70
+    assert not torch.equal(found[0], torch.load("vit.pth")["blocks.5.mlp.fc1.weight"])
+
+
+def test_a_classifier_keeps_its_classes_by_name(squares, local_vit, capsys):
+    flags = ["--adapt", "--backbone", "test_vit", "--image-size", 32, "--force"]
     data = shutil.copytree(squares, Path("data"))
 
     def started(*more):
@@ -106,7 +117,7 @@ def test_the_namer_alone_gives_an_added_class_its_share():
     namer.logits = lambda _: torch.tensor([[0.2, 0.2, 0.6]]).log()
     scores = torch.tensor([[0.45, 0.05, 0.0, 0.5]])
     found = namer.rescored(np.zeros((9, 9, 3), np.uint8), torch.tensor([[0.0, 0, 9, 9]]), scores)
-    assert found[0].tolist() == pytest.approx([0.15, 0.05, 0.3, 0.5])
+    assert found[0][0].tolist() == pytest.approx([0.15, 0.05, 0.3, 0.5])
 
 
 @pytest.mark.one_stack

@@ -77,7 +77,7 @@ def test_folders_with_odd_names_and_no_validation_set(squares, tmp_path, local_w
     assert counts.tolist() == [110, 24, 6] and 15 < len(val) < 42
     assert len(logged("work", "accuracy/recall/\"'{{$HOME}} é")) == 1
     assert train[0]["inputs"].shape == val[0]["inputs"].shape == (3, 96, 96)
-    for key, value in model.backbone.timm_model.state_dict().items():
+    for key, value in model.backbone.backbones[0].timm_model.state_dict().items():
         assert torch.equal(value, local_weights[key])
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from mmengine.dataset import pseudo_collate
 from mmengine.registry import MODELS
+from torch import Tensor
 
 from reot_mm.checks import warn
 from reot_mm.errors import BadValue
@@ -63,14 +64,17 @@ class ClassifierExporter(Exporter):
         if len({each["inputs"].shape for each in prepared}) > 1:
             raise BadValue("--onnx needs images of one size. Add a Resize to the test pipeline.")
         images = model.data_preprocessor(pseudo_collate(prepared))["inputs"]
-        write_graph(
-            graph := folder / "model.onnx",
-            model,
-            lambda images: model(images, mode="tensor").softmax(-1),
-            {"images": images[:1]},
-            ["probabilities"],
-            {name: {0: "batch"} for name in ("images", "probabilities")},
-        )
+        known = getattr(model.head, "prototypes", None)
+        outputs = ["probabilities", *(["familiarity"] if known and known.tells_unknown else [])]
+
+        def answers(images: Tensor) -> tuple[Tensor, ...]:
+            features = model.extract_feat(images)
+            scores = model.head(features).softmax(-1)
+            return (scores, model.head.familiarity(features)) if outputs[1:] else (scores,)
+
+        axes = {name: {0: "batch"} for name in ("images", *outputs)}
+        graph = folder / "model.onnx"
+        write_graph(graph, model, answers, {"images": images[:1]}, outputs, axes)
         write_description(
             folder,
             self.stock,
@@ -85,5 +89,5 @@ class ClassifierExporter(Exporter):
             session = (shipped := write_script(folder, OnnxClassifier)).sessions["model"]
             own = [shipped.preprocess(shipped.read(path)) for path in paths]
             images = torch.from_numpy(np.concatenate(own))
-        (found,) = session.run(None, {"images": images.numpy()})
+        found, *_ = session.run(None, {"images": images.numpy()})
         return float(np.abs(found - self._expected(paths)).max())

@@ -5,6 +5,7 @@ import itertools
 import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -17,11 +18,14 @@ from torch import Tensor
 from reot_mm.checks import check_integer, check_positive
 from reot_mm.data.counts import count_classes
 from reot_mm.data.image_loading import guard_loading
+from reot_mm.data.samples import samples_of_images
 from reot_mm.data.wrappers import source_datasets
 from reot_mm.errors import BadValue
-from reot_mm.features.cached_backbone import DEFAULT_FOLDER, CachedBackbone
-from reot_mm.features.table import FeatureSet
+from reot_mm.features.cache import DEFAULT_FOLDER
+from reot_mm.features.cache_hook import cache_folder
+from reot_mm.features.cached_backbone import CachedBackbone, FeatureSet
 from reot_mm.runtime.checkpoints import our_entry, unwrapped
+from reot_mm.runtime.recovery import random_state_kept
 from reot_mm.tasks.image_predictor import scored_dataset
 
 from .heads import CosineClsHead
@@ -31,7 +35,8 @@ class HeadStartHook(Hook):
     """Before the first step, sets each class's weight to the mean feature of its training images.
 
     A run that resumes, or starts from ``load_from``, keeps its head. Only the classes that
-    ``reot init --weights`` has added start so.
+    ``reot init --weights`` has added start so. A head with ``prototypes`` gets those fitted, and
+    starts from them in every run that does not resume.
 
     Args:
         epochs: Then train the head alone for so long, on those features and with its own loss.
@@ -59,15 +64,42 @@ class HeadStartHook(Hook):
                 "HeadStartHook needs a CosineClsHead and no neck. Use those, or set "
                 "default_hooks.head_start=None."
             )
-        if runner.iter or (runner.cfg.get("load_from") and not self._untaught):
+        keeps_head = runner.cfg.get("load_from") and not (self._untaught or model.head.prototypes)
+        if runner.iter or keeps_head:
             return
         features = self._features(runner)
-        _set_class_means(model.head, features, self._untaught)
+        if model.head.prototypes:
+            self._start_from_prototypes(runner, model, features)
+        else:
+            _set_class_means(model.head, features, self._untaught)
         if self.epochs:
             drawn = count_classes(runner.train_dataloader, model.head.num_classes).drawn
             self._fit(model.head, features, _epochs(features, drawn, runner.seed))
         for weight in model.head.state_dict().values():
             dist.broadcast(weight)
+
+    @torch.no_grad()
+    def _start_from_prototypes(self, runner: Runner, model: Any, features: FeatureSet) -> None:
+        from reot_mm.features.embedding import Embedder
+        from reot_mm.features.recogniser import fit_recogniser
+
+        head, folder = model.head, cache_folder(runner.cfg, "HeadStartHook")
+        infos = list(map(features.get_data_info, range(len(features))))
+        samples = samples_of_images(features.dataset, infos)
+        # Once each, however often a wrapper repeats it.
+        rows = list({each.photo.path: row for row, each in enumerate(samples)}.values())
+        samples, classes = [samples[row] for row in rows], features.metainfo.get("classes") or ()
+        with random_state_kept():
+            fit_recogniser(
+                head.prototypes,
+                Embedder(model.backbone, folder),
+                samples,
+                classes,
+                head.names,
+                vectors=features.vectors[rows].cpu(),
+            )
+        present = head.prototypes.directions.any(1)
+        head.fc.weight[present] = F.normalize(head.prototypes.directions[present])
 
     def _features(self, runner: Runner) -> FeatureSet:
         """Of the training images, as the test pipeline prepares them."""

@@ -9,7 +9,9 @@ from torch import Tensor
 
 from reot_mm.checks import check_flag, check_positive
 from reot_mm.core.losses import without_autocast
+from reot_mm.core.prototypes import Prototypes
 from reot_mm.errors import BadState, BadValue
+from reot_mm.features.names import Names
 from reot_mm.losses.baselines import LogitAdjustmentLoss
 
 
@@ -20,6 +22,10 @@ class CosineClsHead(LinearClsHead):
 
     Args:
         centred: First subtract the mean feature, which ``HeadStartHook`` measures.
+        prototypes: Start from a recogniser that ``HeadStartHook`` fits, with the ``widths`` and the
+            ``text_width`` of an ``ImageEncoder``. It brings its own scale, adds what the classes'
+            names tell, and marks each prediction as ``unknown`` or not.
+        names: The settings of ``Names``, for that fit.
     """
 
     centre: Tensor | None
@@ -31,6 +37,8 @@ class CosineClsHead(LinearClsHead):
         in_channels: int,
         scale: float = 30,
         centred: bool = False,
+        prototypes: dict[str, Any] | None = None,
+        names: dict[str, Any] | None = None,
         **stock: Any,
     ) -> None:
         super().__init__(num_classes, in_channels, **stock)
@@ -39,6 +47,8 @@ class CosineClsHead(LinearClsHead):
         centre = torch.zeros(in_channels) if check_flag("centred", centred) else None
         self.register_buffer("centre", centre)
         self.register_buffer("offset", None)
+        self.prototypes = Prototypes(num_classes, **prototypes) if prototypes else None
+        self.names = Names(**names or {})
         if "init_cfg" not in stock:
             # Rows of length 1: a cosine's gradient grows as its weight shrinks.
             self.init_cfg = {"type": "Normal", "layer": "Linear", "std": in_channels**-0.5}
@@ -58,10 +68,31 @@ class CosineClsHead(LinearClsHead):
         return F.normalize(features if self.centre is None else features - self.centre, dim=-1)
 
     def forward(self, feats: tuple[Tensor, ...]) -> Tensor:
-        features = self.directions(self.pre_logits(feats))
+        features, known = self.pre_logits(feats), self.prototypes
         with without_autocast(features.device):  # the scale magnifies rounding
-            logits = self.scale * F.linear(features, F.normalize(self.fc.weight.float(), dim=-1))
+            weights = F.normalize(self.fc.weight.float(), dim=-1)
+            if known is None:
+                logits = self.scale * F.linear(self.directions(features), weights)
+            else:  # of length 0 for a class without photos, which training must leave alone
+                lengths = known.directions.square().sum(1, keepdim=True).sqrt()
+                logits = known.logits(features, lengths * weights)
         return logits if self.offset is None else logits + self.offset
+
+    def familiarity(self, feats: tuple[Tensor, ...]) -> Tensor | None:
+        """``[N]``: below 0 where an image is like no class. None if the head cannot tell."""
+        if not (self.prototypes and self.prototypes.tells_unknown):
+            return None
+        with without_autocast(feats[-1].device):
+            return self.prototypes.familiarity(self.prototypes.logits(self.pre_logits(feats)))
+
+    def predict(self, feats: tuple[Tensor, ...], data_samples: list | None = None) -> list:
+        return self._flagged(feats, super().predict(feats, data_samples))
+
+    def _flagged(self, feats: tuple[Tensor, ...], samples: list) -> list:
+        if (familiarity := self.familiarity(feats)) is not None:
+            for sample, unknown in zip(samples, (familiarity < 0).tolist(), strict=True):
+                sample.unknown = unknown
+        return samples
 
 
 class LogitAdjustedClsHead(LinearClsHead):
@@ -104,3 +135,6 @@ class LogitAdjustedClsHead(LinearClsHead):
 
 class LogitAdjustedCosineClsHead(LogitAdjustedClsHead, CosineClsHead):
     """``LogitAdjustedClsHead`` with the logits and the settings of ``CosineClsHead``."""
+
+    def predict(self, feats: tuple[Tensor, ...], data_samples: list | None = None) -> list:
+        return self._flagged(feats, super().predict(feats, data_samples))

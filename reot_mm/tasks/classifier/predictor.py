@@ -61,7 +61,7 @@ class ClassifierPredictor(ImagePredictor):
         if not output.pred_score.isfinite().all():
             raise BadValue("The model predicts NaN. It has diverged: lower the learning rate.")
         scores = output.pred_score.float().cpu().numpy()
-        return self.ranked(scores, **prepared.origin)
+        return self.ranked(scores, unknown=output.get("unknown"), **prepared.origin)
 
     def class_scores(self, files: Sequence[ImageFile], reporter: Reporter) -> Iterator[ClassScores]:
         for prepared, sample in self.outputs(files, PredictOptions(), reporter):
@@ -100,14 +100,17 @@ class ClassifierPredictor(ImagePredictor):
     ) -> Written:
         inputs, predicted = self.inputs_of(source, options, reporter), 0
         when = ("frame", "time") if isinstance(inputs, Video) else ()
+        known = getattr(self.model.head, "prototypes", None)
+        flag = ["unknown"] if known and known.tells_unknown else []
 
         def rows() -> Iterator[list[Any]]:
             nonlocal predicted
-            yield ["path", *when, "label", "score", "second_label", "second_score"]
+            yield ["path", *when, "label", "score", "second_label", "second_score", *flag]
             for found in self.predictions_of(inputs, options, reporter):
                 predicted += 1
                 best = zip(found.names[:2], found.scores[:2].tolist(), strict=True)
-                answers = (x for name, score in best for x in (name, round(score, 6)))
+                answers = [x for name, score in best for x in (name, round(score, 6))]
+                answers += [""] * (4 - len(answers)) + [str(found.unknown).lower()] * len(flag)
                 yield [found.path, *(getattr(found, name) for name in when), *answers]
 
         write_csv(out, rows())

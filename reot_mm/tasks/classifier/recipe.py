@@ -1,6 +1,6 @@
 """Fits a classifier's config to a user's images, with a pretrained backbone."""
 
-from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -10,9 +10,12 @@ from reot_mm.data.images import typical_side
 from reot_mm.data.survey import Survey
 from reot_mm.errors import BadValue
 from reot_mm.runtime.config_parts import type_name
+from reot_mm.tasks.cost import operations
+from reot_mm.tasks.encoder_choice import EncoderChoice, choose_encoder, refuse_names
 from reot_mm.tasks.image_recipes import (
     fit_last_batch,
     normalisation,
+    pipeline_steps,
     resize,
     swap_dataset,
     swap_metric,
@@ -29,27 +32,93 @@ SMALLEST_SIDE, LARGEST_SIDE = 64, 224
 
 class ClassifierRecipe(Recipe):
     unit = "images"
-    takes = ("backbone", "freeze", "image_size", "adapt", "weights")
+    takes = (
+        *("backbone", "freeze", "fine_tune", "adapt", "image_size", "weights"),
+        *("encoder", "about", "add_class"),
+    )
+
+    @property
+    def _has_prototypes(self) -> bool:
+        return self.options.frozen and not (self.options.adapt or self.options.base)
 
     def starter(self) -> str:
-        kind = "adapted" if self.options.adapt else "frozen" if self.options.freeze else "starter"
+        kind = "adapted" if self.options.adapt else "frozen" if self.options.frozen else "starter"
         return f"{kind}_classifier.py"
 
     def default_method(self, cfg: Config) -> str:
         """On frozen features, the dataset's prior alone did best on tuning data."""
-        return "reot:gamma=1.0" if self.options.freeze and not self.options.base else "reot"
+        return "reot:gamma=1.0" if self._has_prototypes else "reot"
 
     def fit_model(self, cfg: Config) -> list[str]:
         if type_name(cfg.model) != "ImageClassifier":
             raise BadValue(f"This data needs an ImageClassifier as its base, got {cfg.model.type}.")
         self.family.set_class_count(cfg, len(self.survey.classes))
-        keeps_own = self.options.base and not self.options.backbone
-        notes = [] if keeps_own else _fit_backbone(cfg, self.survey, self.options)
+        if self._has_prototypes:
+            notes = self._fit_recogniser(cfg)
+        else:
+            refuse_names(
+                self, "for the default classifier, without --base, --adapt or --fine-tune."
+            )
+            keeps_own = self.options.base and not self.options.backbone
+            notes = [] if keeps_own else _fit_backbone(cfg, self.survey, self.options)
         return notes + start_from_weights(self, cfg)
 
-    def reading(self) -> tuple[Sequence[str], int]:
+    @cached_property
+    def _encoder(self) -> EncoderChoice:
+        return choose_encoder(self, sum(len(each.images) for each in self.survey.splits.values()))
+
+    @cached_property
+    def _reading(self) -> dict[str, Any]:
+        """The settings of its ``ImageEncoder``."""
         probe = timm_probe(name := self.options.backbone or FROZEN_BACKBONE, num_classes=0)
-        return [name], self.options.image_size or _default_side(self.survey, probe, frozen=True)
+        side = self.options.image_size or _default_side(self.survey, probe, frozen=True)
+        backbone = {"model_name": name} | _sized(name, probe, side)
+        self._widths = [_width(backbone, side)]
+        return {"backbones": [backbone], "side": side, "encoder": self._encoder.setting}
+
+    def reader(self) -> Any:
+        settings = self._reading
+        from reot_mm.features.encoder import ImageEncoder
+
+        return ImageEncoder(**settings)
+
+    def _fit_recogniser(self, cfg: Config) -> list[str]:
+        (backbone,), side = self._reading["backbones"], self._reading["side"]
+        text_width = self._encoder.width
+        widths = self._widths + [text_width] * bool(text_width)
+        resize(cfg, (side, side))
+        cfg.model.update(neck=None)
+        cfg.model.backbone = {"type": "ImageEncoder"} | self._reading
+        prototypes = {"widths": widths, "text_width": text_width}
+        cfg.model.head.update(in_channels=sum(widths), centred=False, prototypes=prototypes)
+        cfg.model.head.update({"names": self.options.names} if self.options.names else {})
+        cfg.data_preprocessor = {"to_rgb": True}
+        return [
+            f"The backbone is {backbone['model_name']}, at {side} pixels.",
+            *self._encoder.notes,
+        ]
+
+    def work(self, cfg: Config) -> float | None:
+        if self.options.base:
+            return None
+        train, scored = (len(each.images) for each in self.trained_and_scored)
+        scale = next(step["scale"] for step in pipeline_steps(cfg) if "scale" in step)
+        (backbone,) = cfg.model.backbone.get("backbones") or [cfg.model.backbone]
+        an_image = operations(backbone["model_name"], scale[0] * scale[1])
+        if self._has_prototypes:
+            return (train + scored) * (an_image + self._encoder.work)
+        return an_image * cfg.train_cfg.max_epochs * (3 * train + scored)
+
+    def carried(self, weights: dict[str, Any], cfg: Config) -> dict[str, Any]:
+        """Prototypes are fitted again. The offsets of a rebalanced head were for the old counts."""
+        had_prototypes = "head.prototypes.centre" in weights
+        if not (had_prototypes or self._has_prototypes):
+            return {key: each for key, each in weights.items() if key != "head.offset"}
+        old, new = (
+            "backbone.backbones.0." if inside else "backbone."
+            for inside in (had_prototypes, self._has_prototypes)
+        )
+        return {new + x.removeprefix(old): weights[x] for x in weights if x.startswith(old)}
 
     def fit_split(self, cfg: Config, split: str, dataset: dict[str, Any]) -> None:
         swap_dataset(loader := cfg[f"{split}_dataloader"], dataset)
@@ -59,7 +128,7 @@ class ClassifierRecipe(Recipe):
 
 
 def _fit_backbone(cfg: Config, survey: Survey, options: RecipeOptions) -> list[str]:
-    frozen = options.freeze or options.adapt
+    frozen = options.frozen
     name = options.backbone or (FROZEN_BACKBONE if frozen else FINE_TUNED_BACKBONE)
     probe = timm_probe(name, num_classes=0)
     backbone = {"type": "PretrainedBackbone", "model_name": name, "frozen": frozen}

@@ -54,4 +54,6 @@ def _annotations(found: Any, ids: dict[str, int]) -> Iterator[dict[str, Any]]:
         if found.second_names and (second := found.second_names[index]) is not None:
             record["second_category_id"] = ids[second]
             record["second_score"] = float(found.second_scores[index])
+        if found.unknown is not None:
+            record["unknown"] = bool(found.unknown[index])
         yield record

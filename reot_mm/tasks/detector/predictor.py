@@ -195,6 +195,8 @@ class DetectorPredictor(ImagePredictor):
             seconds = found.second_labels.tolist()
             more["second_names"] = [None if x == NO_LABEL else self.classes[x] for x in seconds]
             more["second_scores"] = found.second_scores.numpy()
+        if "unknown" in found:
+            more["unknown"] = found.unknown.numpy()
         if "masks" in found:
             more["masks"] = found.masks.bool().numpy()
         elif "patches" in found:

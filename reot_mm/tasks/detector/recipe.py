@@ -1,6 +1,7 @@
 """The edits that fit a detector's config to a user's data and backbone."""
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,19 +12,23 @@ from reot_mm.environment import require
 from reot_mm.errors import BadValue
 from reot_mm.runtime.config_parts import parts_of, type_name
 from reot_mm.runtime.configs import LOADERS
+from reot_mm.tasks.cost import operations
 from reot_mm.tasks.image_recipes import normalisation, resize, swap_dataset, swap_metric, timm_probe
 from reot_mm.tasks.recipe import Recipe
 from reot_mm.tasks.weights import start_from_weights
 
 DEFAULT_BACKBONE = "vit_small_patch14_dinov2.lvd142m"
 PROBE_SIDE = 128
+SMALLEST_SIDE, SHRUNK_TO_AT_LEAST, LARGEST_SIDE = 64, 224, 512
+SMALL_SHARE, LARGE_ENOUGH = 0.1, 32  # of the objects; and their pixels, two of the backbone's cells
+HEADS_A_PIXEL = 35_000  # what a training step costs beside the backbone, in operations
 TINY, MANY_TINY = 8, 0.2  # pixels; and the share of the objects that is worth a note
 CSP_NECKS = ("YOLOXPAFPN", "CSPNeXtPAFPN")  # their widths are tied to their own backbones
 
 
 class DetectorRecipe(Recipe):
     unit = "objects"
-    takes: Sequence[str] = ("backbone", "freeze", "image_size", "weights", "tile")
+    takes: Sequence[str] = ("backbone", "freeze", "fine_tune", "image_size", "weights", "tile")
 
     def starter(self) -> str:
         raise BadValue(f"There is no default for {self.family.title}. Give --base.")
@@ -47,20 +52,35 @@ class DetectorRecipe(Recipe):
             load_masks_as_bitmaps(cfg)
         if options.backbone or not options.base:
             name = options.backbone or DEFAULT_BACKBONE
-            set_backbone(cfg, name, options.freeze, self.pyramid_strides(cfg))
-        if options.image_size:
-            resize(cfg, (options.image_size * 5 // 3, options.image_size))
+            set_backbone(cfg, name, options.frozen, self.pyramid_strides(cfg))
+        notes = []
         if not options.base:
-            fit_to_freezing(cfg, options.freeze)
-        return self._of_tiny_objects(cfg) + start_from_weights(self, cfg)
+            resize(cfg, (self.side * 5 // 3, self.side))
+            fit_to_freezing(cfg, options.frozen)
+            notes += [] if options.image_size else [f"Photos get a shorter side of {self.side}."]
+        return notes + self._of_tiny_objects(cfg) + start_from_weights(self, cfg)
 
-    def reading(self) -> tuple[Sequence[str], int]:
-        require("timm", purpose="An audit")
-        from reot_mm.features.crop_reader import BACKBONES, CROP_SIZE
+    @cached_property
+    def side(self) -> int:
+        """No larger than the photos; and smaller, while their small objects stay large enough."""
+        if self.options.image_size or not self.survey.object_sizes:
+            return self.options.image_size or LARGEST_SIDE
+        objects, *of_photos = np.array(self.survey.object_sizes).T
+        photos = np.min(of_photos, axis=0).clip(max=self.options.tile or np.inf)
+        enough = LARGE_ENOUGH / np.quantile(objects / photos, SMALL_SHARE)
+        side = min(np.median(photos), max(enough, SHRUNK_TO_AT_LEAST), LARGEST_SIDE)
+        return max(SMALLEST_SIDE, 32 * round(float(side) / 32))
 
-        if name := self.options.backbone:
-            timm_probe(name, num_classes=0)
-        return [name] if name else BACKBONES, self.options.image_size or CROP_SIZE
+    def work(self, cfg: Config) -> float | None:
+        if self.options.base:
+            return None
+        train, scored = (len(x.images) for x in self.trained_and_scored)
+        sizes = np.array(self.survey.object_sizes or [(0, 1, 1)])[:, 1:]
+        longer = 1 if self.options.tile else np.median(sizes.max(1) / sizes.min(1)).clip(max=5 / 3)
+        pixels, epochs = float(longer) * self.side**2, cfg.train_cfg.max_epochs
+        passes = scored + train * (1 if self.options.frozen else 3 * epochs)
+        backbone = operations(cfg.model.backbone.model_name, pixels)
+        return 1.3 * passes * backbone + (train * epochs + scored) * pixels * HEADS_A_PIXEL
 
     def _of_tiny_objects(self, cfg: Config) -> list[str]:
         scales = (step.get("scale") for step in parts_of(cfg.val_dataloader))

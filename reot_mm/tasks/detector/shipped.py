@@ -4,6 +4,7 @@ Shapes: R boxes, K classes. Scores are ``[R, K + 1]``, with background last.
 """
 
 import argparse
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from .tiles import tiles_of, whole_objects
 
 SAME_OBJECT = 0.5  # IoU; what the detectors' own NMS takes for one object within a class
 RUNNER_UP = 1e-4  # the lowest score that is reported as one
+CROPS_AT_ONCE = 16
 
 
 class OnnxDetector(OnnxModel):
@@ -34,6 +36,8 @@ class OnnxDetector(OnnxModel):
         tile: int | None = None,
     ) -> list[dict[str, Any]]:
         """Each object's ``name``, ``score`` and ``box`` (x1, y1, x2, y2), best first.
+
+        From a model that can tell, each also has ``unknown``: whether it is like no class.
 
         Args:
             all_classes: Report an object under every class that passes, with no runner-up.
@@ -66,8 +70,8 @@ class OnnxDetector(OnnxModel):
         boxes, scores, *outlines = self.sessions["model"].run(None, {"images": images})
         boxes = boxes / np.tile(np.divide(images.shape[:1:-1], rgb.shape[1::-1]), 2).astype("f")
         threshold = self.settings["threshold"] if threshold is None else threshold
-        if "namer" in self.sessions:
-            self._name(rgb, boxes, scores, 0.999 * threshold)
+        has_namer = "namer" in self.sessions
+        unknown = self._name(rgb, boxes, scores, 0.999 * threshold) if has_namer else None
         floor = 0.999 * threshold if all_classes else min(0.999 * threshold, RUNNER_UP)
         rows, labels = np.nonzero(scores[:, :-1] > floor)
         kept = best_apart(boxes[rows], scores[rows, labels], labels, **self.settings["nms"])
@@ -78,6 +82,7 @@ class OnnxDetector(OnnxModel):
                 break
             box = boxes[index]
             found = {"name": self.classes[labels[index]], "score": score, "box": box}
+            found |= {} if unknown is None else {"unknown": bool(unknown[rows[index]])}
             rivals = (overlaps(box, boxes) > SAME_OBJECT) & (labels != labels[index])
             for second in () if all_classes else np.flatnonzero(rivals & (scores <= score))[:1]:
                 found["second_name"] = self.classes[labels[second]]
@@ -85,18 +90,17 @@ class OnnxDetector(OnnxModel):
             objects.append(found | {"outline": outlines[0][rows[index]] if outlines else None})
         return objects
 
-    def _name(self, rgb: np.ndarray, boxes: np.ndarray, scores: np.ndarray, lowest: float) -> None:
-        """Joins the namer's opinion into ``scores``. No class scores above its object."""
+    def _name(self, rgb: np.ndarray, boxes: np.ndarray, scores: np.ndarray, lowest: float) -> Any:
+        """Joins the namer's opinion into ``scores``, and gives which boxes are like no class."""
         namer, objectness = self.settings["namer"], 1 - scores[:, -1]
+        scores[:, namer["never"]], unknown = 0, np.zeros(len(boxes), bool)
+        # No class scores above its object.
         left = np.flatnonzero(objectness > max(namer["min_objectness"], lowest))
-        if not len(left):
-            return
         objects = boxes[left][best_apart(boxes[left], objectness[left], limit=namer["max_objects"])]
-        crops = square_crops(rgb, objects, namer["crop_size"])
-        (named,) = self.sessions["namer"].run(None, {"crops": crops, "boxes": objects})
-        for box, logits in zip(objects, named, strict=True):
+        for box, (logits, familiarity) in zip(objects, self._opinions(rgb, objects), strict=True):
             same = overlaps(box, boxes[left]) > SAME_OBJECT
             rows, left = left[same], left[~same]
+            unknown[rows] = familiarity < 0
             detected = np.log(scores[rows, :-1].clip(np.finfo("f").tiny))
             joined = detected + namer["weight"] * (logits - detected)
             # The namer alone gives their share to classes that the detector was not trained on.
@@ -105,6 +109,14 @@ class OnnxDetector(OnnxModel):
             joined = softmax(joined) * (1 - shares.sum())
             joined[:, new] = shares
             scores[rows, :-1] = objectness[rows, None] * joined
+        return unknown if namer["tells_unknown"] else None
+
+    def _opinions(self, rgb: np.ndarray, objects: np.ndarray) -> Iterator[tuple[Any, Any]]:
+        sides = self.settings["namer"]["crop_sides"]
+        for start in range(0, len(objects), CROPS_AT_ONCE):
+            boxes = objects[start : start + CROPS_AT_ONCE]
+            crops = {name: square_crops(rgb, boxes, side) for name, side in sides.items()}
+            yield from zip(*self.sessions["namer"].run(None, crops | {"boxes": boxes}), strict=True)
 
 
 def softmax(logits: np.ndarray) -> np.ndarray:

@@ -35,15 +35,25 @@ class RCNNExporter(DetectorExporter):
 
         if not ((namer := getattr(self.stock.model, "namer", None)) and namer.is_fitted):
             return {}
-        crops = torch.ones(2, 4, namer.crop_size, namer.crop_size)
+        reader = namer.reader
+        sides = {"crops": reader.side} if reader.backbones else {}
+        sides |= {"encoder_crops": reader.encoder.side} if reader.encoder else {}
+        inputs = {name: torch.ones(2, 4, side, side) for name, side in sides.items()}
+
+        def opinion(boxes: Tensor, *crops: Tensor) -> tuple[Tensor, Tensor]:
+            read = [
+                reader.read(x, crops[-1 if x is reader.encoder else 0]) for x in reader.networks
+            ]
+            return namer.opinion(reader.joined(read, boxes))
+
+        inputs, outputs = {"boxes": torch.ones(2, 4)} | inputs, ["logits", "familiarity"]
+        axes = {name: {0: "objects"} for name in (*inputs, *outputs)}
         with traceable(namer, namer.crop_size):
-            write_graph(
-                folder / "namer.onnx",
-                namer,
-                lambda crops, boxes: namer.logits(namer.describe_crops(crops, boxes, at_once=True)),
-                {"crops": crops, "boxes": torch.ones(2, 4)},
-                ["logits"],
-                {name: {0: "objects"} for name in ("crops", "boxes", "logits")},
-            )
-        untaught = [] if namer.untaught is None else namer.untaught.nonzero()[:, 0].tolist()
-        return {"namer": {x: getattr(namer, x) for x in NAMER_SETTINGS} | {"untaught": untaught}}
+            write_graph(folder / "namer.onnx", namer, opinion, inputs, outputs, axes)
+        settings = {name: getattr(namer, name) for name in NAMER_SETTINGS} | {
+            "crop_sides": sides,
+            "untaught": [] if namer.untaught is None else namer.untaught.nonzero()[:, 0].tolist(),
+            "never": (~namer.predicted).nonzero()[:, 0].tolist(),
+            "tells_unknown": namer.tells_unknown,
+        }
+        return {"namer": settings}

@@ -26,6 +26,7 @@ def top_nms(
     """The first ``limit`` survivors of greedy NMS within each class, as ``multiclass_nms`` gives.
 
     A box can only be suppressed by a better one, so the best candidates decide their own fate.
+    ``rows`` are their places among the R.
 
     Args:
         boxes: ``[R, 4 K]`` or ``[R, 4]``.
@@ -40,6 +41,7 @@ def top_nms(
             bboxes=boxes.new_zeros(0, 4),
             scores=scores.new_zeros(0),
             labels=valid.new_zeros(0).long(),
+            rows=valid.new_zeros(0).long(),
         )
     # mmcv keeps classes apart by shifting their boxes. The same shift gives the same rounding.
     shift = torch.where(valid, boxes.amax(-1), -torch.inf).max() + 1
@@ -48,15 +50,15 @@ def top_nms(
         wanted = min(total, CANDIDATES_A_SURVIVOR * wanted)
         # In the stock order, which decides between equal scores.
         places = scores.topk(wanted, sorted=False).indices.sort().values
-        best, labels = scores[places], places % classes
-        candidates = boxes[places // classes, labels]
+        best, rows, labels = scores[places], places // classes, places % classes
+        candidates = boxes[rows, labels]
         # A call's memory grows with the square of its boxes, so many go class by class.
         settings = {"iou_threshold": iou_threshold, "split_thr": BOXES_AT_ONCE}
         apart = candidates + (labels.to(boxes) * shift)[:, None]
         _, kept = batched_nms(apart, best, labels, settings, class_agnostic=True)
         if len(kept) >= limit or wanted == total:
-            kept = kept[:limit]
-            return InstanceData(bboxes=candidates[kept], scores=best[kept], labels=labels[kept])
+            found = InstanceData(bboxes=candidates, scores=best, labels=labels, rows=rows)
+            return found[kept[:limit]]
 
 
 def detections_of(table: InstanceData, test_cfg: Any) -> InstanceData:
@@ -65,9 +67,15 @@ def detections_of(table: InstanceData, test_cfg: Any) -> InstanceData:
     greedy = settings.pop("type", "nms") == "nms" and settings.keys() == {"iou_threshold"}
     arguments = table.bboxes, table.scores, test_cfg["score_thr"]
     if not len(table) or (greedy and limit > 0):
-        return top_nms(*arguments, settings.get("iou_threshold", 0), limit)
-    boxes, labels = multiclass_nms(*arguments, test_cfg["nms"], limit)  # such as soft NMS
-    return InstanceData(bboxes=boxes[:, :-1], scores=boxes[:, -1], labels=labels)
+        found = top_nms(*arguments, settings.get("iou_threshold", 0), limit)
+        rows = found.pop("rows")
+    else:  # such as soft NMS
+        boxes, labels, places = multiclass_nms(*arguments, test_cfg["nms"], limit, return_inds=True)
+        found = InstanceData(bboxes=boxes[:, :-1], scores=boxes[:, -1], labels=labels)
+        rows = places // (table.scores.shape[1] - 1)
+    if "unknown" in table:
+        found.unknown = table.unknown[rows]
+    return found
 
 
 class _OwnClassOnly(nn.Module):

@@ -1,15 +1,24 @@
 """The default detector: a light Mask or Faster R-CNN, with a namer."""
 
+from functools import cached_property
+from typing import Any
+
 from mmengine.config import Config
 
+from reot_mm.environment import require
 from reot_mm.runtime.config_parts import type_name
+from reot_mm.tasks.cost import operations
 from reot_mm.tasks.detector.recipe import DetectorRecipe
+from reot_mm.tasks.encoder_choice import EncoderChoice, choose_encoder, refuse_names
 from reot_mm.tasks.family import NamerSettings
+from reot_mm.tasks.image_recipes import timm_probe
+
+from .naming import BACKBONES, CROP_SIZE, CROPS_A_CLASS, WITH_ENCODER
 
 
 class RCNNRecipe(DetectorRecipe):
     name = "rcnn"
-    takes = (*DetectorRecipe.takes, "no_namer")
+    takes = (*DetectorRecipe.takes, "no_namer", "encoder", "about", "add_class")
 
     def starter(self) -> str:
         return "light_mask-rcnn.py"
@@ -27,9 +36,48 @@ class RCNNRecipe(DetectorRecipe):
         if not (self.survey.has_masks or options.base):
             cfg.model.type = "FasterRCNN"
             cfg.model.roi_head.update(mask_head=None, mask_roi_extractor=None)
+        if options.base or options.no_namer:
+            refuse_names(
+                self, "for the namer of the default detector. `reot namer` adds one later."
+            )
+            return super().fit_model(cfg)
         notes = super().fit_model(cfg)
-        if not (options.base or options.no_namer):
-            namer = NamerSettings({"backbone": options.backbone} if options.backbone else {}, {})
-            for key, value in self.family.naming.attach(cfg, namer).to_dict().items():
-                cfg[key] = value
-        return notes
+        for key, value in self.family.naming.attach(cfg, self._namer).to_dict().items():
+            cfg[key] = value
+        return notes + self._encoder.notes
+
+    @cached_property
+    def _encoder(self) -> EncoderChoice:
+        return choose_encoder(self, self._crops(WITH_ENCODER["crops_a_class"]))
+
+    @property
+    def _namer(self) -> NamerSettings:
+        given = {"backbone": self.options.backbone} if self.options.backbone else {}
+        given |= {"encoder": self._encoder.setting} if self._encoder.setting or not given else {}
+        return self.family.naming.with_settings(None, given | self.options.names)
+
+    def _crops(self, a_class: float) -> int:
+        """Those that it is fitted to, and about as many found objects as validation has labels."""
+        train, *others = self.survey.splits.values()
+        scored = sum(others[0].counts.values()) if others else 0
+        return int(sum(min(count, a_class) for count in train.counts.values())) + scored
+
+    def reader(self) -> Any:
+        require("timm", purpose="An audit")
+        from reot_mm.features.encoder import CropEncoder
+
+        if name := self.options.backbone:
+            timm_probe(name, num_classes=0)
+        side = self.options.image_size or CROP_SIZE
+        return CropEncoder([name] if name else BACKBONES, side, self._encoder.setting)
+
+    def work(self, cfg: Config) -> float | None:
+        if (work := super().work(cfg)) is None or self.options.no_namer:
+            return work
+        backbones = [self.options.backbone] if self.options.backbone else BACKBONES
+        a_crop = self._encoder.work + sum(operations(name, CROP_SIZE**2) for name in backbones)
+        return work + a_crop * self._crops(self._namer.model.get("crops_a_class", CROPS_A_CLASS))
+
+    def carried(self, weights: dict[str, Any], cfg: Config) -> dict[str, Any]:
+        """A namer is fitted again."""
+        return {key: each for key, each in weights.items() if not key.startswith("namer.")}

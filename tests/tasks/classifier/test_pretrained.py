@@ -1,5 +1,6 @@
 import shutil
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 import torch
@@ -10,6 +11,7 @@ from PIL import Image
 from sklearn.neighbors import NearestCentroid
 
 from reot_mm.cli import main
+from reot_mm.data.image_loading import LoadImage
 from reot_mm.features.lora import merged
 from reot_mm.runtime.checkpoints import read_checkpoint
 from reot_mm.runtime.config_source import write_config
@@ -42,8 +44,26 @@ def from_pixels(model, loader):
         return features, model.head((features,)), labels
 
 
-def test_the_head_starts_as_the_nearest_class_mean(squares):
+def test_the_head_starts_from_its_prototypes(squares):
     cfg = recipe(squares, "--freeze")
+    cfg.optim_wrapper.optimizer.lr = 0
+    model = (runner := build_runner(cfg)).train()
+    features, logits, _ = from_pixels(model, runner.val_dataloader)
+    torch.testing.assert_close(logits, model.head.prototypes.logits(features), atol=1e-3, rtol=0)
+
+
+def plain_frozen(data, backbone=VIT, epochs=2):
+    """A backbone and a cosine head, without prototypes or adapters."""
+    cfg = recipe(data, "--adapt", backbone, epochs)
+    del cfg.model.backbone.adapters, cfg.train_dataloader.dataset.pipeline[2]
+    cfg.default_hooks.update(feature_cache=dict(type="FeatureCacheHook"), head_start=dict(epochs=0))
+    cfg.default_hooks.head_start.type = "HeadStartHook"
+    cfg.default_hooks.merge_adapters = cfg.default_hooks.resume_adapters = None
+    return cfg
+
+
+def test_a_plain_head_starts_as_the_nearest_class_mean(squares):
+    cfg = plain_frozen(squares)
     cfg.optim_wrapper.optimizer.lr = 0
     model = (runner := build_runner(cfg)).train()
     features, _, labels = from_pixels(model, runner.train_dataloader)
@@ -64,31 +84,29 @@ def test_every_loss_learns_on_features_what_it_then_predicts_from_pixels(squares
 
 def served(cfg):
     """The training features that a run is given, and how many images it loaded."""
-    runner, loads = build_runner(cfg), []
-    runner.train_dataloader.dataset.pipeline.transforms.append(lambda x: loads.append(1) or x)
-    runner.model.init_weights()
-    runner.call_hook("before_train")
-    vectors = runner.train_dataloader.dataset.vectors
-    count = len(loads)
+    (runner := build_runner(cfg)).model.init_weights()
+    with patch.object(LoadImage, "pixels", autospec=True, side_effect=LoadImage.pixels) as loads:
+        runner.call_hook("before_train")
+    vectors, count = runner.train_dataloader.dataset.vectors, loads.call_count
     runner.call_hook("after_run")
     expected = from_pixels(runner.model, runner.train_dataloader)[0]
     torch.testing.assert_close(vectors, expected, atol=2e-3, rtol=2e-3)
     return count
 
 
-def test_a_second_run_loads_only_a_few_images_and_meets_nothing_stale(squares, monkeypatch):
+def test_a_second_run_loads_only_a_few_images_and_meets_nothing_stale(squares):
     cfg = recipe(shutil.copytree(squares, "data"), "--freeze")
     assert served(cfg) > 140 and served(cfg) < 30
     Image.new("RGB", (32, 32), "red").save("data/train/a/57.png")
     assert served(cfg) < 30
-    cfg.train_dataloader.dataset.pipeline[1].keep_ratio = True
-    cfg.data_preprocessor.mean = [0, 0, 0]
-    assert served(cfg) > 140
-    for table in Path("work_dirs/feature_cache").glob("*/*/*.npz"):
+    for table in Path("work_dirs/feature_cache").glob("*/*.npz"):
         table.write_bytes(table.read_bytes()[:-30])
     assert served(cfg) > 140
-    monkeypatch.setattr("mmcv.imresize", lambda image, *_, **__: (255 - image, 1, 1))
-    monkeypatch.setattr("mmcv.imrescale", lambda image, *_, **__: (255 - image, 1))
+    cfg.train_dataloader.dataset.pipeline[1].update(scale=(8, 8))
+    cfg.train_dataloader.dataset.pipeline.insert(2, dict(type="Resize", scale=(32, 32)))
+    assert served(cfg) > 140
+    cfg = recipe("data", "--freeze")
+    cfg.data_preprocessor.update(mean=[9, 9, 9], std=[2, 2, 2])
     assert served(cfg) > 140
 
 
@@ -109,7 +127,7 @@ def test_a_size_that_cuts_a_patch_is_refused(squares, capsys):
 
 @pytest.mark.parametrize("backbone", [VIT, "resnet10t"])
 def test_adapters_are_merged_into_a_checkpoint_of_the_frozen_model(squares, backbone):
-    plain = recipe(squares, "--freeze", backbone)
+    plain = plain_frozen(squares, backbone)
     (before := build_runner(plain).model).init_weights()
     runner = build_runner(recipe(squares, "--adapt", backbone, epochs=1))
     trained = from_pixels(runner.train(), runner.val_dataloader)[1]
@@ -123,7 +141,9 @@ def test_adapters_are_merged_into_a_checkpoint_of_the_frozen_model(squares, back
 
 
 def test_adapting_starts_from_the_frozen_solution_and_shares_its_cache(squares):
-    frozen = build_runner(recipe(squares, "--freeze", epochs=10)).train()
+    cfg = with_method(plain_frozen(squares, epochs=10), "reot")
+    cfg.train_dataloader.batch_size, cfg.param_scheduler = 128, cfg.param_scheduler[1:]
+    frozen = build_runner(cfg).train()
     cached = sorted(Path("work_dirs").rglob("*.npz"))
     cfg = recipe(squares, "--adapt", epochs=1)
     cfg.optim_wrapper.optimizer.lr = 0

@@ -11,16 +11,15 @@ from mmengine.config import Config
 from mmengine.fileio import load
 from mmengine.hub import get_config
 from mmengine.structures import InstanceData
-from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 from reot_mm.cli import main
+from reot_mm.core.discriminant import photo_weights
 from reot_mm.core.exemplars import capped
 from reot_mm.data.crops import square_crops
 from reot_mm.operators import uses_stand_ins
 from reot_mm.runtime.checkpoints import read_checkpoint
 from reot_mm.runtime.distributed import torchrun
 from reot_mm.tasks.detector.objects import one_label_each
-from reot_mm.tasks.rcnn.naming import fitting
 from reot_mm.tasks.rcnn.naming.namer import Namer
 from reot_mm.workflows.demo.config import digits_config
 from reot_mm.workflows.demo.digits import write_digit_scenes
@@ -65,33 +64,22 @@ def test_a_crop_is_square_rgb_and_knows_its_box():
     assert crop[:3, 0, 0].tolist() == [124, 116, 104] and not crop[:3, -1].any()
 
 
-def test_the_classifier_is_discriminant_analysis_without_a_prior(monkeypatch):
-    monkeypatch.setattr("reot_mm.core.discriminant.SHRINKAGE", 1e-9)
+def test_a_weaker_prior_adds_the_class_sizes_back():
     namer = Namer(4, "resnet10t")
-    namer.centre.data, namer.whitening.data = torch.zeros(6), torch.zeros(6, 6)
-    namer.directions.data = torch.zeros(4, 6)
-    labels = torch.tensor([0] * 200 + [1] * 30 + [2] * 5)  # and none of the last class
-    points = (torch.randn(4, 6)[labels] + torch.randn(235, 6)) @ torch.randn(6, 6)
-    fitting.fit_classifier(namer, points, labels, torch.ones(235))
-    oracle = LinearDiscriminantAnalysis(solver="lsqr").fit(points.double(), labels)
-    precision, centre = np.linalg.inv(oracle.covariance_), oracle.means_.mean(0)
-    own, means = points.numpy() - centre, oracle.means_ - centre
-    lengths = [np.sqrt(np.einsum("ij,jk,ik->i", x, precision, x)) for x in (own, means)]
-    cosines = own @ precision @ means.T / np.outer(*lengths)
+    namer.directions.normal_()
+    namer.whitening.normal_()
     namer.counts.copy_(torch.tensor([200, 30, 5, 0]))
-    assert namer.logits(points)[:, :3].numpy() / 15 == pytest.approx(cosines, abs=2e-3)
-    full, namer.strength = namer.logits(points), 0.25
-    expected = 0.75 * torch.tensor([200, 30, 5, 1]).log().expand(235, 4)
-    torch.testing.assert_close(namer.logits(points) - full, expected, atol=1e-4, rtol=0)
+    points = torch.randn(9, len(namer.centre))
+    (full, familiar), namer.strength = namer.opinion(points), 0.25
+    expected = 0.75 * torch.tensor([200, 30, 5, 1]).log().expand(9, 4)
+    torch.testing.assert_close(namer.opinion(points), (full + expected, familiar))
 
 
 def test_the_cap_spreads_a_class_over_its_photos():
     labels, photos = np.array([0] * 33 + [1] * 2), np.array([0] * 30 + [1, 2, 3, 3, 3])
     rows = capped(labels, photos, 5)
     assert sorted(photos[rows][labels[rows] == 0]) == [0, 0, 1, 2, 3] and len(rows) == 7
-    assert fitting.photo_weights(labels, photos)[[0, 30, 32, 34]] ** -2 == pytest.approx(
-        [30, 1, 1, 2]
-    )
+    assert photo_weights(labels, photos)[[0, 30, 32, 34]] ** -2 == pytest.approx([30, 1, 1, 2])
 
 
 def test_an_object_is_cropped_once_and_keeps_its_objectness(monkeypatch):
@@ -103,7 +91,9 @@ def test_an_object_is_cropped_once_and_keeps_its_objectness(monkeypatch):
     )
     boxes = torch.tensor([[1.0, 0, 11, 10], [0, 0, 10, 10], [50, 0, 60, 10]])
     scores = torch.tensor([[0.3, 0.1, 0.6], [0.6, 0.2, 0.2], [0.04, 0.01, 0.95]])
-    found = namer.rescored(None, boxes, scores)
+    namer.bars.fill_(0)
+    found, unknown = namer.rescored(None, boxes, scores)
+    assert unknown.tolist() == [True, True, False]
     assert [each.tolist() for each in cropped] == [[[0, 0, 10, 10]]]
     odds = (9 / 3) ** 0.5
     assert (found[:2, 1] / found[:2, 0]).tolist() == pytest.approx([odds] * 2)
@@ -165,7 +155,7 @@ def test_the_default_detector_trains_resumes_predicts_and_exports(coco, capsys):
     config = saved(cfg, ".")
     assert main(["train", config]) == 0
     assert main(["train", config, "--resume", "--cfg-options", "train_cfg.max_epochs=2"]) == 0
-    assert capsys.readouterr().out.count("Fitted the namer") == 1
+    assert capsys.readouterr().out.count("Fitted the classes") == 1
     first, last = (read_checkpoint(f"work/epoch_{n}.pth")["state_dict"] for n in (1, 2))
     assert first["namer.directions"].any()
     assert torch.equal(first["namer.directions"], last["namer.directions"])

@@ -8,6 +8,7 @@ from mmengine.config import Config
 from reot_mm.data.image_loading import LOADING_STEPS
 from reot_mm.data.wrappers import source_datasets
 from reot_mm.errors import BadValue
+from reot_mm.features.names import SIGLIP2, Names
 from reot_mm.runtime.config_parts import parts_of, type_name
 from reot_mm.tasks.family import NamerSettings
 
@@ -24,9 +25,26 @@ PLAIN_RCNNS = (
     "SCNet",
 )
 PACKED = ("img_id", "img_path", "ori_shape", "img_shape", "scale_factor", "flip", "flip_direction")
+BACKBONES = ("convnext_tiny.fb_in22k", "vit_small_patch14_dinov2.lvd142m")
+CROP_SIZE, CROPS_A_CLASS = 128, 300
+# With an encoder, the namer knows more than the detector, and each crop costs more.
+WITH_ENCODER = {"weight": 0.75, "crops_a_class": 60}
 
 
 class RCNNNaming:
+    def with_settings(self, namer: NamerSettings | None, given: dict[str, Any]) -> NamerSettings:
+        """A new namer has an encoder, unless it is told which backbone is to read the crops."""
+        model, hook = namer or NamerSettings(
+            {} if "backbone" in given else {"encoder": SIGLIP2}, {}
+        )
+        had_encoder = namer and model.get("encoder")
+        names = model.get("names", {}) | {x: given[x] for x in vars(Names()) if x in given}
+        model = model | {key: given[key] for key in given if key not in vars(Names())}
+        if names.get("about") or names.get("added"):
+            model.setdefault("encoder", SIGLIP2)
+        model = (WITH_ENCODER if model.get("encoder") and not had_encoder else {}) | model
+        return NamerSettings(model | ({"names": names} if names else {}), hook)
+
     def attach(self, cfg: Config, namer: NamerSettings) -> Config:
         if (kind := type_name(cfg.model)) not in PLAIN_RCNNS:
             raise BadValue(f"A namer is for {', '.join(PLAIN_RCNNS[1:])}; not for {kind}.")
@@ -53,13 +71,10 @@ class RCNNNaming:
         return cfg, NamerSettings(dict(cfg.model.pop("namer", None) or {}), hook)
 
     def fit(self, cfg: Config, model: Any, dataset: Any, untaught: Sequence[int]) -> None:
-        from .fitting import cache_folder, fit_to_objects
+        from .fitting import fit_to_objects
 
-        model.namer.reader.load_pretrained()
-        fit_to_objects(model.namer, dataset, cache_folder(cfg))
-        if 0 < len(untaught) < len(model.namer.counts):
-            model.namer.untaught = model.namer.counts.new_zeros(len(model.namer.counts)).bool()
-            model.namer.untaught[list(untaught)] = True
+        model.namer.init_weights()
+        fit_to_objects(model.namer, dataset, cfg, untaught)
 
 
 def _copy(cfg: Config) -> Config:

@@ -1,6 +1,5 @@
 """Fits the namer as training starts."""
 
-from contextlib import ExitStack
 from typing import Any
 
 from mmengine.hooks import Hook
@@ -8,10 +7,11 @@ from mmengine.runner import Runner
 
 from reot_mm.errors import BadValue
 from reot_mm.features.cache_hook import FeatureCacheHook
+from reot_mm.features.embedding import Embedder
 from reot_mm.runtime.checkpoints import unwrapped
 from reot_mm.runtime.recovery import random_state_kept
 
-from .fitting import cache_folder, fit_to_objects, through_cache
+from .fitting import embedder_of, fit_to_objects
 
 
 class FitNamerHook(Hook):
@@ -25,7 +25,7 @@ class FitNamerHook(Hook):
     priority = 65  # after the checks that the run can finish, and before the backbone's cache fills
 
     def __init__(self, folder: str | None = None) -> None:
-        self._cached = ExitStack()
+        self._embedder: Embedder | None = None
 
     def before_run(self, runner: Runner) -> None:
         if not hasattr(unwrapped(runner.model), "namer"):
@@ -33,18 +33,20 @@ class FitNamerHook(Hook):
 
     def before_train(self, runner: Runner) -> None:
         namer = unwrapped(runner.model).namer
-        namer.untaught = None  # training teaches the detector every class
         if not (runner.iter and namer.is_fitted):
             with random_state_kept():
-                fit_to_objects(namer, runner.train_dataloader.dataset, cache_folder(runner.cfg))
+                fit_to_objects(namer, runner.train_dataloader.dataset, runner.cfg)
 
     def before_val_epoch(self, runner: Runner) -> None:
         # Only for the small sets that it serves: each validation finds other boxes to store.
         if any(isinstance(hook, FeatureCacheHook) for hook in runner.hooks):
             namer = unwrapped(runner.model).namer
-            self._cached.enter_context(through_cache(namer, cache_folder(runner.cfg)))
+            self._embedder = embedder_of(namer, runner.cfg)
+            namer.stored = self._embedder.describe
 
     def after_val_epoch(self, runner: Runner, metrics: Any = None) -> None:
-        self._cached.close()
+        if self._embedder:
+            self._embedder.save()
+            self._embedder = unwrapped(runner.model).namer.stored = None
 
     before_test_epoch, after_test_epoch = before_val_epoch, after_val_epoch

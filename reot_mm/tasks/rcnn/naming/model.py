@@ -73,13 +73,16 @@ class NamingRCNN(TwoStageDetector):
         """Stands in for the last head's ``predict_by_feat``, between its scores and its NMS."""
         tables = unnamed(**outputs, batch_img_metas=batch_img_metas, rescale=rescale)
         for table, meta in zip(tables, batch_img_metas, strict=True):
+            unknown = table.scores.new_zeros(0).bool()
             if len(table):
                 boxes, scores = _best_boxes(table).float(), table.scores.float()
                 boxes = (
                     boxes if rescale else boxes / boxes.new_tensor(meta["scale_factor"]).repeat(2)
                 )
                 with without_autocast(boxes.device):
-                    table.scores = self.namer.rescored(_as_seen(meta), boxes, scores)
+                    table.scores, unknown = self.namer.rescored(_as_seen(meta), boxes, scores)
+            if self.namer.tells_unknown:
+                table.unknown = unknown
         return [detections_of(each, rcnn_test_cfg) for each in tables] if rcnn_test_cfg else tables
 
 
