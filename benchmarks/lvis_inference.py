@@ -57,8 +57,7 @@ def profile(name: str) -> dict[str, Any]:
             raw.bboxes, raw.scores, limits.score_thr, limits.nms.iou_threshold, limits.max_per_img
         )
         nms_seconds = usage.so_far()[0]
-        with own_class_only(heads.mask_head, found.labels):
-            heads.mask_head.conv_logits(seen["features"]).sigmoid()
+        own_class_only(heads.mask_head, found.labels).conv_logits(seen["features"]).sigmoid()
     figures["NMS and mask logits"] = usage.so_far()
     candidates = int((raw.scores[:, :-1] > limits.score_thr).sum())
     print(f"{name}: {candidates:,} candidates, NMS {nms_seconds:.2f} s, {len(found)} detections")

@@ -1,9 +1,9 @@
-"""The time and memory of fitting a namer to LVIS's class counts, on synthetic descriptions.
+"""The time and memory of fitting a namer to LVIS's class counts, on synthetic vectors.
 
 python -m benchmarks.namer_scale lvis_v1_train_cat_info.json
 
 It times choosing the crops and fitting the classifier, on one thread. Reading the crops is not
-timed: that costs what the backbones cost, for each crop that it reports.
+timed: that costs what the networks cost, for each crop that it reports.
 """
 
 import json
@@ -14,11 +14,13 @@ from pathlib import Path
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 
-from reot_mm.core.discriminant import ROWS_AT_ONCE, photo_weights
+from reot_mm.core.discriminant import ROWS_AT_ONCE, label_weights
 from reot_mm.core.exemplars import capped
+from reot_mm.core.prototype_fit import fit_prototypes
 from reot_mm.environment import describe_machine
-from reot_mm.tasks.rcnn.naming.fitting import fit_classifier
+from reot_mm.runtime.configs import load_config
 from reot_mm.tasks.rcnn.naming.namer import Namer
 
 PHOTOS = 100_170  # of LVIS v1's training set
@@ -35,19 +37,23 @@ def main(counts: Path) -> None:
             for x in classes
         ]
     )
-    namer = Namer(len(classes))
-    means = 0.2 * torch.randn(namer.directions.shape)
+    settings = load_config("mask-rcnn_r50_fpn_ce-namer_sample1e-3_ms-1x_lvis-v1").model.namer
+    namer = Namer(len(classes), **settings)
+    means, width = 0.2 * torch.randn(namer.directions.shape), namer.texts.shape[1]
+    texts = F.normalize(
+        F.normalize(means[:, -width:]) + 2 * F.normalize(torch.randn(namer.texts.shape))
+    )
 
     def drawn(own: torch.Tensor) -> torch.Tensor:
-        return means[own] + torch.randn(len(own), means.shape[1])
+        return (means[own] + torch.randn(len(own), means.shape[1])) / width**0.5
 
     started = time.process_time()
     rows = capped(labels, photos, namer.crops_a_class)
-    weights = torch.from_numpy(photo_weights(labels[rows], photos[rows])).float()
+    weights = label_weights(labels[rows], photos[rows], len(classes))
     seconds, own = time.process_time() - started, torch.from_numpy(labels[rows])
     descriptions = torch.cat([drawn(part).half() for part in own.split(ROWS_AT_ONCE)])
     started = time.process_time()
-    fit_classifier(namer, descriptions, own, weights)
+    print(fit_prototypes(namer, descriptions, weights, photos[rows], texts))
     seconds += time.process_time() - started
     every = torch.arange(len(classes))
     right = (namer.logits(drawn(every)).argmax(1) == every).float().mean()

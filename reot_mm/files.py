@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import tempfile
 import time
 import uuid
 from collections.abc import Iterator
@@ -14,8 +15,9 @@ from .errors import BadValue, ExistingFile
 
 
 def refuse_existing(path: Path, flag: str = "--out", as_folder: bool = False) -> None:
-    """With ``as_folder``, an empty one will do."""
-    if path.exists() and not (as_folder and path.is_dir() and not any(path.iterdir())):
+    """With ``as_folder``, one will do that is empty, or holds only what a killed writer left."""
+    is_free = as_folder and path.is_dir() and all(x.suffix == ".partial" for x in path.iterdir())
+    if path.exists() and not is_free:
         raise ExistingFile(f"{path} exists, and is never overwritten. Give another {flag}.")
 
 
@@ -39,6 +41,19 @@ def written_whole(path: Path, durable: bool = True) -> Iterator[Path]:
         raise
     finally:
         partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def written_folder(path: Path) -> Iterator[Path]:
+    """As ``written_whole``, for a new folder."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=path.parent, suffix=".partial") as scratch:
+        (folder := Path(scratch, "model").absolute()).mkdir()
+        yield folder
+        if path.is_dir():
+            remove_abandoned(path)
+            path.rmdir()
+        folder.replace(path)
 
 
 def write_text(path: Path, text: str, encoding: str = "utf-8") -> None:

@@ -21,11 +21,16 @@ For one object, each beside its reason:
 For a while:
 
 - mmengine's scopes, loggers and visualizers are set aside during a call (``runtime.isolation``).
-- Through ``replaced``: a backbone and a namer read the feature cache, and a detector's heads give
-  what their limits drop, take the namer's scores, and outline only what is reported. A visualizer
-  draws on our decoder's pixels. RoIAlign and a ViT's positions become traceable, for ONNX.
+- Through ``replaced``: a backbone, its preprocessor and a loader read the feature cache
+  (``features.cached_backbone``), a detector gives what its limits drop while it is validated
+  (``tasks.detector.fixed_ap``), and a visualizer draws on our decoder's pixels
+  (``runtime.drawing``) and feeds a tracker (``runtime.tracking``). RoIAlign and a ViT's positions
+  become traceable, for ONNX (``tasks.detector.tracing``).
+
+Predicting patches nothing: it runs a ``variant`` of the model.
 """
 
+import copy
 import importlib
 import os
 import sys
@@ -54,7 +59,7 @@ def _give_numpy_float(module: Any) -> None:
     module.np = _NumpyWithFloat()
 
 
-def _skip_multimodal_models(module: Any) -> None:
+def skip_multimodal_models(module: Any) -> None:
     """They go on without these names, and then fail as they subclass None."""
     if module.WITH_MULTIMODAL:
         try:
@@ -70,7 +75,7 @@ def _skip_multimodal_models(module: Any) -> None:
 
 AFTER_IMPORT = {
     "lvis.eval": _give_numpy_float,
-    "mmpretrain.utils.dependency": _skip_multimodal_models,
+    "mmpretrain.utils.dependency": skip_multimodal_models,
 }
 
 
@@ -162,3 +167,16 @@ def replaced(owner: Any, name: str, stand_in: Any) -> Iterator[None]:
         delattr(owner, name)
         if earlier is not None:
             setattr(owner, name, earlier)
+
+
+def variant(module: Any, **changed: Any) -> Any:
+    """A twin of a torch module, with its weights but other parts, methods or settings.
+
+    The module itself stays as it is, so other threads can go on using it.
+    """
+    twin = copy.copy(module)
+    twin._modules, twin._parameters = dict(module._modules), dict(module._parameters)
+    for name, value in changed.items():
+        own = (x for x in (twin._modules, twin._parameters) if name in x)
+        next(own, vars(twin))[name] = value
+    return twin

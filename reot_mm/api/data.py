@@ -18,7 +18,7 @@ from reot_mm.reports.audit import PAGE, TABLE, write_audit
 from reot_mm.reports.survey import draw_counts
 from reot_mm.tasks.recipe import RecipeOptions
 from reot_mm.workflows.audit import Audit, audit_labels, describe
-from reot_mm.workflows.init import ConfigWriter
+from reot_mm.workflows.init import ConfigWriter, with_weights
 from reot_mm.workflows.progress import with_bar
 
 from .calls import Device, PathLike, as_path, call, several
@@ -92,6 +92,7 @@ def inspect(
     val_images: PathLike | None = None,
     decode: bool = True,
     copies: Literal["similar", "identical", "keep"] = "similar",
+    group_by: str | None = None,
     format: str | None = None,
     subset: str | Sequence[str] = (),
     class_level: Literal["outer", "inner", "both"] | None = None,
@@ -113,6 +114,8 @@ def inspect(
         val_images: That of the validation images, if it is another one.
         decode: Read every image, to find corrupt ones and those that only look alike.
         copies: Which images count as copies of each other.
+        group_by: What keeps images on one side of every split: a field of COCO's images, a
+            CSV's column, or ``"folder"``. By default ``seq_id``, where there is one.
         format: What a folder holds, where that is not clear.
         subset: The split of a subset with another name, such as ``"Eval=val"``.
         class_level: Of folders inside class folders, which name the classes.
@@ -146,6 +149,7 @@ def audit(
     val_images: PathLike | None = None,
     decode: bool = True,
     copies: Literal["similar", "identical", "keep"] = "similar",
+    group_by: str | None = None,
     format: str | None = None,
     subset: str | Sequence[str] = (),
     class_level: Literal["outer", "inner", "both"] | None = None,
@@ -206,6 +210,7 @@ def init(
     val_images: PathLike | None = None,
     decode: bool = True,
     copies: Literal["similar", "identical", "keep"] = "similar",
+    group_by: str | None = None,
     format: str | None = None,
     subset: str | Sequence[str] = (),
     class_level: Literal["outer", "inner", "both"] | None = None,
@@ -235,8 +240,8 @@ def init(
         about: What all the classes are, such as ``"a plant leaf"``.
         add_class: Classes without photos, which are to be known by their names alone.
         namer: Give the default R-CNN the stage that classifies each object again from its crop.
-        weights: Start from a trained model: a file, a URL, or ``"published"``. Its classes are
-            matched by name.
+        weights: Start from a trained model: a run's folder, a file, a URL, or ``"published"``.
+            Its classes are matched by name, and its image size and other settings are kept.
         epochs: Passes over the training data.
         image_size: A classifier's square side, or a detector's shorter side.
         tile: Detectors: cut large photos into tiles of this many pixels, beside the config.
@@ -249,13 +254,12 @@ def init(
         if flags[name] is not None:
             check_integer(name, flags[name], SMALLEST_TILE if name == "tile" else 1)
     _refuse_overwriting([config], force)  # before the slow survey
-    options = RecipeOptions(
-        **{name: flags[name] for name in AS_GIVEN},
-        **{name: _text(flags[name]) for name in ("base", "weights", "encoder")},
-        no_namer=not namer,
-        add_class=tuple(map(str, several(add_class))),
-    )
+    given = {name: flags[name] for name in AS_GIVEN}
+    given |= {name: _text(flags[name]) for name in ("base", "weights", "encoder")}
+    added = tuple(map(str, several(add_class)))
+    options = RecipeOptions(**given, no_namer=not namer, add_class=added)
     with call():
+        options = with_weights(options)
         config.data = DataReport(**(survey := _surveyed(flags)).to_dict())
         writer = ConfigWriter(survey, options, Path(config))
     config.files, config.notes, config.finder = list(writer.files), writer.notes, writer.finder

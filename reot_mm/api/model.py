@@ -15,14 +15,13 @@ from reot_mm.tasks.predictor import Prediction, PredictOptions, Predictor, Repor
 from reot_mm.workflows.export import Export, export
 from reot_mm.workflows.find_rare import RareImages, find_rare
 from reot_mm.workflows.progress import TerminalReporter
-from reot_mm.workflows.runners import method_config
-from reot_mm.workflows.work_folder import files_of_run
+from reot_mm.workflows.work_folder import trained_model
 
 from .calls import Device, PathLike, as_path, call
 
 
 class Model:
-    """A trained model, from ``load``. It serves one call at a time.
+    """A trained model, from ``load``. Threads may share it to ``predict`` and ``stream``.
 
     Attributes:
         classes: Their names, in the order of the labels. For molecules, the tasks.
@@ -50,6 +49,8 @@ class Model:
     ) -> list[Prediction]:
         """One prediction for each input, in their order. An input that cannot be read is an error.
 
+        A video gives one for each frame, and a TIFF stack for each page.
+
         Args:
             inputs: A list of paths, RGB arrays or PIL images; for molecules, of SMILES. One input
                 will do, as will a folder, a file that lists images, or a video.
@@ -65,7 +66,10 @@ class Model:
         return list(self.stream(inputs, batch_size=batch_size, tile=tile, every=every, **options))
 
     def stream(self, inputs: Any, **options: Any) -> Iterator[Prediction]:
-        """As ``predict``, but it yields each when ready, so that masks do not fill the memory."""
+        """As ``predict``, but it yields each when ready, so that masks do not fill the memory.
+
+        It reads an iterator, such as a camera's frames, only one input ahead.
+        """
         listed = self._predictor.listed(inputs, checked := self._checked(options))
         return self._predictor.predictions(listed, checked, Reporter())
 
@@ -89,6 +93,7 @@ class Model:
         out: PathLike | None = None,
         image_column: str | None = None,
         copies: Literal["similar", "identical", "keep"] = "similar",
+        tile: int | None = None,
     ) -> RareImages:
         """The ``count`` images that most likely hold rare classes, as ``picks``.
 
@@ -96,13 +101,15 @@ class Model:
             out: A CSV file to list them in. Beside it go a sheet of pictures and, of a detector,
                 their predictions as a COCO file. ``files`` names what was written.
             copies: Which copies of training images, or of each other, are skipped.
+            tile: As in ``predict``.
         """
+        options = self._checked({"image_column": image_column, "tile": tile})
         check_choice("--copies", copies, CHOICES["copies"])
         files = _rare_files(Path(out), self._predictor) if out else []
         drafts = files[2] if len(files) > 2 else None
         with call():
             found = find_rare(
-                self._predictor, Path(path), count, image_column, copies, drafts, TerminalReporter()
+                self._predictor, Path(path), count, options, copies, drafts, TerminalReporter()
             )
             if files:
                 write_picks(found.picks, *files[:2])
@@ -157,10 +164,7 @@ def load(
         device: ``"cpu"`` uses the CPU even if there is a GPU.
     """
     with call(device):
-        if Path(config).is_dir():
-            config, checkpoint = files_of_run(Path(config), as_path(checkpoint))
-        if checkpoint is None:
-            raise BadValue(f"{config} is no run's folder. Give one, or a config and a checkpoint.")
-        family = family_of(cfg := method_config(config, loss, cfg_options))
+        cfg, weights = trained_model(config, checkpoint, loss, cfg_options)
+        family = family_of(cfg)
         kind = family.predictor or family.refuse("Predicting")
-        return Model(kind(family, cfg, str(checkpoint)))
+        return Model(kind(family, cfg, weights))

@@ -5,13 +5,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+from reot_mm.data.origin import check_unchanged
 from reot_mm.features.language import encoder_setting
 from reot_mm.runtime.launch import enable_amp, enable_auto_scale_lr, resume_from
 from reot_mm.runtime.recovery import latest_checkpoint
 from reot_mm.runtime.tracking import Tracker, check_tracker, tracked
 from reot_mm.workflows.naming import add_namer
-from reot_mm.workflows.runners import LastScores, method_config, run_config
+from reot_mm.workflows.runners import LastScores, run_config
 from reot_mm.workflows.terminal import terminal_runner
+from reot_mm.workflows.work_folder import config_of_run, keep_its_start, trained_model
 
 from .calls import Device, PathLike, call
 
@@ -51,7 +53,7 @@ def train(
     """Train a model, printing its progress.
 
     Args:
-        config: A file, or the name of a shipped config.
+        config: A file, or the name of a shipped config; or, to resume it, the folder of a run.
         work_dir: For logs and checkpoints; ``work_dirs/CONFIG`` by default.
         loss: Swap the config's loss, as in ``"reot:gamma=1"`` or ``"stock+repeat_factors"``.
         cfg_options: Settings to override, such as ``{"train_cfg.max_epochs": 2}``.
@@ -65,6 +67,8 @@ def train(
         launcher: What started this process, if it is one of several: pytorch, slurm or mpi.
     """
     with call(device):
+        if Path(config).is_dir():
+            config, work_dir = config_of_run(Path(config)), work_dir or config
         cfg = run_config(config, loss, cfg_options, work_dir, launcher)
         if amp:
             enable_amp(cfg)
@@ -72,6 +76,9 @@ def train(
             enable_auto_scale_lr(cfg)
         if resume:
             resume_from(cfg, "auto" if resume is True else str(resume))
+        if not cfg.get("resume"):
+            check_unchanged(Path(cfg.filename))
+        keep_its_start(cfg, may_move=not (work_dir or resume))
         if not validate:
             cfg.val_cfg = cfg.val_dataloader = cfg.val_evaluator = None
         tracker = Tracker(check_tracker(track), cfg.work_dir) if track else None
@@ -89,7 +96,7 @@ def train(
 
 def fit_namer(
     config: PathLike,
-    checkpoint: PathLike,
+    checkpoint: PathLike | None = None,
     *,
     out: PathLike,
     strength: float | None = None,
@@ -103,15 +110,17 @@ def fit_namer(
     """Fit an R-CNN's namer to the config's training set, and keep its detector. ``reot namer``.
 
     Args:
+        config, checkpoint: As in ``load``.
         out: A new folder, which ``load`` takes.
         strength: Of the prior: 0 follows the training counts, and 1 treats all classes alike.
         backbone: The timm models that read the crops.
         encoder, about: As in ``init``.
         loss, cfg_options, device: As in ``load``.
     """
-    given = {"strength": strength, "backbone": backbone, "about": about}
+    given: dict[str, Any] = {"strength": strength, "backbone": backbone, "about": about}
     settings = {name: value for name, value in given.items() if value is not None}
     with call(device):
         settings |= {"encoder": encoder_setting(str(encoder))} if encoder else {}
-        cfg = method_config(config, loss, cfg_options)
-        return TrainedRun(*add_namer(cfg, str(checkpoint), Path(out), settings), {}, Path(out))
+        cfg, weights = trained_model(config, checkpoint, loss, cfg_options)
+        check_unchanged(Path(cfg.filename))
+        return TrainedRun(*add_namer(cfg, weights, Path(out), settings), {}, Path(out))

@@ -13,7 +13,7 @@ from reot_mm.errors import Refusal, is_out_of_memory, message_of
 from reot_mm.patches import force_cpu
 from reot_mm.version import __version__
 
-DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
+DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 COMMANDS = {
     "demo": "train a small Mask R-CNN with and without RE-OT; needs no download",
     "inspect": "count a dataset's classes, and list the problems in its files",
@@ -56,7 +56,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             default="auto",
             help="cpu: use the CPU even if there is a GPU",
         )
-    arguments = commands[name].parse_args(argv[1:])
+    arguments = commands[name].parse_intermixed_args(argv[1:])
     if getattr(arguments, "device", None) == "cpu":
         force_cpu()
     if isinstance(sys.stdout, io.TextIOWrapper):  # for a name that the terminal has no letters for

@@ -9,7 +9,7 @@ from mmengine.config import Config, DictAction
 from reot_mm.api import Model, load
 from reot_mm.runtime.tracking import TRACKERS
 from reot_mm.tasks import FAMILIES
-from reot_mm.workflows.runners import method_config
+from reot_mm.workflows.work_folder import trained_model
 
 LOSS_HELP = (
     "NAME or NAME:key=value,key=value. `stock` is the model's usual loss. A name with + is added "
@@ -69,15 +69,19 @@ def add_no_fixed_ap(parser: ArgumentParser) -> None:
     )
 
 
+def add_checkpoint(parser: ArgumentParser) -> None:
+    parser.add_argument("checkpoint", nargs="?", help="a .pth file; by default the run's last")
+
+
 def add_trained_model(parser: ArgumentParser) -> None:
-    parser.add_argument("config", help="the config that trained the checkpoint")
-    parser.add_argument("checkpoint", help="a .pth file that training wrote")
+    parser.add_argument("config", help="the folder of a run; or a config, and then a checkpoint")
+    add_checkpoint(parser)
     parser.add_argument("--loss", help="the --loss that the checkpoint was trained with")
     add_cfg_options(parser)
 
 
 def add_run_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("config", help="a config file, or the name of a shipped config")
+    parser.add_argument("config", help="a config file, a shipped name, or the folder of a run")
     parser.add_argument("--work-dir", help="for logs and checkpoints; work_dirs/CONFIG by default")
     parser.add_argument("--loss", help=f"swap the config's loss: {LOSS_HELP}")
     add_cfg_options(parser)
@@ -93,8 +97,10 @@ def add_run_arguments(parser: ArgumentParser) -> None:
     )
 
 
-def trained_config(arguments: Namespace) -> Config:
-    return method_config(arguments.config, arguments.loss, arguments.cfg_options)
+def trained_config(arguments: Namespace) -> tuple[Config, str]:
+    return trained_model(
+        arguments.config, arguments.checkpoint, arguments.loss, arguments.cfg_options
+    )
 
 
 def loaded_model(arguments: Namespace) -> Model:

@@ -39,6 +39,12 @@ def add_data_arguments(parser: ArgumentParser) -> None:
         help="the copies of scored images that init takes out of training: similar (the default: "
         "also mirrored, resized and recompressed ones), identical files, or keep them all",
     )
+    images.add_argument(
+        "--group-by",
+        metavar="FIELD",
+        help="keep a group, such as a burst, on one side of every split: a field of COCO's images, "
+        "a CSV's column, or `folder`; default: seq_id, where there is one",
+    )
     unclear = parser.add_argument_group("where the data can be read in two ways")
     unclear.add_argument("--format", choices=CHOICES["format"], help="what a folder holds")
     unclear.add_argument(

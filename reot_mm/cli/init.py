@@ -52,7 +52,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     parser.add_argument(
         "--weights",
-        metavar="FILE|URL|published",
+        metavar="RUN|FILE|URL|published",
         help="start from a trained model, whose classes are matched by name; `published` takes the "
         "model zoo's weights of --base",
     )

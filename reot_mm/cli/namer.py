@@ -22,6 +22,5 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     done = fit_namer(**flags(arguments))
-    files = done.config, done.checkpoint
-    print(f"Wrote {files[0]} and {files[1]}. Next, to score it and choose its threshold:")
-    print(f"  reot test {shlex.join(map(str, files))}")
+    print(f"Wrote {done.config} and {done.checkpoint}. Next, to score it and choose its threshold:")
+    print(f"  reot test {shlex.quote(str(done.work_dir))}")

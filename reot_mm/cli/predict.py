@@ -78,13 +78,14 @@ def run(arguments: Namespace) -> None:
 def _list_rare(arguments: Namespace, out: Path) -> None:
     if arguments.show_dir:
         raise BadValue("--find-rare draws a contact sheet of its own. Leave out --show-dir.")
-    if arguments.tile or arguments.every:
-        raise BadValue("--find-rare reads photos as training did. Leave out --tile and --every.")
+    if arguments.every:
+        raise BadValue("--find-rare lists images, not frames. Leave out --every.")
     found = loaded_model(arguments).find_rare(
         arguments.path,
         arguments.find_rare,
         out=out,
         image_column=arguments.image_column,
         copies=arguments.copies,
+        tile=arguments.tile,
     )
     print(f"Wrote {', '.join(map(str, found.files))}: {describe_rare(found)}")

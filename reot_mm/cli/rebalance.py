@@ -47,9 +47,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    source = Path(arguments.checkpoint)
+    cfg, checkpoint = trained_config(arguments)
+    source = Path(checkpoint)
     out = arguments.out or source.with_name(f"{source.stem}-rebalanced.pth")
     request = Request(**{field.name: getattr(arguments, field.name) for field in fields(Request)})
-    outcome = rebalance(trained_config(arguments), arguments.checkpoint, out, request)
+    outcome = rebalance(cfg, checkpoint, out, request)
     if outcome.before:
         print_before_after(outcome.before, outcome.after)

@@ -27,5 +27,5 @@ def run(arguments: Namespace) -> None:
     resume = arguments.resume == "auto" or arguments.resume
     done = train(**given, resume=resume, validate=not arguments.no_validate)
     if done.checkpoint:
-        words = [os.path.relpath(each) for each in (done.config, done.checkpoint)]
-        print(f"The checkpoint is {words[1]}. Next:\n  reot test {shlex.join(words)}")
+        checkpoint, folder = (os.path.relpath(each) for each in (done.checkpoint, done.work_dir))
+        print(f"The checkpoint is {checkpoint}. Next:\n  reot test {shlex.quote(folder)}")

@@ -20,6 +20,7 @@ from .text import class_name, loosely, not_utf8
 
 TOO_SMALL = "has no area, or a box under a pixel wide or high"
 OUTSIDE = "has a box outside its image"
+NOTHING = ("empty", "blank", "background", "nothing")
 
 
 class AnnotationFile:
@@ -168,6 +169,60 @@ class AnnotationFile:
         """COCO also scores an object that is too small to train on."""
         return [a for a in self.annotations if self.fault_of(a) in (None, TOO_SMALL, OUTSIDE)]
 
+    def _first_listings(self) -> dict[Any, Any]:
+        """For each image's id, that of the first image with its name."""
+        first: dict[str, Any] = {}
+        return {key: first.setdefault(image_name(x) or key, key) for key, x in self.images.items()}
+
+    def _repeated_objects(self, same: dict[Any, Any]) -> set[int]:
+        first: dict[Any, int] = {}
+        sound = ((i, x) for i, x in enumerate(self.annotations) if not self.fault_of(x))
+        keys = (
+            (
+                i,
+                (
+                    same[x["image_id"]],
+                    x["category_id"],
+                    *x["bbox"],
+                    x.get("area"),
+                    is_trained_on(x),
+                ),
+            )
+            for i, x in sound
+        )
+        return {index for index, key in keys if first.setdefault(key, index) != index}
+
+    def repeats(self) -> bool:
+        """Whether it lists an image or an object twice, as a merge of two files does."""
+        same = self._first_listings()
+        return len(set(same.values())) < len(same) or bool(self._repeated_objects(same))
+
+    def merge_repeats(self) -> set[int]:
+        """Lists each image once. Returns the places of the objects that are now a fault."""
+        repeated = self._repeated_objects(same := self._first_listings())
+        for index, annotation in enumerate(self.annotations):
+            if isinstance(annotation, dict) and (key := _key(annotation.get("image_id"))) in same:
+                annotation["image_id"] = same[key]
+            if index in repeated:
+                annotation[FAULT] = "repeats another object"
+        self.images = {key: image for key, image in self.images.items() if same[key] == key}
+        return repeated
+
+    def says_empty(self, annotation: Any) -> bool:
+        """Whether it labels a whole photo as showing nothing, as camera traps' files do."""
+        return _lacks_box(annotation) and _key(annotation.get("category_id")) in self._empty_ids
+
+    @cached_property
+    def _empty_ids(self) -> set[Any]:
+        return {_key(x["id"]) for x in self.categories if loosely(str(x.get("name"))) in NOTHING}
+
+    def unboxed_images(self, with_empty: bool = False) -> set[Any]:
+        """The ids of those that show an object whose place is not given."""
+        unboxed = (
+            x for x in filter(_lacks_box, self.annotations) if with_empty or not self.says_empty(x)
+        )
+        return {_key(each.get("image_id")) for each in unboxed} & self.images.keys()
+
     def mask_fault_of(self, annotation: dict[str, Any]) -> str | None:
         """For an object that has no other fault."""
         if not has_mask(annotation):
@@ -228,6 +283,10 @@ def image_name(image: dict[str, Any]) -> str:
     name = str(name).replace("\\", "/")
     # LVIS v0.5 gives the names of COCO 2014 to the photos of 2017.
     return name[-16:] if "neg_category_ids" in image and name.startswith("COCO_") else name
+
+
+def _lacks_box(annotation: Any) -> bool:
+    return isinstance(annotation, dict) and not annotation.get("bbox")
 
 
 def is_trained_on(annotation: dict[str, Any]) -> bool:

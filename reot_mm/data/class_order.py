@@ -27,17 +27,12 @@ class ClassOrder:
             list(getattr(dataset, "cat_ids", None) or []),
         )
 
-    @classmethod
-    def of_checkpoint(cls, meta: dict[str, Any]) -> "ClassOrder":
-        names = (meta.get("dataset_meta") or {}).get("classes") or []
-        return cls("the checkpoint", list(names), meta.get("reot", {}).get("category_ids", []))
-
     def check(self, dataset: Any) -> None:
         for other in map(ClassOrder.of_dataset, source_datasets(dataset)):
             if self.category_ids and other.category_ids:
                 expected, found = self.category_ids, other.category_ids
             else:
-                expected, found = self.names, other.names
+                expected, found = list(map(str, self.names)), list(map(str, other.names))
             places = {name: label for label, name in enumerate(expected)}
             for label, name in enumerate(found):
                 if name in places and expected[label : label + 1] != [name]:

@@ -1,6 +1,7 @@
 """The one way from an image to pixels. Exports get a copy, so it needs only numpy and Pillow.
 
-Colour with 16 bits a channel also needs OpenCV, since Pillow keeps only the upper 8.
+Colour with 16 bits a channel also needs OpenCV, since Pillow keeps only the upper 8; and in a TIFF
+that holds one band after another, tifffile.
 """
 
 import io
@@ -33,6 +34,7 @@ class Picture(NamedTuple):
     opacity: np.ndarray | None = None  # [H, W], from 0 to 1
     orientation: int = 1  # the EXIF tag that has been obeyed
     format: str | None = None
+    pages: int = 1  # of its file
 
     @property
     def is_deep(self) -> bool:
@@ -41,10 +43,6 @@ class Picture(NamedTuple):
     @property
     def size(self) -> tuple[int, int]:
         return self.values.shape[1], self.values.shape[0]
-
-    @property
-    def own_range(self) -> tuple[int, int] | None:
-        return (int(self.values.min()), int(self.values.max())) if self.is_deep else None
 
     def rgb(self, value_range: Sequence[int] | None = None) -> np.ndarray:
         """``[H, W, 3]`` bytes. ``value_range`` is what becomes 0 to 255, in a deep image."""
@@ -76,6 +74,15 @@ def read_picture(source: Any, name: object = None) -> Picture:
         if source[4:11] == b"ftyphei" and ".heic" not in Image.registered_extensions():
             raise BadValue("is an iPhone's HEIC photo, which Pillow cannot read. Save it as JPEG.")
         return _of_image(Image.open(io.BytesIO(source)), source)
+
+
+def read_page(image: Any, page: int, name: str) -> Any:
+    """Of an open stack, as a PIL image of its own."""
+    with _faults_named(name):
+        image.seek(page)
+        if _has_deep_colour(image):
+            raise BadValue("has several pages of 16-bit colour. Save each as a file of its own.")
+        return image.copy()
 
 
 def file_bytes(path: str | Path) -> bytes:
@@ -142,14 +149,13 @@ def _of_image(image: Any, encoded: bytes | None) -> Picture:
     is_tiff = image.format == "TIFF"  # both libraries turn these by themselves
     orientation = _orientation(image) if is_tiff else 1
     deep_colour = encoded is not None and _has_deep_colour(image)
-    image.load()
+    pages = len(pages_of(image)) if encoded else 1
+    if not (deep_colour and is_tiff):
+        image.load()
     if image.mode == "F":
         raise BadValue("has floating-point pixels. Save it with 8 or 16 bits.")
-    if deep_colour:
-        import cv2
-
-        bgr: Any = cv2.imdecode(np.frombuffer(encoded or b"", np.uint8), cv2.IMREAD_UNCHANGED)
-        values = np.concatenate([bgr[..., 2::-1], bgr[..., 3:]], axis=2)
+    if encoded and deep_colour:
+        values = _deep_colour(image, encoded, orientation)
     elif image.mode.startswith("I"):
         values = np.asarray(image).astype(np.int32)
     else:
@@ -158,7 +164,43 @@ def _of_image(image: Any, encoded: bytes | None) -> Picture:
         values = np.asarray(image if image.mode == mode else image.convert(mode))
     if not is_tiff and (orientation := _orientation(image)) != 1:
         values = turned(values, orientation)
-    return Picture(*_colour_and_opacity(values), orientation, image.format)
+    return Picture(*_colour_and_opacity(values), orientation, image.format, pages)
+
+
+def pages_of(image: Any) -> list[int]:
+    """Those of a TIFF stack or a GIF, without a pyramid's smaller copies."""
+    if image.format not in ("TIFF", "GIF") or not image.is_animated:
+        return [0]
+    pages = []
+    for page in range(image.n_frames):
+        image.seek(page)
+        if not (page and getattr(image, "tag_v2", {}).get(254, 0) & 0b101):  # reduced, or a mask
+            pages.append(page)
+    image.seek(0)
+    return pages
+
+
+def _deep_colour(image: Any, encoded: bytes, orientation: int) -> np.ndarray:
+    tags = getattr(image, "tag_v2", {})
+    has_alpha = image.format != "TIFF" or tags.get(338, (0,))[0] != 0  # or else a band of data
+    try:
+        if tags.get(284) == 2:  # band after band, which OpenCV garbles
+            import tifffile
+
+            values = turned(
+                np.moveaxis(tifffile.imread(io.BytesIO(encoded), key=0), 0, 2), orientation
+            )
+        else:
+            import cv2
+
+            bgr: Any = cv2.imdecode(np.frombuffer(encoded, np.uint8), cv2.IMREAD_UNCHANGED)
+            values = np.concatenate([bgr[..., 2::-1], bgr[..., 3:]], axis=2)
+    except ImportError as error:
+        package = {"cv2": "opencv-python-headless"}.get(error.name or "", error.name)
+        raise BadValue(f"has 16-bit colour. To read it: pip install {package}") from None
+    except ValueError as error:  # tifffile names the package that a compression needs
+        raise BadValue(f"cannot be read: {error}. Save it with interleaved bands.") from None
+    return values[..., : 3 + has_alpha]
 
 
 def _of_array(values: np.ndarray) -> Picture:

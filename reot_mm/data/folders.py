@@ -15,7 +15,14 @@ IMAGE_SUFFIXES = (
     *(".ppm", ".pgm", ".tif", ".tiff", ".webp"),
 )
 LEFTOVERS = {"__macosx", "thumbs.db", "desktop.ini", "__pycache__", "work_dirs"}
-OUR_ENDINGS = (".train.json", ".val.json", ".test.json", ".split.json", "-classes.png")
+OUR_ENDINGS = (
+    ".train.json",
+    ".val.json",
+    ".test.json",
+    ".split.json",
+    ".source.json",
+    "-classes.png",
+)
 SIGNATURE = "Written by reot init"  # near the start of each JSON file that it writes
 
 
@@ -31,8 +38,8 @@ def is_leftover(folder: str | Path, name: str) -> bool:
     """What file managers, notebooks and our own commands leave among the data."""
     if name.startswith(".") or name.lower() in LEFTOVERS:
         return True
-    if name.endswith(".tiles"):
-        return _is_config(Path(folder, name).with_suffix(".py"))
+    if (stem := name.removesuffix(".tiles").removesuffix(".classes.txt")) != name:
+        return _is_config(Path(folder, f"{stem}.py"))
     if not (name.endswith(OUR_ENDINGS) and (path := Path(folder, name)).is_file()):
         return False
     if name.endswith(".png"):

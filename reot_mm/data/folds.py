@@ -13,10 +13,10 @@ from reot_mm.checks import check_flag, check_integer
 from reot_mm.errors import BadValue, FileFault
 
 from .class_order import check_class_order
-from .copies import Look, copy_groups, look_of
-from .decoder import read_picture
+from .copies import Look, copy_groups, joined_groups, look_of
 from .manifest import image_digest
 from .memory import collector_paused
+from .survey import GROUP
 
 _LOOKS: dict[bytes, Look | None] = {}  # by digest, since a run deals once for each of its loaders
 
@@ -53,7 +53,7 @@ def deal(
 class Fold(Dataset):
     """Fold ``fold`` of the pooled ``datasets``, or the ``rest``.
 
-    An image and its copies share a fold, as do a photo's tiles, and a scaffold's molecules.
+    An image and its copies share a fold, as do a group, a photo's tiles and a scaffold's molecules.
     """
 
     @collector_paused()
@@ -98,7 +98,12 @@ def groups_and_labels(pooled: list[tuple[Any, int]]) -> tuple[list[Hashable], li
     """Of each sample: all that the folds depend on, beside the seed."""
     labels, keys = [_labels(*each) for each in pooled], [_key(*each) for each in pooled]
     looks = [_LOOKS.get(key) if isinstance(key, bytes) else None for key in keys]
-    return [keys[first] for first in copy_groups(keys, looks, labels)], labels
+    infos: Any = (
+        {} if hasattr(source, "scaffolds") else source.get_data_info(index)
+        for source, index in pooled
+    )
+    groups = joined_groups(copy_groups(keys, looks, labels), [x.get(GROUP) for x in infos])
+    return [keys[first] for first in groups], labels
 
 
 def _labels(source: Any, index: int) -> list[int]:
@@ -122,6 +127,5 @@ def _key(source: Any, index: int) -> Hashable:
     if (digest := image_digest(image)) not in _LOOKS:
         _LOOKS[digest] = None
         with suppress(FileFault, BadValue):  # training names a corrupt one
-            picture = read_picture(image.get("img", image.get("img_path")))
-            _LOOKS[digest] = look_of(picture.rgb(picture.own_range))
+            _LOOKS[digest] = look_of(image.get("img", image.get("img_path")))
     return digest

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from reot_mm.files import read_stored
 
 from .annotation_file import image_name, read_json
+from .copies import joined_groups
 from .folders import SIGNATURE, is_leftover
 from .survey import Scan, Split
 
@@ -19,7 +20,7 @@ Sides = dict[str, bool]  # whether an image is held out, by its digest and by it
 
 
 class Group(NamedTuple):
-    """An image with its copies."""
+    """An image with its copies, and the rest of its burst or other group."""
 
     digest: str
     classes: Collection[Hashable]
@@ -61,10 +62,14 @@ def are_held(groups: Sequence[Group]) -> list[bool]:
     return held
 
 
-def held_out_images(whole: Split, scan: Scan, earlier: Mapping[str, bool]) -> set[str]:
-    copies = defaultdict(list)
-    for path in whole.images:
-        copies[scan.groups[path]].append(path)
+def held_out_images(
+    whole: Split, scan: Scan, earlier: Mapping[str, bool], named: Mapping[str, str]
+) -> set[str]:
+    """``named`` has the group of each image that has one."""
+    copies, images = defaultdict(list), list(whole.images)
+    joined = joined_groups([scan.groups[path] for path in images], list(map(named.get, images)))
+    for path, group in zip(images, joined, strict=True):
+        copies[group].append(path)
     groups = []
     for paths in copies.values():
         digests = [scan.digests[path] for path in paths]

@@ -9,7 +9,7 @@ from mmengine import fileio
 from mmengine.registry import TRANSFORMS
 
 from reot_mm.checks import check_choice, check_flag, check_integer, warn
-from reot_mm.errors import BadValue
+from reot_mm.errors import BadValue, FileFault
 
 from .decoder import SIDEWAYS, Picture, read_picture, turned
 from .wrappers import loading_steps
@@ -20,6 +20,8 @@ SETTINGS = ("value_range", "to_float32", "color_type", "backend_args")
 AS_STORED = "_ignore_orientation"
 COLOUR_TYPES = ("color", f"color{AS_STORED}", "grayscale", f"grayscale{AS_STORED}", "unchanged")
 DARK_BELOW = 2**13  # in the full 16-bit range, such an image gets under 32 grey levels
+STRAY_BEYOND = 2  # times the range of the values that have neighbours like them
+NOTABLY_CLIPPED, MOSTLY_CLIPPED = 0.02, 0.5  # shares of an image
 
 
 @TRANSFORMS.register_module()
@@ -65,9 +67,23 @@ class LoadImage:
         results.update(img=pixels, img_shape=pixels.shape[:2], ori_shape=pixels.shape[:2])
         return results
 
-    def pixels(self, source: Any, declared: Sequence[Any] = (), name: object = None) -> np.ndarray:
-        """Of what the decoder takes. ``declared`` is the width and height in its annotations."""
+    def pixels(
+        self, source: Any, declared: Sequence[Any] = (), name: object = None, strict: bool = False
+    ) -> np.ndarray:
+        """Of what the decoder takes.
+
+        Args:
+            declared: The width and height in its annotations.
+            strict: Refuse an image of which ``value_range`` would leave little.
+        """
         picture, name = read_picture(source, name), name or "An image"
+        if (clipped := share_beyond(picture, self.value_range)) > NOTABLY_CLIPPED:
+            fault = f"has {clipped:.0%} of its values outside the model's range, {self.value_range}"
+            if strict and clipped > MOSTLY_CLIPPED:
+                raise FileFault(
+                    f"{name} {fault}. Save it with as many bits as the training images."
+                )
+            self._warn(name, fault)
         if self.color_type == "unchanged" and isinstance(source, bytes):
             pixels = _by_opencv(source, cv2.IMREAD_UNCHANGED)
         else:
@@ -111,10 +127,36 @@ def guard_loading(dataset: Any) -> None:
                 steps[index] = LoadImage.like(vars(step))
 
 
+def usable_range(picture: Picture) -> tuple[int, int] | None:
+    """Of a deep image's values, without those of single pixels that lie far from all others."""
+    if not picture.is_deep:
+        return None
+    values = picture.values
+    smooth = cv2.medianBlur(np.ascontiguousarray(values, np.float32), 3)
+    low, high = smooth.min(), smooth.max()
+    reach = STRAY_BEYOND * (high - low)
+    kept = values[(values >= low - reach) & (values <= high + reach)]
+    return int(kept.min()), int(kept.max())
+
+
+def share_beyond(picture: Picture, value_range: Sequence[int] | None) -> float:
+    """Of its values, those that lie well outside the range, and so become black or white."""
+    if not (picture.is_deep and value_range):
+        return 0
+    low, high = value_range
+    margin = (high - low) / 10
+    return float(np.mean((picture.values < low - margin) | (picture.values > high + margin)))
+
+
 def is_ordinary(picture: Picture) -> bool:
     """Whether the stock step gives the same pixels."""
     turned_by_us_alone = picture.orientation != 1 and picture.format == "WEBP"
-    return not (picture.is_deep or picture.opacity is not None or turned_by_us_alone)
+    return not (
+        picture.format == "GIF"
+        or picture.is_deep
+        or picture.opacity is not None
+        or turned_by_us_alone
+    )
 
 
 def as_stored(picture: Picture) -> Picture:

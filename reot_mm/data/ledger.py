@@ -34,6 +34,13 @@ class Ledger:
         self._known.add(os.path.abspath(path))
         self.entries += entries
 
+    def label_folders(self) -> dict[str, list[str]]:
+        """Of the files that were opened, beside images: each with their suffixes."""
+        found = defaultdict(set)
+        for file in (x for x in self._known if not is_image(x) and os.path.isfile(x)):
+            found[os.path.dirname(file)].add(os.path.splitext(file)[1].lower())
+        return {folder: sorted(found[folder]) for folder in sorted(found)}
+
     def fault(self, text: str, entries: int = 0) -> None:
         self.faults.append(text)
         self.entries -= entries

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -30,6 +30,7 @@ class Sample(NamedTuple):
 class Manifest:
     classes: list[str]
     samples: list[Sample]
+    photos: dict[str, str] = field(default_factory=dict)  # for each tile, its photo's digest
 
     @classmethod
     @collector_paused()
@@ -39,16 +40,19 @@ class Manifest:
         if not all(hasattr(each, "get_data_info") for each in sources):
             return None
         samples: list[Sample] = []
+        tiles: dict[str, str] = {}
         with ThreadPoolExecutor() as pool:  # it waits for the disk
             for source in sources:
                 for start in range(0, len(source), SAMPLES_AT_ONCE):
                     indices = range(start, min(start + SAMPLES_AT_ONCE, len(source)))
                     infos = list(map(source.get_data_info, indices))
+                    tiles |= {x["img_path"]: x["tile_of"] for x in infos if "tile_of" in x}
                     parts = [infos[i : i + 100] for i in range(0, len(infos), 100)]
                     for part in pool.map(lambda some: list(map(_sample, some)), parts):
                         samples += part
         classes = getattr(sources[0], "metainfo", {}).get("classes") or ()
-        return cls(list(map(str, classes)), samples)
+        whole = {x: file_digest(x) if Path(x).is_file() else "" for x in set(tiles.values())}
+        return cls(list(map(str, classes)), samples, {x: whole[tiles[x]] for x in tiles})
 
     @cached_property
     def hash(self) -> str:
@@ -58,10 +62,15 @@ class Manifest:
 
     @property
     def contents(self) -> set[str]:
-        return {each.content for each in self.samples} - {""}
+        return {each.content for each in self.samples}.union(self.photos.values()) - {""}
 
     def count_among(self, contents: Collection[str]) -> int:
-        return sum(each.content in contents for each in self.samples)
+        """Blank tiles of different photos are equal, and tell nothing of each other."""
+        return sum(
+            self.photos.get(x.path) in contents
+            or (x.content in contents and bool(x.labels or x.path not in self.photos))
+            for x in self.samples
+        )
 
     def to_dict(self) -> dict[str, Any]:
         return {"hash": self.hash, "classes": self.classes, "samples": self.samples}

@@ -1,11 +1,11 @@
 """Some of a split's images, as labels that `reot init` writes."""
 
 from collections import Counter
-from collections.abc import Set
+from collections.abc import Mapping, Set
 from pathlib import Path
 
 from .annotation_file import AnnotationFile, image_name
-from .survey import Split, labelled_images
+from .survey import GROUP, Split, labelled_images
 
 
 def objects_file(split: Split) -> tuple[AnnotationFile, Path]:
@@ -30,3 +30,16 @@ def part_of(whole: Split, kept: Set[str], classes: list[str]) -> Split:
     objects = {path: names for path, names in whole.objects.items() if path in kept}
     counts = Counter(name for names in objects.values() for name in names)
     return Split(whole.path, counts, whole.dataset | {"ann_file": contents}, images, {}, objects)
+
+
+def with_groups(whole: Split, groups: Mapping[str, str], classes: list[str]) -> Split:
+    """Whose labels name each image's group, for the folds that are dealt later."""
+    split = part_of(whole, whole.images.keys(), classes)
+    contents, folder = (
+        split.dataset["ann_file"],
+        split.dataset.get("data_prefix", {}).get("img", ""),
+    )
+    for entry in contents.get("images") or contents["data_list"]:
+        if group := groups.get(entry.get("img_path") or str(Path(folder, image_name(entry)))):
+            entry[GROUP] = group
+    return split

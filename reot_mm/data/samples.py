@@ -13,7 +13,7 @@ from .annotation_file import image_name, is_trained_on
 from .image_loading import LoadImage, guard_loading
 from .memory import collector_paused
 from .parts import objects_file
-from .survey import Scan, Split, Survey
+from .survey import GROUP, Scan, Split, Survey
 from .wrappers import loading_steps
 
 Corners = tuple[float, ...]  # x1, y1, x2 and y2
@@ -79,17 +79,21 @@ def samples_of_dataset(dataset: Any) -> list[Sample]:
                 info["img_path"],
                 (info["width"], info["height"]) if "width" in info else (),
             )
-            photo = Photo(path, steps[0], size, info.get("tile_of", path))
+            photo = Photo(path, steps[0], size, _group_of(info))
             used = (each for each in info["instances"] if not each.get("ignore_flag"))
             samples += [Sample(photo, each["bbox_label"], tuple(each["bbox"])) for each in used]
     return samples
+
+
+def _group_of(info: dict[str, Any]) -> str:
+    return info.get(GROUP) or info.get("tile_of") or info["img_path"]
 
 
 def samples_of_images(dataset: Any, infos: list[dict[str, Any]]) -> list[Sample]:
     """One for each of a classifier's ``infos``."""
     guard_loading(dataset)
     _, (load, *_) = next(loading_steps(dataset))
-    photos = (Photo(info["img_path"], load, group=info["img_path"]) for info in infos)
+    photos = (Photo(info["img_path"], load, group=_group_of(info)) for info in infos)
     return [Sample(x, int(info["gt_label"])) for x, info in zip(photos, infos, strict=True)]
 
 
@@ -106,7 +110,8 @@ def samples_of_survey(survey: Survey, scan: Scan, groups: dict[str, str]) -> lis
     return samples
 
 
-def _photos_of(split: Split) -> Iterator[tuple[str, tuple[int, ...], list[tuple[str, Corners]]]]:
+def _photos_of(split: Split) -> Iterator[tuple[str, Any, list[Any]]]:
+    """Each one's path and declared size, with the class and the box of each of its samples."""
     if split.labels or not split.objects:
         yield from ((path, (), [(label, ())]) for path, label in split.labels.items())
         return

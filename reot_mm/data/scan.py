@@ -10,13 +10,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 from joblib import cpu_count
 
 from reot_mm.errors import FileFault
 
 from .copies import Look, copy_groups, look_of
 from .decoder import FULL_RANGE, BrokenImage, read_picture
-from .image_loading import is_ordinary, size_fault
+from .image_loading import is_ordinary, size_fault, usable_range
 from .images import probes
 from .ledger import UNUSED
 from .memory import collector_paused
@@ -37,6 +38,7 @@ class _Seen(NamedTuple):
     own_range: tuple[int, int] | None = None
     ordinary: bool = True
     look: Look | None = None
+    pages: int = 1
 
 
 def check_images(survey: Survey, decode: bool = True, progress: Progress | None = None) -> None:
@@ -107,17 +109,16 @@ def _decoded(path: str) -> _Seen:
         return _Seen(path, str(error).rstrip("."))
     except OSError as error:
         return _Seen(path, f"{path} cannot be read: {error.strerror}")
-    look = look_of(picture.rgb(own_range := picture.own_range))
-    facts = picture.size, picture.orientation, own_range, is_ordinary(picture)
-    return _Seen(_digest(encoded), None, *facts, look)
+    facts = picture.size, picture.orientation, usable_range(picture), is_ordinary(picture)
+    return _Seen(_digest(encoded), None, *facts, look_of(path, picture), picture.pages)
 
 
 def _scan_of(survey: Survey, seen: dict[str, _Seen]) -> Scan:
-    classes: dict[str, set[str]] = defaultdict(set)
+    classes: dict[str, Sequence[str]] = {}
     unusable: set[str] = set()
     for split in survey.splits.values():
         for path in split.images:
-            classes[path].update(split.classes_on(path))
+            classes[path] = split.classes_on(path)
         if not seen.keys().isdisjoint(split.images):  # otherwise the folder is on another machine
             unusable.update(x for x in split.images if x not in seen or seen[x].fault)
     # An image that is not here is known by its name.
@@ -125,9 +126,15 @@ def _scan_of(survey: Survey, seen: dict[str, _Seen]) -> Scan:
     digests = [each.digest for each in found]
     looks = [each.look if survey.source.copies == "similar" else None for each in found]
     trained = [seen[path] for path in survey.splits["train"].images if path in seen]
+    paths, boxes = list(classes), {k: x for y in survey.splits.values() for k, x in y.boxes.items()}
+
+    def boxes_of(index: int) -> np.ndarray:
+        return np.reshape(boxes.get(paths[index], ()), (-1, 4))
+
+    groups = copy_groups(digests, looks, list(classes.values()), boxes_of if boxes else None)
     return Scan(
         dict(zip(classes, digests, strict=True)),
-        dict(zip(classes, copy_groups(digests, looks, list(classes.values())), strict=True)),
+        dict(zip(classes, groups, strict=True)),
         frozenset(unusable),
         _value_range(trained) or _value_range(found),
         all(each.ordinary for each in found),
@@ -170,6 +177,8 @@ def _file_faults(survey: Survey, seen: dict[str, _Seen]) -> Iterator[str]:
                 elif declared and own.size:
                     fault = size_fault(own.orientation, declared, own.size)
                     yield from [f"{path} {fault}"] * bool(fault)
+        if stacks := [x for x in split.images if x in seen and seen[x].pages > 1]:
+            yield f"Only the first page is read of {len(stacks):,} images, such as {stacks[0]}"
         turned = [x for x in split.images if x in seen and seen[x].orientation != 1]
         if survey.kind == "yolo" and (webp := [x for x in turned if x.lower().endswith(".webp")]):
             yield (  # its labels give no size that could tell

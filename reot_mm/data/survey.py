@@ -2,6 +2,7 @@
 
 import os
 import re
+from array import array
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -17,6 +18,8 @@ from .rarity import rare_limit
 from .text import loosely
 
 SPLITS = ("train", "val", "test")
+SEQUENCE = "seq_id"  # of a burst, in COCO Camera Traps: what --group-by is by default
+GROUP = "reot_group"  # the field that holds an image's group, in the labels that `init` writes
 SPLIT_NAME = re.compile(
     r"(?<![a-z])(train(ing)?|val(id(ation)?)?|test(ing)?)(?![a-z])", re.IGNORECASE
 )
@@ -29,6 +32,7 @@ CHOICES = {
     "copies": ("similar", "identical", "keep"),
 }
 Read = TypeVar("Read")
+Places = dict[str, list[str]]  # files; and folders, each with the suffixes of the files that count
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,7 @@ class Source:
     single_label: bool = False
     yolo_lines: str | None = None
     copies: str = "similar"
+    group_by: str | None = None
 
     def __post_init__(self) -> None:
         for name, allowed in CHOICES.items():
@@ -75,6 +80,7 @@ class Split:
     images: dict[str, tuple[int, int] | None] = field(default_factory=dict)  # declared (w, h)
     labels: dict[str, str] = field(default_factory=dict)  # the class of each image, if it has one
     objects: dict[str, list[str]] = field(default_factory=dict)  # the class of each, by image
+    boxes: dict[str, array] = field(default_factory=dict)  # their corners, as shares of its sides
 
     def classes_on(self, image: str) -> Sequence[str]:
         return [self.labels[image]] if self.labels else self.objects.get(image, ())
@@ -146,6 +152,9 @@ class Survey:
     notes: list[str] = field(default_factory=list)  # what is left out or changed on purpose
     unused: list[str] = field(default_factory=list)  # the images and label files in no split
     copies: dict[str, list[str]] = field(default_factory=dict)  # in training, of each scored image
+    groups: dict[str, str] = field(default_factory=dict)  # of the images that belong to one
+    unboxed: set[str] = field(default_factory=set)  # the images with an object that has no box
+    labels_in: Places = field(default_factory=dict)
     source: Source = field(default_factory=lambda: Source(Path()))
     scan: Scan | None = None
 

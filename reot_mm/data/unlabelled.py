@@ -13,19 +13,27 @@ from .formats.image_table import read_image_table
 from .formats.objects import as_path
 from .images import find_image_folder
 from .text import numbered_lines
+from .video import is_video
+
+# Training leaves these out. Here each is read, or else named with the reason.
+FURTHER_SUFFIXES = (".gif", ".heic", ".heif", ".avif", ".jp2", ".jxl", ".dng")
+
+
+def is_picture(path: str) -> bool:
+    return is_image(path) or is_video(path) or path.lower().endswith(FURTHER_SUFFIXES)
 
 
 def images_named_by(
     source: Path, image_column: str | None = None, folder: Path | None = None
 ) -> dict[str, Any]:
-    """Of an image, a folder, a list with a path a line, a CSV file, or a COCO file.
+    """With films. Of one file, a folder, a list with a path a line, a CSV file, or a COCO file.
 
     Each has the width and height that a COCO file declares, or None. ``folder`` is where a file's
     images are known to lie.
     """
     source.stat()
     if source.is_dir():
-        images = dict.fromkeys(filter(is_image, files_under(source)))
+        images = dict.fromkeys(filter(is_picture, files_under(source)))
     elif source.suffix.lower() in (".txt", ".lst", ".csv", ".tsv", ".json"):
         sizes = {as_path(x).as_posix(): size for x, size in _sizes(source, image_column).items()}
         folder = folder or find_image_folder(source, list(sizes))
@@ -44,8 +52,8 @@ def images_named_by(
 
 
 def other_files(source: Path) -> list[str]:
-    """Those of a folder that are not taken for images."""
-    return [each for each in files_under(source) if not is_image(each)] if source.is_dir() else []
+    """Those of a folder that are taken for neither images nor films."""
+    return [each for each in files_under(source) if not is_picture(each)] if source.is_dir() else []
 
 
 def _sizes(source: Path, image_column: str | None) -> dict[str, Any]:
@@ -62,5 +70,8 @@ def _listed(source: Path, image_column: str | None) -> list[str]:
             raise BadValue(f"{source}, line {faulty[0].line} {faulty[0].fault}. Fix its quoting.")
         return [row.cells[column] for row in table.rows if row.cells[column]]
     lines = [line for _, line in numbered_lines(source)]
-    first = next((index for index, line in enumerate(lines) if NAMES_IMAGE.search(line)), 0)
+    first = next(
+        (index for index, line in enumerate(lines) if NAMES_IMAGE.search(line) or is_picture(line)),
+        0,
+    )
     return [(path_and_label(line) or [line.strip('"')])[0] for line in lines[first:]]

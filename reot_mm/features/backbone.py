@@ -121,7 +121,8 @@ class PretrainedBackbone(BaseModule):
             tokens = vit.forward_features(images)
             return (torch.cat([tokens[:, 0], tokens[:, vit.num_prefix_tokens :].mean(1)], 1),)
         features = self.timm_model(images)
-        return (features,) if self.out_indices is None else tuple(features)
+        # Compiled mmcv's RoIAlign would scramble channels-last maps, such as a ConvNeXt's.
+        return (features,) if self.out_indices is None else tuple(x.contiguous() for x in features)
 
     def _patch_maps(self, images: Tensor) -> tuple[Tensor, ...]:
         vit: Any = self.timm_model
@@ -131,7 +132,8 @@ class PretrainedBackbone(BaseModule):
         size = [n * side for n, side in zip(patches, vit.patch_embed.patch_size, strict=True)]
         images = F.interpolate(F.pad(images, (0, right, 0, bottom)), size, mode="bilinear")
         blocks = list(self.out_indices or ())
-        return tuple(vit.forward_intermediates(images, blocks, norm=True, intermediates_only=True))
+        maps = vit.forward_intermediates(images, blocks, norm=True, intermediates_only=True)
+        return tuple(each.contiguous() for each in maps)
 
 
 def is_plain_vit(model_name: str) -> bool:

@@ -68,7 +68,7 @@ class Encoder(BaseModule):
             raise BadValue("Nothing would read the images. Give a backbone or an encoder.")
         self.backbones = ModuleList(PretrainedBackbone(**each, frozen=True) for each in backbones)
         settings = {"source": encoder} if isinstance(encoder, str) else encoder
-        self.encoder = ImageNetwork(**settings) if settings else None
+        self.encoder: Any = ImageNetwork(**settings) if settings else None
         self.networks: list[Any] = [*self.backbones, *([self.encoder] if self.encoder else [])]
         self.side = side
 

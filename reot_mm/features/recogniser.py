@@ -28,7 +28,7 @@ def class_phrases(classes: Sequence[str], names: Names) -> list[list[str]]:
     given = {class_name(name): own for name, own in (names.phrases or {}).items()}
     _labels_of(list(given), classes, "phrases")
     if names.synonyms:
-        listed = AnnotationFile(names.synonyms).categories
+        listed = AnnotationFile(names.synonyms, keep_masks=False).categories
         given = {x["name"]: x["synonyms"] for x in listed if x.get("synonyms")} | given
     phrases = (given.get(name, name) for name in classes)
     return [

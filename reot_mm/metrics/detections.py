@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
+EXACT_MASK = "mask_rle"  # the field beside the polygons, in a COCO file of `reot predict`
 MOST_MISSING = 0.05  # of a mask, as a share of the image's longer side
 
 

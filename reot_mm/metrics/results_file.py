@@ -23,7 +23,7 @@ from reot_mm.data.annotation_file import (
 from reot_mm.data.memory import collector_paused
 from reot_mm.errors import BadValue
 
-from .detections import Detections
+from .detections import EXACT_MASK, Detections
 from .matching import FIXED_AP_LIMIT
 from .truth import Truth
 
@@ -93,7 +93,7 @@ class ResultsFile:
             return map(itemgetter(name), records)
 
         def mask_of(record: Any, place: int) -> Any:
-            mask, size = record.get("segmentation"), sizes[place]
+            mask, size = record.get(EXACT_MASK) or record.get("segmentation"), sizes[place]
             if mask or self.has_masks:
                 mask = as_rle(mask, *size)
                 if mask["size"] != size or not self.has_masks:

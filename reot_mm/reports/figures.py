@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from PIL import Image, ImageDraw, ImageOps
 
 from reot_mm.data.decoder import read_picture
-from reot_mm.data.image_loading import as_labelled
+from reot_mm.data.image_loading import as_labelled, usable_range
 from reot_mm.errors import FileFault
 
 THUMBNAIL_SIDE = 160
@@ -52,7 +52,7 @@ def thumbnail(path: str, box: Sequence[float] = (), size: Sequence[int] = ()) ->
         picture = as_labelled(read_picture(path), size)
     except FileFault:
         return None
-    image = Image.fromarray(picture.rgb(picture.own_range))
+    image = Image.fromarray(picture.rgb(usable_range(picture)))
     if not box:
         return ImageOps.contain(image, (THUMBNAIL_SIDE, THUMBNAIL_SIDE))
     left, top, width, height = box

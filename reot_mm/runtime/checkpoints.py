@@ -1,21 +1,21 @@
 """Reads checkpoints, and holds the one check that weights fit a model."""
 
-import ast
 import io
 import re
 from collections import OrderedDict
-from contextlib import redirect_stdout, suppress
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any, NoReturn
 from urllib.error import URLError
 
-from mmengine.config import Config
+import torch
 from mmengine.model import BaseTTAModel, is_model_wrapper
 from mmengine.runner import CheckpointLoader
 from torch import nn
 
 from reot_mm.environment import SAFE_LOAD_FIX
 from reot_mm.errors import BadState, BadValue, FileFault, MissingFile
+from reot_mm.files import written_whole
 
 CHECKPOINT_FORMAT = 1  # of meta['reot'] and reot_random_state
 # Weights that are stored for these, and that the model has no place for, would change its scores.
@@ -50,6 +50,21 @@ def read_checkpoint(name: str, advice: str = "Use another.") -> dict[str, Any]:
     return checkpoint
 
 
+def write_checkpoint(path: Path, checkpoint: dict[str, Any]) -> None:
+    """Whole or not at all. torch's own writer would tell of a full disk in riddles."""
+    torch.save(checkpoint, contents := io.BytesIO())
+    with written_whole(path) as partial:
+        partial.write_bytes(contents.getbuffer())
+
+
+def stored_weights(checkpoint: dict[str, Any]) -> dict[str, Any]:
+    """By their names in a model that is not wrapped for several ranks."""
+    source = checkpoint.get("state_dict", checkpoint)
+    stored: Any = OrderedDict((re.sub(r"^(module\.)+", "", key), source[key]) for key in source)
+    stored._metadata = getattr(source, "_metadata", {})
+    return stored
+
+
 def our_entry(holder: dict[str, Any], key: str = "reot") -> dict[str, Any]:
     """What we have stored in a checkpoint, or nothing."""
     entry = holder.get(key) or {}
@@ -81,9 +96,7 @@ def load_weights(
         only: Load just the weights whose names start so.
         resizable: Layers that are left as they are where their size differs. Those are returned.
     """
-    source = checkpoint.get("state_dict", checkpoint)
-    stored: Any = OrderedDict((re.sub(r"^(module\.)+", "", key), source[key]) for key in source)
-    stored._metadata = getattr(source, "_metadata", {})
+    stored = stored_weights(checkpoint)
     shapes = {key: each.shape for key, each in model.state_dict().items()}
     resized = [key for key in shapes.keys() & stored.keys() if stored[key].shape != shapes[key]]
     for key in [key for key in stored if not key.startswith(only) or key in resized]:
@@ -114,14 +127,3 @@ def _refuse(name: str, fault: str) -> NoReturn:
         f"{name} does not fit the config's model: {fault}. Give the config, --loss and "
         "--cfg-options that trained it."
     ) from None
-
-
-def stored_config(meta: dict[str, Any]) -> Config | None:
-    """The model's part of the config that trained a checkpoint, read without its imports."""
-    with suppress(SyntaxError, NameError, TypeError):
-        for node in ast.parse(meta.get("cfg") or "").body:
-            if isinstance(node, ast.Assign) and ast.unparse(node.targets[0]) == "model":
-                return Config(
-                    {"model": eval(ast.unparse(node.value), {"__builtins__": {"dict": dict}})}
-                )
-    return None

@@ -51,13 +51,22 @@ def is_pure_python(name: str | Path) -> bool:
     return Path(name).is_file() and Config._is_lazy_import(str(name))
 
 
-def load_base(base: str) -> Config:
+def load_base(base: str | list[str]) -> Config:
     """What a config inherits from ``base``, which may be such as ``mmdet::PATH.py``."""
-    if is_pure_python(base):
+    if isinstance(base, str) and is_pure_python(base):
         return load_config(base)
     with tempfile.TemporaryDirectory() as folder:
         write_text(child := Path(folder, "child.py"), config_source({"_base_": base}))
         return Config.fromfile(str(child))
+
+
+def portable_bases(base: str) -> list[str]:
+    """A shipped config's path is of this environment, so those that it inherits stand for it."""
+    if not Path(base).is_relative_to(SHIPPED.resolve()):
+        return [base]
+    own = Config._get_base_files(base)
+    names = (x if "::" in x else str((Path(base).parent / x).resolve()) for x in own)
+    return list(dict.fromkeys(each for name in names for each in portable_bases(name)))
 
 
 def load_config(name: str | Path, options: dict[str, Any] | None = None) -> Config:

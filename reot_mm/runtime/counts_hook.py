@@ -1,6 +1,7 @@
 """The hook that counts the training set's classes."""
 
 import re
+from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
@@ -19,10 +20,11 @@ from reot_mm.data.counts import (
 from reot_mm.errors import BadValue, MissingFile
 from reot_mm.losses.placement import Placement, find_losses
 
-from .checkpoints import CHECKPOINT_FORMAT, our_entry, unwrapped
+from .checkpoints import unwrapped
 from .config_parts import as_list
 from .configs import resamples
 from .loaders import SkippedBatches, saves_by_iteration
+from .record import ModelRecord, amend
 
 NOT_A_METRIC = "^(?!.*(recall/|_precision|_auc/|_accuracy/))"  # of a class or a task
 COUNTERS = {"train_counts": distinct_counts, "train_photos": photo_counts}  # by checkpoint key
@@ -39,7 +41,7 @@ class ClassCountsHook(Hook):
     def __init__(self) -> None:
         self._placements: list[Placement] = []
         self._for_metrics: dict[str, list[int]] = {}  # by their keys in COUNTERS
-        self._loaded: dict[str, Any] = {}  # our entry in the last checkpoint that was loaded
+        self._loaded = ModelRecord()  # of the last checkpoint that was loaded
         self._order = ClassOrder("the model", [], [])
 
     def before_run(self, runner: Runner) -> None:
@@ -50,8 +52,8 @@ class ClassCountsHook(Hook):
 
     def before_train(self, runner: Runner) -> None:
         self._placements = list(find_losses(unwrapped(runner.model)))
-        for key in COUNTERS:  # those of the weights that this run starts from
-            self._loaded.pop(key, None)
+        # Those counts are of the weights that this run starts from.
+        self._loaded = replace(self._loaded, train_counts=None, train_photos=None)
         self._check_run(runner)
         for placement in self._placements:
             placement.loss.fit_to(placement)
@@ -65,7 +67,7 @@ class ClassCountsHook(Hook):
             self._serve_metrics(runner, runner.val_evaluator, loader.dataset)
         if uncounted := [placed for placed in self._placements if not placed.loss.counts_given]:
             self._count_for(uncounted, runner)
-        if runner.iter > 0 and self._loaded.get("loss_counts") not in (None, {}, self._counts()):
+        if runner.iter > 0 and self._loaded.loss_counts not in (None, {}, self._counts()):
             runner.logger.warning(
                 "The class counts differ from those in the checkpoint that training resumes from. "
                 "The prior follows the present training set."
@@ -108,18 +110,19 @@ class ClassCountsHook(Hook):
 
     def before_save_checkpoint(self, runner: Runner, checkpoint: dict) -> None:
         # A config may have two of these hooks, and each adds what it knows.
-        entry = checkpoint["meta"].setdefault("reot", {"format": CHECKPOINT_FORMAT})
-        entry["loss_counts"] = self._counts()
+        known: dict[str, Any] = {
+            "loss_counts": self._counts(),
+            "category_ids": self._order.category_ids,
+        }
         for loss in (each.loss for each in self._placements if each.loss.follows_schedule):
-            entry["schedule"] = {
+            known["schedule"] = {
                 x: getattr(loss, x) for x in ("ramp", "exponent") if hasattr(loss, x)
             }
-        entry["category_ids"] = self._order.category_ids
-        entry.update(self._for_metrics)
+        amend(checkpoint, **known, **self._for_metrics)
 
     def after_load_checkpoint(self, runner: Runner, checkpoint: dict) -> None:
-        self._loaded = our_entry(checkpoint.get("meta", {}))
-        self._order = ClassOrder.of_checkpoint(checkpoint.get("meta", {}))
+        self._loaded = ModelRecord.of(checkpoint)
+        self._order = self._loaded.class_order
 
     def _serve_metrics(self, runner: Runner, evaluator: Any, training_set: Any = None) -> None:
         metrics = getattr(evaluator, "metrics", [])
@@ -131,7 +134,7 @@ class ClassCountsHook(Hook):
             )
         for metric in (each for each in metrics if getattr(each, "train_counts", ()) is None):
             key = "train_photos" if getattr(metric, "counts_photos", False) else "train_counts"
-            if key not in self._for_metrics and (known := self._loaded.get(key)):
+            if key not in self._for_metrics and (known := getattr(self._loaded, key)):
                 self._for_metrics[key] = known
             if key not in self._for_metrics:
                 dataset = _training_set(runner) if training_set is None else training_set

@@ -1,5 +1,6 @@
 """Records what a run trains on, so that other data is never taken for it."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -7,22 +8,20 @@ from mmengine import dist
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
-from reot_mm.data.manifest import Manifest, packed, unpacked
+from reot_mm.data.counts import distinct_counts, photo_counts
+from reot_mm.data.manifest import Manifest
 from reot_mm.data.wrappers import source_datasets
 from reot_mm.errors import BadValue
-from reot_mm.files import write_json
+from reot_mm.files import read_stored, write_json
 
-from .checkpoints import CHECKPOINT_FORMAT, our_entry
+from .config_source import config_source
 from .label_copies import write_run_config
+from .record import Input, ModelRecord, amend
+from .run_folder import set_aside
 
 FORMAT = 1  # of data.json
 PROBED = 200
-
-
-def trained_contents(meta: dict[str, Any]) -> set[str] | None:
-    """The digests of all that a checkpoint was trained on; None if it has no such record."""
-    record = our_entry(meta).get("data")
-    return unpacked(record["contents"]) if record else None
+NO_MEANING = ("init_cfg", "test_cfg", "train_cfg", "data_preprocessor", "_scope_", "source")
 
 
 def seen_in_training(runner: Runner) -> dict[str, int]:
@@ -43,6 +42,15 @@ def _longest_side(dataset: Any) -> int:
     )
 
 
+def _meaning(settings: Any) -> Any:
+    """A model's settings, without those that say only how it starts or what it reports."""
+    if isinstance(settings, dict):
+        return {key: _meaning(x) for key, x in settings.items() if key not in NO_MEANING}
+    if isinstance(settings, list | tuple):
+        return list(map(_meaning, settings))
+    return settings if isinstance(settings, int | float) else str(settings)
+
+
 class DataRecordHook(Hook):
     """Only the first rank reads the images.
 
@@ -53,38 +61,64 @@ class DataRecordHook(Hook):
     def __init__(self, config: Path | None, settings: dict[str, Any]) -> None:
         self.config, self.settings = config, settings
         self.seen: dict[str, int] = {}
-        self._hash: str | None = None
-        self._trained: set[str] = set()
-        self._side = 0
+        self._record = ModelRecord()  # of the weights that it starts from, and then of its own
 
     def after_load_checkpoint(self, runner: Runner, checkpoint: dict) -> None:
-        meta = checkpoint.get("meta", {})
-        self._hash = our_entry(meta).get("data", {}).get("hash")
-        self._trained |= trained_contents(meta) or set()
+        self._record = ModelRecord.of(checkpoint)
         self.seen.clear()
 
     def before_train(self, runner: Runner) -> None:
-        manifest = Manifest.of(runner.train_dataloader.dataset) if runner.rank == 0 else None
+        dataset = runner.train_dataloader.dataset
+        manifest = Manifest.of(dataset) if runner.rank == 0 else None
         dist.broadcast_object_list(shared := [manifest.hash if manifest else None])
-        if runner.iter and self._hash not in (None, shared[0]):
-            raise BadValue(
-                f"The training images or labels have changed since {runner.cfg.load_from} was "
-                "saved, so that run cannot go on. Train into another --work-dir; to start from "
-                "these weights, add --cfg-options load_from=CHECKPOINT."
-            )
-        self._hash, self._side = shared[0], _longest_side(runner.train_dataloader.dataset)
+        if runner.iter:
+            self._check_resume(runner, shared[0])
+        elif runner.rank == 0 and self.config and self._holds_another_model(self.config, shared[0]):
+            set_aside(self.config)
+        seen = self._record.seen or frozenset()
+        self._record = ModelRecord(
+            input=Input.of(runner.cfg),
+            seen=seen | manifest.contents if manifest else seen or None,
+            data_hash=shared[0],
+            train_side=_longest_side(dataset) or None,
+        )
+        if manifest and any(each.outlines for each in manifest.samples):  # objects
+            counts = {"train_counts": distinct_counts, "train_photos": photo_counts}
+            self._record = replace(self._record, **{x: counts[x](dataset) for x in counts})  # type: ignore[arg-type]
         if runner.rank == 0 and self.config:
             write_run_config(self.config, self.settings)
         if manifest:
-            self._trained |= manifest.contents  # beside what its first weights have seen
             contents = {"format": FORMAT, "train": manifest.to_dict()}
             write_json(Path(runner.work_dir, "data.json"), contents, indent=None)
 
+    def _check_resume(self, runner: Runner, data_hash: str | None) -> None:
+        record, cfg = self._record, runner.cfg
+        changed = ["training images or labels"] * (record.data_hash not in (None, data_hash))
+        changed += ["image size, tiles or value range"] * (
+            record.input not in (None, Input.of(cfg))
+        )
+        if record.config and _meaning(record.config.model) != _meaning(cfg.model):
+            changed.append("model's settings")
+        if changed:
+            raise BadValue(
+                f"The {' and the '.join(changed)} have changed since {cfg.load_from} was saved, so "
+                "that run cannot go on. Resume with the config in its folder; or, to start from "
+                "its weights, give that folder to `reot init --weights`."
+            )
+
+    def _holds_another_model(self, config: Path, data_hash: str | None) -> bool:
+        """Than the one that this run would make again."""
+        if not (config.is_file() and any(config.parent.glob("*.pth"))):
+            return False
+        data = read_stored(config.with_name("data.json"), "train", FORMAT, "Delete it.")
+        same_data = not data or data["train"]["hash"] == data_hash
+        return not (same_data and config.read_text("utf-8").endswith(config_source(self.settings)))
+
     def before_save_checkpoint(self, runner: Runner, checkpoint: dict) -> None:
-        if self._hash:
-            entry = checkpoint["meta"].setdefault("reot", {"format": CHECKPOINT_FORMAT})
-            entry["data"] = {"hash": self._hash, "contents": packed(self._trained)}
-            entry |= {"train_side": self._side} if self._side else {}
+        known = ("input", "seen", "data_hash", "train_side", "train_counts", "train_photos")
+        amend(
+            checkpoint, **{x: own for x in known if (own := getattr(self._record, x)) is not None}
+        )
 
     def after_val_epoch(self, runner: Runner, metrics: Any = None) -> None:
         self._tell(runner, "val")
@@ -93,9 +127,9 @@ class DataRecordHook(Hook):
         self._tell(runner, "test")
 
     def _tell(self, runner: Runner, split: str) -> None:
-        if runner.rank == 0 and self._trained and split not in self.seen:
+        if runner.rank == 0 and self._record.seen and split not in self.seen:
             dataset = getattr(runner, f"{split}_dataloader").dataset
             manifest = Manifest.of(getattr(dataset, "scored_part", dataset))
-            self.seen[split] = manifest.count_among(self._trained) if manifest else 0
+            self.seen[split] = manifest.count_among(self._record.seen) if manifest else 0
         if count := self.seen.get(split):
             runner.logger.warning(f"Epoch({split}): {seen_warning(count, split)}")

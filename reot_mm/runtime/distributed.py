@@ -13,6 +13,7 @@ from mmengine.device import get_device
 
 from reot_mm.errors import BadValue
 
+PATIENCE = 7200  # seconds: the others wait while the first rank reads every image
 # Each launcher's names for RANK, WORLD_SIZE and LOCAL_RANK.
 RANK_VARIABLES = {
     "pytorch": ("RANK", "WORLD_SIZE", "LOCAL_RANK"),
@@ -38,18 +39,19 @@ def prepare_ranks(cfg: Config) -> None:
         )
     # mmengine's MPI launcher leaves it unset, and the Runner picks each rank's GPU by it.
     os.environ.setdefault("LOCAL_RANK", os.environ.get(RANK_VARIABLES[launcher][2], "0"))
+    settings = {"backend": "nccl", "timeout": PATIENCE} | cfg.get("env_cfg", {}).get("dist_cfg", {})
+    cfg.merge_from_dict({"env_cfg.dist_cfg": settings})
     if get_device() != "cpu":
         return
 
     for ours, theirs in zip(RANK_VARIABLES["pytorch"], RANK_VARIABLES[launcher], strict=True):
         os.environ[ours] = os.environ.get(theirs, "0")
-    settings = cfg.get("env_cfg", {}).get("dist_cfg", {})
     os.environ.setdefault("MASTER_PORT", str(settings.get("port", 29500)))
     if launcher == "slurm" and "MASTER_ADDR" not in os.environ:
         command = ["scontrol", "show", "hostname", os.environ["SLURM_NODELIST"]]
         os.environ["MASTER_ADDR"] = subprocess.check_output(command, text=True).split()[0]
     if not torch.distributed.is_initialized():
-        timeout = timedelta(seconds=settings.get("timeout", 1800))
+        timeout = timedelta(seconds=settings["timeout"])
         torch.distributed.init_process_group("gloo", timeout=timeout)
         atexit.register(let_gloo_finish)
     # A wrapper config of any kind drops the Runner's own settings, so they are repeated here.

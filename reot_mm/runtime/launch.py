@@ -68,8 +68,8 @@ def _add_recovery_hooks(cfg: Config) -> None:
 
 
 def enable_amp(cfg: Config) -> None:
-    if get_device() == "cpu":
-        raise BadValue("--amp needs a GPU, and torch sees none. Leave it out.")
+    if get_device() in ("cpu", "mps"):
+        raise BadValue("--amp needs a GPU other than Apple's, and torch sees none. Leave it out.")
     cfg.optim_wrapper.type = "AmpOptimWrapper"
     cfg.optim_wrapper.setdefault("loss_scale", "dynamic")
 

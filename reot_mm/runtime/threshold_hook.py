@@ -1,65 +1,118 @@
-"""Remembers the score threshold that validation chose, beside the checkpoints.
+"""Keeps the score threshold that validation chose, with a digest of the weights that it is for.
 
-mmengine saves a checkpoint before it validates, so the threshold cannot be in it. It is found by a
-digest of the weights, and so never meets other weights, whatever the files are called.
+Training puts it into the checkpoint's record. Scoring changes no checkpoint: for a model that has
+chosen none, it leaves a note in the folder ``thresholds`` beside it.
 """
 
 import hashlib
-import os
 from pathlib import Path
 from typing import Any
 
-from mmengine.hooks import CheckpointHook, Hook
+from mmengine.hooks import Hook
 from mmengine.runner import Runner
 from torch import nn
 
 from reot_mm.checks import warn
 from reot_mm.files import read_stored, write_json
 
-from .checkpoints import unwrapped
-from .configs import scores_val_as_test
+from .checkpoints import read_checkpoint, unwrapped, write_checkpoint
+from .configs import same_samples, scores_val_as_test
+from .record import ModelRecord, Threshold, amend
 
-FORMAT = 1
+FORMAT = 1  # of a note
 
 
-def _path(folder: Path, model: nn.Module) -> Path:
+def _digest(model: nn.Module) -> str:
     digest = hashlib.sha256(getattr(model, "scoring_settings", "").encode())
     for weight in model.parameters():
         digest.update(weight.detach().float().cpu().numpy().tobytes())
-    return folder / "thresholds" / f"{digest.hexdigest()[:16]}.json"
+    return digest.hexdigest()[:16]
 
 
-def note_threshold(folder: Path, model: nn.Module, metrics: dict[str, Any]) -> None:
+def chosen_threshold(model: nn.Module, metrics: dict[str, Any]) -> Threshold | None:
     """That of masks if they were scored, and else of boxes. Without a right detection, none."""
     keys = sorted(key for key in metrics if key.endswith("_macro_F1_threshold") and metrics[key])
-    try:
-        if keys:
-            chosen = {"metric": keys[-1], "threshold": float(metrics[keys[-1]])}
-            write_json(_path(folder, model), {"format": FORMAT, "chosen": chosen})
-    except OSError as error:  # a checkpoint may lie in a folder that is only to be read
-        warn(f"The score threshold is not saved for `reot predict`: {error}")
+    return Threshold(float(metrics[keys[-1]]), _digest(model)) if keys else None
 
 
-def noted_threshold(checkpoint: str, model: nn.Module) -> float | None:
-    stored = read_stored(_path(Path(checkpoint).parent, model), "chosen", FORMAT, "Delete it.")
+def _noted(path: Path) -> float | None:
+    stored = read_stored(path, "chosen", FORMAT, "Delete it.")
     return stored["chosen"]["threshold"] if stored else None
+
+
+def threshold_of(record: ModelRecord, checkpoint: str, model: nn.Module) -> Threshold | None:
+    """The one that these very weights have chosen, or else one that was carried over."""
+    own = _digest(model)
+    if record.threshold and record.threshold.weights == own:
+        return record.threshold
+    if value := _noted(Path(checkpoint).parent / "thresholds" / f"{own}.json"):
+        return Threshold(value, own)
+    return record.threshold if record.threshold and not record.threshold.weights else None
+
+
+def carried_threshold(record: ModelRecord, checkpoint: str) -> Threshold | None:
+    """For a model that is made of this one, until it has chosen its own."""
+    notes = list(Path(checkpoint).parent.glob("thresholds/*.json"))
+    value = record.threshold.value if record.threshold else None
+    if len(notes) == 1 and not (record.threshold and record.threshold.weights):
+        value = _noted(notes[0])
+    return Threshold(value, None) if value else None
 
 
 class ThresholdHook(Hook):
     priority = "VERY_HIGH"  # before EMAHook puts the training weights back
 
+    def __init__(self) -> None:
+        self._chosen: Threshold | None = None
+        self._is_saved, self._loaded = False, ModelRecord()
+
+    def after_load_checkpoint(self, runner: Runner, checkpoint: dict) -> None:
+        self._loaded = ModelRecord.of(checkpoint)
+
+    def before_train_iter(self, runner: Runner, batch_idx: int, data_batch: Any = None) -> None:
+        self._chosen, self._is_saved = None, False
+
+    def before_save_checkpoint(self, runner: Runner, checkpoint: dict) -> None:
+        self._is_saved = True
+        if self._chosen:  # the best checkpoint is saved after its validation, and any other before
+            amend(checkpoint, threshold=self._chosen)
+
     def after_val_epoch(self, runner: Runner, metrics: dict[str, Any] | None = None) -> None:
-        saving = (
-            getattr(x, "out_dir", None) for x in runner.hooks if isinstance(x, CheckpointHook)
-        )
-        self._note(runner, next(saving, None) or runner.work_dir, metrics)
+        if runner.rank != 0:
+            return
+        self._chosen = chosen_threshold(unwrapped(runner.model), metrics or {})
+        last = Path(runner.message_hub.get_info("last_ckpt") or "")
+        if self._chosen and self._is_saved and last.is_file():
+            amend(checkpoint := read_checkpoint(str(last)), threshold=self._chosen)
+            write_checkpoint(last, checkpoint)
+        elif self._chosen and not runner.iter:  # a stage of a comparison that does not train
+            _note(Path(runner.work_dir), self._chosen)
 
     def after_test_epoch(self, runner: Runner, metrics: dict[str, Any] | None = None) -> None:
-        cfg = runner.cfg
-        validates = scores_val_as_test(cfg)
-        if validates and cfg.get("load_from") and "module" not in cfg.model:  # not with --tta
-            self._note(runner, os.path.dirname(cfg.load_from), metrics)
+        cfg, model = runner.cfg, unwrapped(runner.model)
+        source, is_augmented = cfg.get("load_from") or "", "module" in cfg.model
+        if runner.rank != 0 or is_augmented or not Path(source).is_file():
+            return
+        if self._is_own_validation(cfg) and (chosen := chosen_threshold(model, metrics or {})):
+            known = threshold_of(self._loaded, source, model)
+            if not (known and known.weights):
+                _note(Path(source).parent, chosen)
 
-    def _note(self, runner: Runner, folder: str, metrics: dict[str, Any] | None) -> None:
-        if runner.rank == 0 and "://" not in str(folder):
-            note_threshold(Path(folder), unwrapped(runner.model), metrics or {})
+    def _is_own_validation(self, cfg: Any) -> bool:
+        made_by: Any = self._loaded.config or {}
+        own = made_by.get("val_dataloader") or made_by.get("test_dataloader")
+        scored = cfg.test_dataloader.dataset
+        return scores_val_as_test(cfg) and (not own or _same_labels(own["dataset"], scored))
+
+
+def _same_labels(first: Any, second: Any) -> bool:
+    """A long list of classes may be in the config or in a file."""
+    return same_samples(*({**each, "metainfo": None} for each in (first, second)))
+
+
+def _note(folder: Path, chosen: Threshold) -> None:
+    contents = {"format": FORMAT, "chosen": {"threshold": chosen.value}}
+    try:
+        write_json(folder / "thresholds" / f"{chosen.weights}.json", contents)
+    except OSError as error:  # a checkpoint may lie in a folder that is only to be read
+        warn(f"The score threshold is not saved for `reot predict`: {error}")

@@ -20,6 +20,12 @@ from reot_mm.patches import replaced
 
 TRACKERS = ("tensorboard", "mlflow", "wandb")
 PARAMETERS = ("model", "optim_wrapper", "train_cfg", "randomness")
+# Of what Weights & Biases would gather by itself.
+NOTHING_ELSE = {
+    **dict.fromkeys(("save_code", "x_save_requirements"), False),
+    **dict.fromkeys(("disable_code", "disable_git", "x_disable_meta", "x_disable_stats"), True),
+    "console": "off",
+}
 
 
 class Tracker(NamedTuple):
@@ -37,6 +43,12 @@ class MLflowBackend(MLflowVisBackend):
     def add_scalars(self, scalar_dict: dict, step: int = 0, **unused: Any) -> None:  # type: ignore[override]
         """MLflow would stop the run at a class such as ``cup (paper)``."""
         super().add_scalars({_escaped(key): x for key, x in scalar_dict.items()}, step)
+
+
+class WandbBackend(WandbVisBackend):
+    def add_config(self, config: Any, **unused: Any) -> None:
+        """mmengine's own would upload every Python file below the current folder too."""
+        self.experiment.config.update(config.to_dict(), allow_val_change=True)
 
 
 def _escaped(name: str) -> str:
@@ -80,7 +92,8 @@ def _backend(tracker: Tracker, folder: Path, runner: Runner) -> Any:
         return TensorboardVisBackend(str(folder / re.sub(r"[^\w+=,.-]+", "_", tracker.run)))
     if tracker.kind == "wandb":
         project = os.environ.get("WANDB_PROJECT", experiment)
-        return WandbVisBackend(str(folder), {"project": project, "name": tracker.run})
+        named = {"project": project, "name": tracker.run}
+        return WandbBackend(str(folder), named | {"settings": NOTHING_ELSE})
     server = os.environ.get("MLFLOW_TRACKING_URI")
     return MLflowBackend(
         str(folder),

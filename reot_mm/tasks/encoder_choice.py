@@ -31,10 +31,19 @@ class EncoderChoice(NamedTuple):
         return operations(SIGLIP2_NETWORK, SIGLIP2_SIDE**2) if self.setting else 0
 
 
-def choose_encoder(recipe: Recipe, pictures: int) -> EncoderChoice:
-    """``pictures`` is how many it would have to read."""
+def choose_encoder(recipe: Recipe, pictures: int, earlier: Any) -> EncoderChoice:
+    """Args:
+    pictures: How many it would have to read.
+    earlier: The settings that hold the ``encoder`` of the model that it goes on from.
+    """
     options = recipe.options
-    if options.encoder == "none" and options.names:
+    if (
+        earlier is not None
+        and not options.encoder
+        and (earlier.get("encoder") or not options.names)
+    ):
+        return EncoderChoice(earlier.get("encoder"), [])
+    if options.encoder == "none" and (options.about or recipe.names.get("added")):
         raise BadValue("--about and --add-class need an encoder. Leave out --encoder none.")
     if options.backbone and not (options.encoder or options.names):
         return EncoderChoice(None, [])

@@ -1,14 +1,17 @@
 """What the predictors of classifiers and detectors share: reading images, and drawing on them."""
 
 import os
+import threading
 from abc import abstractmethod
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import closing
 from functools import cached_property
+from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import cv2
 import numpy as np
 from mmengine import fileio
 from mmengine.config import Config
@@ -20,19 +23,18 @@ from reot_mm.data.counts import distinct_counts, photo_counts
 from reot_mm.data.decoder import file_bytes
 from reot_mm.data.image_loading import LoadImage
 from reot_mm.data.unlabelled import images_named_by, other_files
-from reot_mm.data.video import Frame, Video, VideoWriter, is_video
+from reot_mm.data.video import Frame, Video, VideoWriter
 from reot_mm.data.wrappers import source_datasets
 from reot_mm.errors import BadType, BadValue, FileFault
-from reot_mm.runtime.checkpoints import our_entry
+from reot_mm.files import written_whole
 from reot_mm.runtime.config_parts import in_data_root
 from reot_mm.runtime.configs import LOADERS, with_test_set
 
+from .image_inputs import ImageFile, Pictures, common_folder, frames_of, opened
 from .predictor import Prediction, PredictOptions, Predictor, Reporter
 
-
-class ImageFile(NamedTuple):
-    path: str
-    declared: Sequence[Any] = ()  # the width and height that its annotations give it
+THIN = 30  # times as long as wide
+_SCOPE = threading.Lock()
 
 
 class Prepared(NamedTuple):
@@ -80,10 +82,12 @@ class ImagePredictor(Predictor):
 
     @abstractmethod
     def class_scores(
-        self, files: Sequence[ImageFile], reporter: Reporter
+        self, files: Sequence[ImageFile], options: PredictOptions, reporter: Reporter
     ) -> Iterator[ClassScores]: ...
 
-    def write_drafts(self, files: Sequence[ImageFile], root: Path, out: Path) -> None:
+    def write_drafts(
+        self, files: Sequence[ImageFile], options: PredictOptions, root: Path, out: Path
+    ) -> None:
         """Write their predictions for a labelling tool, if ``drafts_suffix`` says that it can."""
         raise NotImplementedError
 
@@ -101,7 +105,7 @@ class ImagePredictor(Predictor):
     @cached_property
     def classes(self) -> list[str]:  # type: ignore[override]
         """The checkpoint's, which are those of training; or else the config's; or else numbers."""
-        names = (self.meta.get("dataset_meta") or {}).get("classes")
+        names: Any = self.record.classes
         if len(names or ()) != self.class_count:
             names = (scored_dataset(self.cfg).get("metainfo") or {}).get("classes")
             names = fileio.list_from_file(names) if isinstance(names, str) else names
@@ -111,10 +115,11 @@ class ImagePredictor(Predictor):
 
     def training_counts(self) -> tuple[list[int], str]:
         """Of each class, by which it is rare; and what is counted."""
-        entry, unit = our_entry(self.meta), self.family.recipe.unit
-        if "train_photos" in entry or "train_counts" in entry:
-            photos = entry.get("train_photos")
-            return (photos, "photos") if photos else (entry["train_counts"], unit)
+        unit = self.family.recipe.unit
+        if photos := self.record.train_photos:
+            return photos, "photos"
+        if counts := self.record.train_counts:
+            return counts, unit
         if not self.cfg.get("train_dataloader"):
             raise BadValue("Only the training set can tell the rare classes. Give its config.")
         with self.scope():
@@ -135,27 +140,34 @@ class ImagePredictor(Predictor):
     def listed(self, inputs: Any, options: PredictOptions) -> Any:
         is_batch = isinstance(inputs, np.ndarray) and inputs.ndim == 4
         if isinstance(inputs, str | os.PathLike):
-            return self.inputs_of(Path(inputs), options, None)
-        _refuse_every(options)
-        single = isinstance(inputs, np.ndarray | Image.Image | bytes) and not is_batch
-        return [inputs] if single else list(inputs)
+            return self.inputs_of(Path(inputs), options, Reporter())
+        if isinstance(inputs, np.ndarray | Image.Image | bytes) and not is_batch:
+            inputs = [inputs]
+        if isinstance(inputs, Collection):
+            return Pictures(inputs, options.every, Reporter())
+        return (frame for each in inputs for frame in frames_of(opened(each, options.every)))
 
-    def inputs_of(self, source: Path, options: PredictOptions, reporter: Reporter | None) -> Any:
-        """A video's frames, or image files."""
-        if is_video(source):
-            return Video(source, 1 if options.every is None else options.every)
-        _refuse_every(options)
-        return self.files_named_by(source, options.image_column, reporter)
+    def inputs_of(self, source: Path, options: PredictOptions, reporter: Reporter) -> Pictures:
+        files = self.files_named_by(source, options.image_column, reporter)
+        return Pictures(files, options.every, reporter)
 
     def files_named_by(
-        self, source: Path, image_column: str | None, reporter: Reporter | None
+        self, source: Path, image_column: str | None, reporter: Reporter
     ) -> list[ImageFile]:
-        """Of an image, a folder, a list, a CSV file or a COCO file."""
+        """Of an image, a film, a folder, a list, a CSV file or a COCO file."""
         sizes = images_named_by(source, image_column, self._image_folder_of(source))
-        for path in other_files(source):
-            if reporter:
-                reporter.skipped(FileFault(f"{path} is not a known kind of image."))
+        if others := other_files(source):
+            reporter.ignored(others)
         return [ImageFile(path, size or ()) for path, size in sizes.items()]
+
+    def still_images(
+        self, source: Path, image_column: str | None, reporter: Reporter
+    ) -> list[ImageFile]:
+        """For a command that reads one picture of each file."""
+        files = [opened(each, None) for each in self.files_named_by(source, image_column, reporter)]
+        for film in (each for each in files if not isinstance(each, ImageFile)):
+            reporter.skipped(FileFault(f"{film.path} has several frames. Save each as an image."))
+        return [each for each in files if isinstance(each, ImageFile)]
 
     def _image_folder_of(self, annotations: Path) -> Path | None:
         """Where the config looks for the images of this file, if it is one of its own."""
@@ -168,12 +180,15 @@ class ImagePredictor(Predictor):
         return None
 
     def outputs(self, *arguments: Any, **named: Any) -> Iterator[tuple[Prepared, Any]]:
-        self.pipeline  # noqa: B018  (built here, since a scope is not safe to set in a thread)
+        with _SCOPE:  # mmengine has one for all threads
+            self.pipeline  # noqa: B018
         return super().outputs(*arguments, **named)
 
     def preprocess(self, source: Any) -> Prepared:
         if isinstance(source, Frame):
-            prepared = self.prepared(self.load.pixels(source.rgb), source.path)
+            prepared = self.prepared(
+                self.load.pixels(source.rgb, (), source.path, True), source.path
+            )
             return prepared._replace(frame=source.number, time=source.time)
         source = ImageFile(os.fspath(source)) if isinstance(source, str | os.PathLike) else source
         path, declared = source if isinstance(source, ImageFile) else (None, ())
@@ -181,17 +196,25 @@ class ImagePredictor(Predictor):
             raise BadType(
                 f"An image is a path, an RGB array or a PIL image, got {type(source).__name__}."
             )
-        pixels = self.load.pixels(source if path is None else file_bytes(path), declared, path)
-        return self.prepared(pixels, path)
+        contents = source if path is None else file_bytes(path)
+        return self.prepared(self.load.pixels(contents, declared, path, strict=True), path)
 
     def prepared(self, pixels: np.ndarray, path: str | None) -> Prepared:
         given = np.ascontiguousarray(pixels[..., ::-1]) if self.wants_rgb else pixels
         sides = {"img_shape": pixels.shape[:2], "ori_shape": pixels.shape[:2]}
-        inputs = self.pipeline({"img": given, "img_path": path, "img_id": 0} | sides)
+        try:
+            inputs = self.pipeline({"img": given, "img_path": path, "img_id": 0} | sides)
+        except (cv2.error, ValueError):
+            if max(height := len(pixels), width := pixels.shape[1]) < THIN * min(height, width):
+                raise
+            raise FileFault(
+                f"{path or 'An image'} is too thin to resize: {width} by {height}."
+            ) from None
         return Prepared(inputs, pixels, path)
 
-    def forward(self, batch: list[Prepared], options: PredictOptions) -> list[Any]:
-        return self.by_shape(batch, self.model.test_step)
+    def forward(self, batch: list[Prepared], model: Any = None) -> list[Any]:
+        """``model`` is a ``variant`` of its own."""
+        return self.by_shape(batch, (model or self.model).test_step)
 
     @staticmethod
     def by_shape(batch: list[Prepared], step: Callable[[Any], Any]) -> list[Any]:
@@ -210,19 +233,26 @@ class ImagePredictor(Predictor):
         """With ``show_dir``, each is drawn below it as its image lies below the others' folder."""
         if not (folder := options.show_dir):
             yield from self.predictions(inputs, options, reporter)
-        elif isinstance(inputs, Video):
-            with closing(VideoWriter(folder / f"{inputs.path.stem}.mp4", inputs.rate)) as video:
-                for found, picture in self._with_pictures(inputs, options, reporter):
-                    video.add(picture)
+            return
+        root, videos = (
+            common_folder(inputs.sources),
+            [x for x in inputs.films if isinstance(x, Video)],
+        )
+        stems = Counter(os.path.splitext(each.path)[0] for each in videos)
+        pictures = self._with_pictures(inputs, options, reporter)
+        for path, own in groupby(pictures, lambda each: str(each[0].path)):
+            inner = folder / Path(os.path.abspath(path)).relative_to(root)
+            if not (video := next((each for each in videos if each.path == path), None)):
+                for found, picture in own:
+                    _save_picture(picture, inner, found.frame)
                     yield found
-        else:
-            root = common_folder(inputs)
-            for found, picture in self._with_pictures(inputs, options, reporter):
-                inner = Path(os.path.abspath(str(found.path))).relative_to(root)
-                path = folder / (inner if inner.suffix == ".jpg" else f"{inner}.jpg")
-                path.parent.mkdir(parents=True, exist_ok=True)
-                Image.fromarray(picture).save(path, quality=95)
-                yield found
+                continue
+            has_namesake = stems[os.path.splitext(path)[0]] > 1
+            film = Path(f"{inner}.mp4") if has_namesake else inner.with_suffix(".mp4")
+            with closing(VideoWriter(film, video.rate)) as writer:
+                for found, picture in own:
+                    writer.add(picture, found.time)
+                    yield found
 
     def _with_pictures(
         self, inputs: Any, options: PredictOptions, reporter: Reporter
@@ -238,12 +268,7 @@ class ImagePredictor(Predictor):
         return [name.replace("$", r"\$") for name in self.classes]
 
 
-def _refuse_every(options: PredictOptions) -> None:
-    if options.every is not None:
-        raise BadValue("--every is for a video file. Leave it out.")
-
-
-def common_folder(inputs: Any) -> Path:
-    """Of image files, or of a video."""
-    files = [inputs] if isinstance(inputs, Video) else inputs
-    return Path(os.path.commonpath([os.path.dirname(os.path.abspath(x.path)) for x in files]))
+def _save_picture(rgb: np.ndarray, named: Path, page: int | None) -> None:
+    named = named if page is None else Path(f"{named}.{page}")
+    with written_whole(named if named.suffix == ".jpg" else Path(f"{named}.jpg"), False) as partial:
+        Image.fromarray(rgb).save(partial, "JPEG", quality=95)

@@ -14,6 +14,7 @@ from reot_mm.errors import BadValue
 from reot_mm.runtime.config_parts import parts_of, type_name
 from reot_mm.runtime.config_source import Code
 from reot_mm.runtime.configs import LOADERS
+from reot_mm.runtime.record import Input
 
 # They are part of a base's recipe.
 KEPT_WRAPPERS = ("RepeatDataset", "ClassBalancedDataset", "MultiImageMixDataset")
@@ -24,10 +25,19 @@ def pipeline_steps(cfg: Config) -> Iterator[Any]:
         yield from source_datasets(loader.dataset)[0]["pipeline"]
 
 
-def resize(cfg: Config, scale: tuple[int, int]) -> None:
+def resize(cfg: Config, scale: tuple[int, ...]) -> None:
     for step in pipeline_steps(cfg):
         if "scale" in step:
             step["scale"] = scale
+
+
+def use_input(cfg: Config, own: Input) -> None:
+    """Makes a config of ``reot init`` read photos as a trained model did."""
+    if own.scale:
+        resize(cfg, own.scale)
+    cfg.tile = own.tile
+    for step in (step for step in pipeline_steps(cfg) if type_name(step) in LOADING_STEPS):
+        step.update(type="LoadImage", value_range=own.value_range)
 
 
 def loads_files(pipeline: list[Any]) -> bool:

@@ -2,7 +2,7 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, fields
@@ -17,10 +17,11 @@ from mmengine.device import get_device
 from mmengine.model import revert_sync_batchnorm
 from mmengine.registry import MODELS, DefaultScope
 
-from reot_mm.checks import check_integer
+from reot_mm.checks import check_integer, some_of, warn
 from reot_mm.environment import require
 from reot_mm.errors import FileFault
 from reot_mm.runtime.checkpoints import load_weights, read_checkpoint
+from reot_mm.runtime.record import ModelRecord
 
 
 @dataclass(frozen=True)
@@ -43,8 +44,8 @@ class Prediction:
             model that cannot tell.
         path: Of the image, if it was a file.
         size: The image's width and height.
-        frame: Of a video, the frame's number from 0.
-        time: And its time, in seconds.
+        frame: Of a video or a stack of pages, the frame's number from 0.
+        time: Of a video, its time, in seconds.
     """
 
     names: list[str]
@@ -98,8 +99,17 @@ class Reporter:
     def skipped(self, error: Exception) -> None:
         raise error
 
+    def ignored(self, files: Sequence[str]) -> None:
+        """Of a folder: those that are neither images nor films."""
+        warn(f"{len(files):,} files are no images, and are left out: {some_of(files)}.")
+
     def progress(self, inputs: Sequence[Any]) -> Iterable[Any]:
         return inputs
+
+
+def _kept(source: Any) -> Any:
+    """A camera may fill the same buffer again while its frame waits."""
+    return source.copy() if isinstance(source, np.ndarray) else source
 
 
 class Predictor(ABC):
@@ -118,7 +128,7 @@ class Predictor(ABC):
         self.family, self.checkpoint = family, checkpoint
         self.cfg = self.prepared_config(Config(cfg.to_dict()))
         stored = read_checkpoint(checkpoint)
-        self.meta = stored.get("meta", {})
+        self.meta, self.record = stored.get("meta", {}), ModelRecord.of(stored)
         with self.scope():
             model = MODELS.build(copy.deepcopy(self.cfg.model)) if model is None else model
         load_weights(model, stored, checkpoint)
@@ -141,7 +151,7 @@ class Predictor(ABC):
         """Raises a ``FileFault`` for an input that cannot be read."""
 
     @abstractmethod
-    def forward(self, batch: list[Any], options: PredictOptions) -> list[Any]: ...
+    def forward(self, batch: list[Any]) -> list[Any]: ...
 
     @abstractmethod
     def postprocess(self, prepared: Any, output: Any) -> Prediction: ...
@@ -153,8 +163,8 @@ class Predictor(ABC):
         """Predict all that a file or a folder names, into the file ``out``."""
 
     def listed(self, inputs: Any, options: PredictOptions) -> Any:
-        """One input, or several."""
-        return [inputs] if isinstance(inputs, str) else list(inputs)
+        """One input, or several. An iterator is read only as far as it has to be."""
+        return [inputs] if isinstance(inputs, str) else inputs
 
     def outputs(
         self,
@@ -164,14 +174,18 @@ class Predictor(ABC):
         forward: Callable[[list[Any]], list[Any]] | None = None,
     ) -> Iterator[tuple[Any, Any]]:
         """Each preprocessed input with its output. The next batch loads during this one."""
-        size = self.batch_size if options.batch_size is None else options.batch_size
+        # A camera's frames are answered as they come.
+        usual = self.batch_size if isinstance(inputs, Sized) else 1
+        size = usual if options.batch_size is None else options.batch_size
         size, remaining = check_integer("batch_size", size, 1), iter(reporter.progress(inputs))
-        forward = forward or (lambda batch: self.forward(batch, options))
+        forward = forward or self.forward
         fault, predicted = None, 0
         with ThreadPoolExecutor(1) as pool:
 
             def loading() -> list[Any]:
-                return [pool.submit(self.preprocess, each) for each in islice(remaining, size)]
+                return [
+                    pool.submit(self.preprocess, _kept(each)) for each in islice(remaining, size)
+                ]
 
             ahead = loading()
             while ahead:

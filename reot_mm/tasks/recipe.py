@@ -2,12 +2,15 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from mmengine.config import Config
 
 from reot_mm.data.survey import Split, Survey
+from reot_mm.runtime.config_parts import parts_of
+from reot_mm.runtime.record import ModelRecord
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,12 @@ class RecipeOptions:
     encoder: str | None = None
     about: str | None = None
     add_class: tuple[str, ...] = ()
+    checkpoint: dict[str, Any] | None = field(default=None, repr=False)  # what `weights` holds
+
+    @cached_property
+    def earlier(self) -> ModelRecord:
+        """That of ``weights``."""
+        return ModelRecord.of(self.checkpoint or {})
 
     @property
     def frozen(self) -> bool:
@@ -49,6 +58,38 @@ class Recipe(ABC):
     def __init__(self, family: Any, survey: Survey, options: RecipeOptions) -> None:
         self.family, self.survey, self.options = family, survey, options
         self.start: dict[str, Any] | None = None  # a checkpoint that `load_from` must name
+
+    @property
+    def earlier_model(self) -> Any:
+        """The settings of the model that it goes on from, where they take the defaults' place."""
+        cfg = self.options.earlier.config
+        return cfg.model if cfg and not self.options.base and self.family.recognises(cfg) else {}
+
+    @property
+    def earlier_backbone(self) -> dict[str, Any]:
+        return next(
+            (x for x in parts_of([self.earlier_model.get("backbone")]) if "model_name" in x), {}
+        )
+
+    @property
+    def earlier_side(self) -> int | None:
+        known = self.options.earlier.input
+        return min(known.scale) if self.earlier_backbone and known and known.scale else None
+
+    @property
+    def reads_names(self) -> bool:
+        return False
+
+    @cached_property
+    def names(self) -> dict[str, Any]:
+        """The settings of ``Names``: those of the earlier model, and then the given ones."""
+        parts = parts_of([self.earlier_model]) if self.reads_names else ()
+        earlier = dict(next((part["names"] for part in parts if part.get("names")), {}))
+        added = list(dict.fromkeys([*earlier.get("added", ()), *self.options.add_class]))
+        known = {*self.survey.classes, *added}
+        phrases = {x: own for x, own in (earlier.get("phrases") or {}).items() if x in known}
+        names = earlier | self.options.names | {"added": added, "phrases": phrases}
+        return {key: value for key, value in names.items() if value}
 
     @property
     def trained_and_scored(self) -> tuple[Split, Split]:

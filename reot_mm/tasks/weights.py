@@ -1,106 +1,140 @@
 """Starts a config from a trained model, whose classes are matched by name."""
 
 import copy
-import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from mmengine import fileio
 from mmengine.config import Config
+from mmengine.hooks import Hook
 from mmengine.registry import MODELS, DefaultScope
+from mmengine.runner import Runner
 from mmengine.utils import get_installed_path
 from torch import Tensor
 
-from reot_mm.checks import some_of
-from reot_mm.data.survey import existing
+from reot_mm.checks import some_of, tell
 from reot_mm.data.text import class_name
 from reot_mm.errors import BadValue
-from reot_mm.runtime.checkpoints import CHECKPOINT_FORMAT, load_weights, our_entry, read_checkpoint
+from reot_mm.runtime.checkpoints import load_weights, stored_weights
+from reot_mm.runtime.record import ModelRecord
+from reot_mm.runtime.threshold_hook import carried_threshold
 
 from .class_layers import ClassChange
 from .recipe import Recipe
 
-STILL_TRUE = ("data", "train_side")  # of our entry in a checkpoint whose classes change
+
+class ClassLayers:
+    """Which weights of a config's model follow its classes."""
+
+    def __init__(self, family: Any, cfg: Config, classes: list[str]) -> None:
+        self.classes, models = classes, []
+        for more in (0, 1):
+            sized = Config(copy.deepcopy(cfg.to_dict()))  # DETR's head edits its config
+            sized = family.naming.detach(sized)[0] if family.naming else sized
+            family.set_class_count(sized, len(classes) + more)
+            sized.model.backbone.pop("adapters", None)  # a checkpoint has them merged in
+            with DefaultScope.overwrite_default_scope(family.packages[0]):
+                models.append(MODELS.build(sized.model))
+        self.model, own, wider = models[0], *(each.state_dict() for each in models)
+        self._shapes = {key: own[key].shape for key in own if own[key].shape != wider[key].shape}
+        # By how much their first axis grows with each class.
+        self._steps = {key: len(wider[key]) - len(own[key]) for key in self._shapes}
+
+    @property
+    def prefixes(self) -> tuple[str, ...]:
+        losses = (name for name, _ in self.model.named_modules() if name.endswith(".loss_cls"))
+        return tuple(f"{x}." for x in (*(key.rpartition(".")[0] for key in self._steps), *losses))
+
+    def moved(self, weights: dict[str, Any], record: ModelRecord) -> dict[str, Any]:
+        """A checkpoint with each class in its new place, and what still holds of its record."""
+        change, kept = class_change(record, self.classes), {}
+        for key, stored in weights.items():
+            if key in self._steps and change.old != change.new:
+                stored = change.moved(key, stored, self._shapes[key], self._steps[key])
+            if isinstance(stored, Tensor):
+                kept[key] = stored
+        # A class that was listed, and had no photos, is as new as one that was not.
+        new, anew = [None, *untaught_in(record)], self._steps.keys().isdisjoint(kept)
+        moved = ModelRecord(
+            self.classes,
+            input=record.input,
+            threshold=record.threshold,
+            seen=record.seen,
+            data_hash=record.data_hash,
+            train_side=record.train_side,
+            untaught=[x for x, source in enumerate(change.sources) if anew or source in new],
+            started_from=record.started_from,
+            config_text=record.config_text,
+        )
+        return {"meta": moved.as_meta(), "state_dict": kept}
+
+
+def class_change(record: ModelRecord, classes: list[str]) -> ClassChange:
+    return ClassChange(list(map(class_name, record.classes)), list(map(class_name, classes)))
+
+
+def untaught_in(record: ModelRecord) -> list[int]:
+    counts = record.train_counts or next(iter((record.loss_counts or {}).values()), None) or ()
+    return sorted({*record.untaught, *(label for label, count in enumerate(counts) if not count)})
+
+
+class ByNameHook(Hook):
+    """Where ``load_from`` has as many classes in other places, each keeps its own weights."""
+
+    priority = "HIGHEST"
+
+    def __init__(self, family: Any) -> None:
+        self.family = family
+
+    def after_load_checkpoint(self, runner: Runner, checkpoint: dict) -> None:
+        loop, record = runner._train_loop, ModelRecord.of(checkpoint)
+        if runner._resume or isinstance(loop, dict | None) or loop.iter:  # it is not about to start
+            return
+        classes = list(getattr(loop.dataloader.dataset, "metainfo", {}).get("classes") or ())
+        sources = class_change(record, classes).sources
+        swapped = any(source not in (None, label) for label, source in enumerate(sources))
+        if swapped and len(classes) == len(record.classes):
+            layers = ClassLayers(self.family, runner.cfg, classes)
+            moved = layers.moved(stored_weights(checkpoint), record)
+            checkpoint.clear()
+            checkpoint.update(moved)
+            tell("load_from lists its classes in another order, so they are matched by name.")
 
 
 def start_from_weights(recipe: Recipe, cfg: Config) -> list[str]:
     """Checks now that they fit, since mmengine would train on whatever it could load."""
     if not (weights := recipe.options.weights):
         return []
-    if weights == "published":
-        weights = published_weights(recipe.options.base)
-    elif "://" not in weights:
-        weights = str(existing(Path(weights)))
     if cfg.model.backbone.get("init_cfg"):
         cfg.model.backbone.init_cfg = None  # no need to download what is about to be replaced
-    checkpoint, classes = read_checkpoint(weights), recipe.survey.classes
-    model, steps = _model_and_steps(recipe, cfg)
-    losses = (name for name, _ in model.named_modules() if name.endswith(".loss_cls"))
-    resizable = tuple(f"{name}." for name in (*(key.rpartition(".")[0] for key in steps), *losses))
-    meta = checkpoint.get("meta", {})
-    old = (meta.get("dataset_meta") or {}).get("classes") or meta.get("CLASSES") or ()
-    change, notes = ClassChange(list(map(class_name, old)), classes), []
-    stored = {
-        re.sub(r"^(module\.)+", "", k): x
-        for k, x in checkpoint.get("state_dict", checkpoint).items()
-    }
-    carried = recipe.carried(stored, cfg)
+    checkpoint, classes = recipe.options.checkpoint or {}, recipe.survey.classes
+    record, stored = ModelRecord.of(checkpoint), stored_weights(checkpoint)
+    layers, change = ClassLayers(recipe.family, cfg, classes), class_change(record, classes)
+    carried, resizable = recipe.carried(stored, cfg), layers.prefixes
     if not any(key.startswith("head.") for key in carried):  # a head that is fitted anew
         resizable += ("head.", "backbone.encoder.")
-    if change.old and (change.old != classes or carried.keys() != stored.keys()):
-        checkpoint = {"meta": meta, "state_dict": carried}
-        recipe.start = checkpoint = _with_classes(checkpoint, change, model.state_dict(), steps)
-        notes = _told(change) if change.old != classes else []
+    has_changed = change.old != classes or carried.keys() != stored.keys() or untaught_in(record)
+    if change.old and has_changed:
+        record = replace(record, threshold=carried_threshold(record, weights), started_from=weights)
+        recipe.start = checkpoint = layers.moved(carried, record)
     try:
-        reset = load_weights(model, checkpoint, weights, resizable=resizable)
+        reset = load_weights(layers.model, checkpoint, weights, resizable=resizable)
     except BadValue as error:
         fault = str(error).rpartition(". Give")[0]
         raise BadValue(
             f"{fault}. Give the flags that wrote its config, or that config as --base."
         ) from None
     cfg.load_from = weights
+    reset = [name for name in reset if not name.startswith(("backbone.", "head.prototypes"))]
     fresh = f"; these layers start anew for your classes: {', '.join(reset)}" if reset else ""
     if not (change.old or reset):
         fresh = ", which does not name its classes: they are taken to be yours, in your order"
-    return [f"Training starts from {weights}{fresh}.", *notes]
+    told = class_notes(change) if change.old and change.old != classes else []
+    return [f"Training starts from {weights}{fresh}.", *told]
 
 
-def _model_and_steps(recipe: Recipe, cfg: Config) -> tuple[Any, dict[str, int]]:
-    """With the weights whose size follows the classes, and how their first axis grows with each."""
-    models = []
-    for more in (0, 1):
-        sized = Config(copy.deepcopy(cfg.to_dict()))  # DETR's head edits its config
-        recipe.family.set_class_count(sized, len(recipe.survey.classes) + more)
-        sized.model.backbone.pop("adapters", None)  # a checkpoint has them merged in
-        with DefaultScope.overwrite_default_scope(recipe.family.packages[0]):
-            models.append(MODELS.build(sized.model))
-    own, wider = (each.state_dict() for each in models)
-    changing = (key for key in own if own[key].shape != wider[key].shape)
-    return models[0], {key: len(wider[key]) - len(own[key]) for key in changing}
-
-
-def _with_classes(
-    checkpoint: dict[str, Any], change: ClassChange, own: dict[str, Tensor], steps: dict[str, int]
-) -> dict[str, Any]:
-    weights, entry = {}, our_entry(checkpoint["meta"])
-    for key, stored in checkpoint["state_dict"].items():
-        if key in steps and change.old != change.new:
-            stored = change.moved(key, stored, own[key].shape, steps[key])
-        if isinstance(stored, Tensor):
-            weights[key] = stored
-    # A class that was listed, and had no photos, is as new as one that was not.
-    empty = (label for label, count in enumerate(entry.get("train_counts", ())) if not count)
-    new, anew = [None, *entry.get("untaught", ()), *empty], steps.keys().isdisjoint(weights)
-    untaught = [label for label, source in enumerate(change.sources) if anew or source in new]
-    kept = {key: entry[key] for key in STILL_TRUE if key in entry}
-    meta = {
-        "dataset_meta": {"classes": tuple(change.new)},
-        "reot": {"format": CHECKPOINT_FORMAT, "untaught": untaught} | kept,
-    }
-    return {"meta": meta, "state_dict": weights}
-
-
-def _told(change: ClassChange) -> list[str]:
+def class_notes(change: ClassChange) -> list[str]:
     sources = dict(zip(change.new, change.sources, strict=True))
     taken = set(sources.values())
     groups = {

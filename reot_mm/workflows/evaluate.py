@@ -5,12 +5,12 @@ from typing import Any
 from mmengine.config import Config
 from mmengine.registry import METRICS
 
-from reot_mm.data.class_order import ClassOrder
 from reot_mm.data.wrappers import source_datasets
 from reot_mm.errors import BadValue
 from reot_mm.runtime.checkpoints import load_weights, read_checkpoint, unwrapped
 from reot_mm.runtime.configs import with_test_set
 from reot_mm.runtime.drawing import drawn_as_loaded
+from reot_mm.runtime.record import ModelRecord
 from reot_mm.tasks import family_of
 from reot_mm.tasks.family import Family
 from reot_mm.workflows.terminal import terminal_runner
@@ -31,7 +31,7 @@ def score_checkpoint(
     with terminal_runner(cfg, verbose) as runner:
         # First, since mmengine only warns of weights that do not fit, and scores the rest.
         load_weights(unwrapped(runner.model), stored := read_checkpoint(checkpoint), checkpoint)
-        ClassOrder.of_checkpoint(stored.get("meta", {})).check(runner.test_dataloader.dataset)
+        ModelRecord.of(stored).class_order.check(runner.test_dataloader.dataset)
         if out is not None:
             dump = METRICS.build({"type": family.dump_metric, "out_file_path": out})
             runner.test_evaluator.metrics.append(dump)

@@ -4,14 +4,12 @@ import copy
 import hashlib
 import math
 import shutil
-import tempfile
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 from mmengine.config import Config
 from mmengine.registry import DATASETS, MODELS
 from PIL import Image
@@ -20,8 +18,10 @@ from reot_mm.data.decoder import decode
 from reot_mm.data.image_loading import STOCK_STEP
 from reot_mm.environment import require
 from reot_mm.errors import BadState, FileFault
-from reot_mm.files import refuse_existing, write_text
+from reot_mm.files import refuse_existing, write_text, written_folder
+from reot_mm.patches import skip_multimodal_models
 from reot_mm.registration import our_part
+from reot_mm.runtime.checkpoints import write_checkpoint
 from reot_mm.runtime.config_parts import as_list, parts_of, type_name
 from reot_mm.runtime.config_source import Code, config_source
 from reot_mm.runtime.standalone import standalone_source
@@ -35,6 +35,15 @@ FIND_PARTS = '''import sys
 sys.path.append(r"""{{ fileDirname }}""")
 del sys
 '''
+RUN_FIX = '''__import__("runpy").run_path(r"""{{ fileDirname }}/beside_transformers.py""")
+'''
+SKIP_MULTIMODAL = """
+
+if __import__("importlib.util").util.find_spec("mmpretrain"):
+    from mmpretrain.utils import dependency
+
+    skip_multimodal_models(dependency)
+"""
 READ_IMAGE = '''
 
 def read_image(source, channels="BGR"):
@@ -73,10 +82,8 @@ def export(trained: Any, out: Path, onnx: bool) -> Export:
     if onnx:
         exporter.check_onnx()
         require("onnx", "onnxruntime", purpose="--onnx")
-    out.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=out.parent, suffix=".partial") as scratch, trained.scope():
-        (folder := Path(scratch, "model").absolute()).mkdir()
-        paths = (real := _test_images(trained)) or _noise_images(Path(scratch))
+    with written_folder(out) as folder, trained.scope():
+        paths = (real := _test_images(trained)) or _noise_images(folder.parent)
         _write(stock, exporter.make_stock(), folder)
         for name, source in exporter.helper_files().items():
             write_text(folder / name, source)
@@ -96,7 +103,6 @@ def export(trained: Any, out: Path, onnx: bool) -> Export:
                 f"Nothing is exported, since in ONNX Runtime the model {gap}. Drop --onnx."
             )
         shutil.rmtree(folder / "__pycache__", ignore_errors=True)
-        folder.replace(out)
     files = sorted(path.name for path in out.iterdir())
     return Export(
         out, files, len(real), error, bool(trained.load.value_range), trained.cfg.get("tile")
@@ -111,7 +117,8 @@ def _on_cpu(predictor: Any) -> Any:
 
 def _test_images(trained: Any) -> list[str]:
     paths = []
-    with suppress(FileNotFoundError, KeyError):  # the data need not be at hand
+    # The data need not be at hand, nor be what it was.
+    with suppress(OSError, KeyError, ValueError, RuntimeError, AssertionError):
         dataset = DATASETS.build(scored_dataset(trained.cfg))
         for index in range(0, len(dataset), 1 + len(dataset) // CHECKED_IMAGES):
             with suppress(FileFault):
@@ -154,7 +161,7 @@ def _write(model: Any, settings: dict[str, Any], folder: Path) -> None:
         key: each.cpu() for key, each in model.model.state_dict().items() if key not in spare
     }
     meta = {"dataset_meta": dict(dataset["metainfo"])}
-    torch.save({"meta": meta, "state_dict": weights}, folder / "weights.pth")
+    write_checkpoint(folder / "weights.pth", {"meta": meta, "state_dict": weights})
 
     own = [part for part in parts_of(settings) if our_part(type_name(part))]
     imported = model.cfg.get("custom_imports", {}).get("imports", [])
@@ -169,4 +176,7 @@ def _write(model: Any, settings: dict[str, Any], folder: Path) -> None:
         imports, opening = [*imports, module], FIND_PARTS
     first = {"default_scope": model.cfg.default_scope}
     first |= {"custom_imports": {"imports": imports}} if imports else {}
-    write_text(folder / "config.py", opening + config_source(first | settings))
+    title = "The config runs this, so that MMPreTrain loads beside a current transformers."
+    source = standalone_source([skip_multimodal_models], title) + SKIP_MULTIMODAL
+    write_text(folder / "beside_transformers.py", source)
+    write_text(folder / "config.py", RUN_FIX + opening + config_source(first | settings))

@@ -12,9 +12,9 @@ import numpy as np
 from reot_mm.data.manifest import file_digest
 from reot_mm.data.rarity import rare_limit
 from reot_mm.data.scan import first_copies
-from reot_mm.runtime.data_hook import trained_contents
-from reot_mm.tasks.image_predictor import ClassScores, ImageFile, ImagePredictor, common_folder
-from reot_mm.tasks.predictor import Reporter
+from reot_mm.tasks.image_inputs import ImageFile, common_folder
+from reot_mm.tasks.image_predictor import ClassScores, ImagePredictor
+from reot_mm.tasks.predictor import PredictOptions, Reporter
 
 from .progress import with_bar
 
@@ -44,7 +44,7 @@ def find_rare(
     predictor: Any,
     source: Path,
     size: int,
-    image_column: str | None,
+    options: PredictOptions,
     copies: str,
     drafts: Path | None,
     reporter: Reporter,
@@ -52,18 +52,22 @@ def find_rare(
     """``drafts`` gets the picked images' predictions, for a labelling tool."""
     if not isinstance(predictor, ImagePredictor):
         predictor.family.refuse("--find-rare")
-    files = predictor.files_named_by(source, image_column, reporter)
+    files = predictor.still_images(source, options.image_column, reporter)
     known, unit = predictor.training_counts()
     counts, limit = np.array(known), rare_limit(predictor.family.recipe.unit)
     if (trained := counts[counts > 0]).min() > limit:
         limit = int(np.quantile(trained, RAREST_SHARE, method="lower"))
     rare = np.flatnonzero((counts > 0) & (counts <= limit)).tolist()
     fresh = files if copies == "keep" else _without_copies(predictor, files, copies == "similar")
-    picks = spread_over(rare, predictor.class_scores(fresh, reporter), size, predictor.classes)
+    picks = spread_over(
+        rare, predictor.class_scores(fresh, options, reporter), size, predictor.classes
+    )
     by_path = {each.path: each for each in fresh}
     picks = [each._replace(size=tuple(by_path[each.path].declared)) for each in picks]
     if drafts and picks:
-        predictor.write_drafts([by_path[x.path] for x in picks], common_folder(files), drafts)
+        predictor.write_drafts(
+            [by_path[x.path] for x in picks], options, common_folder(files), drafts
+        )
     return RareImages(picks, len(files), len(rare), limit, unit, len(files) - len(fresh))
 
 
@@ -71,7 +75,7 @@ def _without_copies(
     predictor: ImagePredictor, files: list[ImageFile], similar: bool
 ) -> list[ImageFile]:
     """Away from its training images, a checkpoint still knows identical files."""
-    trained, seen = predictor.training_images(), trained_contents(predictor.meta) or set()
+    trained, seen = predictor.training_images(), predictor.record.seen or ()
     present = [each.path for each in files if os.path.isfile(each.path)]
     firsts = first_copies([*trained, *present], similar, with_bar)[len(trained) :]
     copies = {

@@ -8,6 +8,7 @@ from rich.console import Console
 from rich.progress import track
 
 from reot_mm.checks import logged
+from reot_mm.errors import FileFault
 from reot_mm.tasks.predictor import Reporter
 
 REPORTS_IN_A_LOG = 5
@@ -34,6 +35,10 @@ class TerminalReporter(Reporter):
 
     def skipped(self, error: Exception) -> None:
         self.console.print(f"Skipped: {error}")
+
+    def ignored(self, files: Sequence[str]) -> None:
+        for path in files:
+            self.skipped(FileFault(f"{path} is not a known kind of image."))
 
     def progress(self, inputs: Sequence[Any]) -> Iterator[Any]:
         if self.console.is_terminal:

@@ -11,10 +11,11 @@ from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
 from reot_mm.checks import check_choice
-from reot_mm.runtime.configs import find_config, load_config
+from reot_mm.runtime.configs import load_config
 from reot_mm.runtime.distributed import RANK_VARIABLES
 from reot_mm.runtime.launch import new_runner
 from reot_mm.tasks import family_of
+from reot_mm.tasks.weights import ByNameHook
 
 from .methods import check_options_kept, with_method
 
@@ -37,17 +38,23 @@ def run_config(
     work_dir: Name | None,
     launcher: str,
 ) -> Config:
-    cfg, folder = method_config(name, loss, options), find_config(os.fspath(name)).stem
+    return placed(method_config(name, loss, options), loss, work_dir, launcher)
+
+
+def placed(cfg: Config, loss: str | None, work_dir: Name | None, launcher: str) -> Config:
     # Each loss keeps its own checkpoints.
-    default = Path("work_dirs", folder, (loss or "").replace(":", "-"))
+    default = Path("work_dirs", Path(cfg.filename).stem, (loss or "").replace(":", "-"))
     cfg.work_dir = os.fspath(work_dir or cfg.get("work_dir") or default)
     cfg.launcher = check_choice("launcher", launcher, ("none", *RANK_VARIABLES))
     return cfg
 
 
 def build_runner(cfg: Config) -> Runner:
-    family_of(cfg).prepare_run(cfg)
-    return new_runner(cfg)
+    (family := family_of(cfg)).prepare_run(cfg)
+    runner = new_runner(cfg)
+    if family.recipe and "weights" in family.recipe.takes:
+        runner.register_hook(ByNameHook(family))
+    return runner
 
 
 def numbers_in(metrics: Mapping[str, Any]) -> dict[str, float]:

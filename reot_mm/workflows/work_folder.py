@@ -1,24 +1,86 @@
 """Finds a trained model in the folder of a run or of an export."""
 
+import itertools
+import os
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
-from reot_mm.checks import some_of
+from mmengine.config import Config
+
+from reot_mm.checks import some_of, warn
+from reot_mm.data.origin import read_origin
 from reot_mm.errors import BadValue
+from reot_mm.runtime.checkpoints import read_checkpoint
+from reot_mm.runtime.record import Input, ModelRecord
 from reot_mm.runtime.recovery import latest_checkpoint
+from reot_mm.tasks.image_recipes import use_input
 
 from .compare.runs import read_stored
+from .runners import Name, method_config
 
 # What compare and export also write.
-NOT_CONFIGS = ("planned.", "stage.", "decoder.", "parts_", "predict.", "mmcv_operators.")
+NOT_CONFIGS = (
+    "planned.",
+    "stage.",
+    "decoder.",
+    "parts_",
+    "predict.",
+    "mmcv_operators.",
+    "beside_transformers.",
+)
+
+
+def trained_model(
+    config: Name, checkpoint: Name | None, loss: str | None, options: Mapping[str, Any] | None
+) -> tuple[Config, str]:
+    """The config and the checkpoint that a command's arguments name."""
+    if Path(config).is_dir():
+        config, checkpoint = files_of_run(Path(config), Path(checkpoint) if checkpoint else None)
+    elif checkpoint is None:
+        raise BadValue(f"{config} is no run's folder. Give one, or a config and a checkpoint.")
+    elif Path(checkpoint).is_dir():
+        checkpoint = checkpoint_of_run(Path(checkpoint))
+    cfg, written = method_config(config, loss, options), read_origin(Path(config)).get("input")
+    # What `init` chose for other data gives way to what the model knows. A user's own edit stays.
+    if written and Input.read(map(written.get, Input._fields)) == (chosen := Input.of(cfg)):
+        own = ModelRecord.of(read_checkpoint(os.fspath(checkpoint))).input
+        if own and own != chosen:
+            use_input(cfg, own)
+            warn(f"{config} was written for other data. The model reads photos as in its training.")
+    return cfg, os.fspath(checkpoint)
+
+
+def keep_its_start(cfg: Config, may_move: bool) -> None:
+    """A run must not write over the weights that it starts from, nor over their source."""
+    start = cfg.get("load_from")
+    if cfg.get("resume") or not (start and Path(start).is_file()):
+        return
+    sources = filter(None, [start, ModelRecord.of(read_checkpoint(start)).started_from])
+    if Path(cfg.work_dir).resolve() not in (Path(each).resolve().parent for each in sources):
+        return
+    if not may_move:
+        raise BadValue(
+            f"The weights that it starts from are in {cfg.work_dir}. Give another --work-dir."
+        )
+    names = (f"{cfg.work_dir}-{number}" for number in itertools.count(2))
+    cfg.work_dir = next(name for name in names if not any(Path(name).glob("*.pth")))
 
 
 def files_of_run(folder: Path, checkpoint: Path | None) -> tuple[Path, Path]:
-    """Its config, and the weights that it was scored by or else the last ones."""
+    return config_of_run(folder), checkpoint or checkpoint_of_run(folder)
+
+
+def config_of_run(folder: Path) -> Path:
     configs = [path for path in folder.glob("*.py") if not path.name.startswith(NOT_CONFIGS)]
-    config = _only(configs, "config", folder)
+    return _only(configs, "config", folder)
+
+
+def checkpoint_of_run(folder: Path) -> Path:
+    """The weights that it was scored by, or else the last ones."""
     best = (read_stored(folder / "result.json", "scores") or {}).get("weights", "last")
-    found = checkpoint or (latest_checkpoint(folder) if best == "last" else folder / best)
-    return config, Path(found or _only(list(folder.glob("*.pth")), "checkpoint", folder))
+    found = latest_checkpoint(folder) if best == "last" else folder / best
+    return Path(found or _only(list(folder.glob("*.pth")), "checkpoint", folder))
 
 
 def _only(paths: list[Path], what: str, folder: Path) -> Path:

@@ -30,7 +30,7 @@ LABEL_FOLDERS = (yolo, voc, labelme)  # a label file for each image
 # The first that recognises a path reads it.
 FORMATS = (*LABEL_FOLDERS, class_folders, coco, cvat, image_list, image_table, smiles)
 BY_FLAG = {"yolo": yolo, "voc": voc, "labelme": labelme, "folders": class_folders}  # --format
-COMMON_FLAGS = ("format", "copies")
+COMMON_FLAGS = ("format", "copies", "group_by")
 TRAINING_FILES = ("annotations/instances_*.json", "annotations/*.json", "*.json", "*.txt")
 TRAINING_TABLES = ("*.lst", "*.csv", "*.tsv")  # beside class folders, these only describe them
 FILES_LOOKED_AT = 100_000
@@ -53,7 +53,23 @@ def survey_data(source: Source) -> Survey:
     _close(ledger, survey, top, whole=top.is_dir() or kind in LABEL_FOLDERS)
     survey.source, survey.notes, survey.unused = source, ledger.notes, ledger.unused
     survey.faults = [*ledger.faults, *_ignored_flags(source, kind.FLAGS), *survey.namesakes()]
+    images = list(on_disk.IMAGE_SUFFIXES)
+    survey.labels_in = {os.path.abspath(each.path): images for each in survey.splits.values()}
+    survey.labels_in |= ledger.label_folders() if kind in LABEL_FOLDERS else {}
+    _add_groups(survey, source.group_by)
     return survey
+
+
+def _add_groups(survey: Survey, field: str | None) -> None:
+    """A format whose images have fields has read its groups by itself."""
+    if field == "folder" and not survey.groups:
+        paths = (path for split in survey.splits.values() for path in split.images)
+        survey.groups = {path: os.path.dirname(path) for path in paths}
+    if field and not survey.groups:
+        raise BadValue(
+            f"No image has a {field!r}. --group-by takes a field of a COCO file's images, a column "
+            "of a CSV file of images, or `folder`."
+        )
 
 
 def _close(ledger: Ledger, survey: Survey, top: Path, whole: bool) -> None:

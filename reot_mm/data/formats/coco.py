@@ -1,6 +1,7 @@
 """A COCO or LVIS annotation file."""
 
 import re
+from array import array
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,7 +17,7 @@ from reot_mm.data.annotation_file import (
 from reot_mm.data.folders import matching
 from reot_mm.data.images import locate_images
 from reot_mm.data.ledger import Ledger
-from reot_mm.data.survey import Source, Split, Survey, split_paths, union
+from reot_mm.data.survey import SEQUENCE, Source, Split, Survey, split_paths, union
 from reot_mm.data.text import start_of
 
 TITLE = "COCO or LVIS (.json)"
@@ -53,10 +54,14 @@ def survey(path: Path, source: Source, ledger: Ledger) -> Survey:
         found.kind = "lvis" if file.is_lvis else "coco"  # the scored file decides the metric
         has_masks = _mostly_masks(file) if name == "train" else found.has_masks
         boxes = (a for a in file.annotations if isinstance(a, dict) and not has_mask(a))
-        if edited := names != listed or (has_masks and any(boxes)):
+        untidy = file.repeats() or file.unboxed_images(with_empty=True)
+        if edited := names != listed or (has_masks and any(boxes)) or untidy:
             file = AnnotationFile(str(file_path))
             for image, each in zip(file.images.values(), names, strict=True):
                 image["file_name"] = each
+        for image in file.images.values():
+            if (group := image.get(source.group_by or SEQUENCE)) not in (None, ""):
+                found.groups[str(folder / image_name(image))] = str(group)
         add_split(found, name, file, folder, ledger)
         if edited:
             found.splits[name].dataset["ann_file"] = {
@@ -86,8 +91,11 @@ def add_split(
     """
     if name == "train":
         found.has_masks = _mostly_masks(file)
+    listed = Counter(map(image_name, file.images.values()))
+    repeats = file.merge_repeats()
     paths = {key: str(folder / image_name(image)) for key, image in file.images.items()}
     names, objects, crowds, odd = file.category_names(), defaultdict(list), Counter[str](), []
+    boxes: dict[str, array] = defaultdict(lambda: array("f"))  # LVIS has over a million
 
     def place(index: int) -> str:
         return places[index] if places else f"{file.path}: annotations[{index}]"
@@ -99,16 +107,21 @@ def add_split(
                 if found.has_masks:
                     annotation["segmentation"] = box_as_mask(annotation)
             fault = file.mask_fault_of(annotation) if found.has_masks else None
-        if fault:
+        if index in repeats:
+            continue
+        if fault and file.says_empty(annotation):
+            ledger.join(2)  # it and its image make one sample, which is background
+        elif fault:
             ledger.fault(f"{place(index)} {fault}", 1)
         elif is_trained_on(annotation):
             found.has_run_lengths |= isinstance(annotation.get("segmentation"), dict)
             objects[paths[annotation["image_id"]]].append(names[annotation["category_id"]])
+            photo, (x, y, width, height) = file.images[annotation["image_id"]], annotation["bbox"]
+            wide, high = photo["width"], photo["height"]
+            corners = x / wide, y / high, (x + width) / wide, (y + height) / high
+            boxes[paths[annotation["image_id"]]].extend(corners)
             if name == "train" and index % (1 + len(file.annotations) // SIZES_KEPT) == 0:
-                photo, (*_, width, height) = file.images[annotation["image_id"]], annotation["bbox"]
-                found.object_sizes.append(
-                    ((width * height) ** 0.5, photo["width"], photo["height"])
-                )
+                found.object_sizes.append(((width * height) ** 0.5, wide, high))
         else:
             crowds[names[annotation["category_id"]]] += 1
     counts = Counter(each for own in objects.values() for each in own)
@@ -117,16 +130,23 @@ def add_split(
         unused = "" if found.has_masks else ". Only their boxes are used"
         ledger.note(f"{len(odd):,} {name} objects have {what}, such as {place(odd[0])}{unused}")
     _list_crowds(file.path, crowds, counts, ledger)
-    for path, times in Counter(paths.values()).items():
-        if times > 1:
-            ledger.fault(f"{file.path} lists {path} {times} times")
+    for path in (path for path, times in listed.items() if times > 1):
+        ledger.fault(f"{file.path} lists {folder / path} {listed[path]} times. It counts once")
+    if repeats:
+        first = place(min(repeats))
+        ledger.note(
+            f"{len(repeats):,} repeated {name} objects count once, such as {first}", len(repeats)
+        )
+    found.unboxed |= {paths[key] for key in file.unboxed_images()}
     sizes: dict = {paths[key]: (x.get("width"), x.get("height")) for key, x in file.images.items()}
     dataset = {
         "type": "AnnotatedImages",
         "ann_file": file.path,
         "data_prefix": {"img": str(folder)},
     }
-    found.splits[name] = Split(Path(file.path), counts, dataset, sizes, {}, dict(objects))
+    found.splits[name] = Split(
+        Path(file.path), counts, dataset, sizes, {}, dict(objects), dict(boxes)
+    )
     found.classes = union([found.classes, names.values()])
 
 

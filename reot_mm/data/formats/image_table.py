@@ -9,6 +9,7 @@ from reot_mm.data.folders import is_image
 from reot_mm.data.images import locate_images
 from reot_mm.data.ledger import Ledger
 from reot_mm.data.survey import (
+    SEQUENCE,
     SPLITS,
     Source,
     Survey,
@@ -58,10 +59,11 @@ def survey(path: Path, source: Source, ledger: Ledger) -> Survey:
         raise BadValue(f"{MULTI_LABEL}. Give --label once.")
     labels: dict[str, dict[str, str]] = defaultdict(dict)
     files = split_paths(path, source.val)
-    training, header = _read(path, "train", source, None, ledger)
+    groups: dict[str, str] = {}
+    training, header = _read(path, "train", source, None, ledger, groups)
     others = read_splits(
         {name: file for name, file in files.items() if name != "train"},
-        lambda name, file: _read(file, name, source, header, ledger)[0],
+        lambda name, file: _read(file, name, source, header, ledger, groups)[0],
         ledger,
     )
     for table in (training, *others.values()):
@@ -84,7 +86,7 @@ def survey(path: Path, source: Source, ledger: Ledger) -> Survey:
         for name in SPLITS
         if labels[name]
     }
-    return Survey("table", "images", classes, splits)
+    return Survey("table", "images", classes, splits, groups=groups)
 
 
 def read_image_table(path: Path, image_column: str | None = None) -> tuple[Table, int]:
@@ -130,11 +132,16 @@ def _only(table: Table, columns: list[int], what: str, flag: str) -> int:
 
 
 def _read(
-    path: Path, name: str, source: Source, trained_on: str | None, ledger: Ledger
+    path: Path,
+    name: str,
+    source: Source,
+    trained_on: str | None,
+    ledger: Ledger,
+    groups: dict[str, str],
 ) -> tuple[dict[str, dict[str, str]], str]:
     """Each split's images with their classes, and the header of the classes.
 
-    ``trained_on`` is that header in the training file.
+    ``trained_on`` is that header in the training file. It adds to ``groups``.
     """
     table, image = read_image_table(path, source.image_column)
     ledger.open(path, len(table.rows))
@@ -145,6 +152,8 @@ def _read(
     def split_of(cell: str) -> str | None:
         return source.given_split(cell) or split_named(cell)
 
+    grouping = loosely(source.group_by or SEQUENCE)
+    group = headers.index(grouping) if grouping in headers else None
     split = next((headers.index(each) for each in SPLIT_HEADERS if each in headers), None)
     if split is not None and not any(split_of(r.cells[split]) for r in table.rows if not r.fault):
         split = None
@@ -192,6 +201,8 @@ def _read(
                     raise BadValue(f"{file!r} is no image")  # a total, or a second header
                 given = class_name(WHOLE_NUMBER.sub(r"\1", row.cells[label]))
                 pairs.append((str(folder / file), given))
+                if group is not None and not NO_VALUE.fullmatch(row.cells[group]):
+                    groups[str(folder / file)] = WHOLE_NUMBER.sub(r"\1", row.cells[group])
         found[own] = one_class_each(path, pairs, ledger)
     return found, headers[label]
 

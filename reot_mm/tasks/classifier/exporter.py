@@ -15,7 +15,7 @@ from reot_mm.features.lora import merged
 from reot_mm.runtime.config_parts import type_name
 from reot_mm.tasks.exporter import TOLERANCE, Exporter
 from reot_mm.tasks.onnx_files import unshippable_step, write_description, write_graph, write_script
-from reot_mm.tasks.predictor import Reporter
+from reot_mm.tasks.predictor import PredictOptions, Reporter
 
 from .biases import UNADJUSTED_HEADS, class_bias
 from .shipped import OnnxClassifier
@@ -51,7 +51,8 @@ class ClassifierExporter(Exporter):
         return {"model": settings, "test_dataloader": {"dataset": dataset}}
 
     def _expected(self, paths: list[str]) -> np.ndarray:
-        return np.array([each.scores for each in self.trained.class_scores(paths, Reporter())])
+        found = self.trained.class_scores(paths, PredictOptions(), Reporter())
+        return np.array([each.scores for each in found])
 
     def fault(self, folder: Path, paths: list[str]) -> str | None:
         gap = np.abs(self._expected(paths) - self.run_inferencer(folder, paths)).max()

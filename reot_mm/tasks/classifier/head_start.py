@@ -24,7 +24,8 @@ from reot_mm.errors import BadValue
 from reot_mm.features.cache import DEFAULT_FOLDER
 from reot_mm.features.cache_hook import cache_folder
 from reot_mm.features.cached_backbone import CachedBackbone, FeatureSet
-from reot_mm.runtime.checkpoints import our_entry, unwrapped
+from reot_mm.runtime.checkpoints import unwrapped
+from reot_mm.runtime.record import ModelRecord
 from reot_mm.runtime.recovery import random_state_kept
 from reot_mm.tasks.image_predictor import scored_dataset
 
@@ -55,7 +56,7 @@ class HeadStartHook(Hook):
         self._untaught: list[int] = []
 
     def after_load_checkpoint(self, runner: Runner, checkpoint: dict) -> None:
-        self._untaught = our_entry(checkpoint.get("meta", {})).get("untaught", [])
+        self._untaught = list(ModelRecord.of(checkpoint).untaught)
 
     def before_train(self, runner: Runner) -> None:
         model = unwrapped(runner.model)

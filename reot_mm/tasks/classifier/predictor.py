@@ -11,12 +11,11 @@ from mmengine.config import Config
 from torch import Tensor
 
 from reot_mm.data.spreadsheet import write_csv
-from reot_mm.data.video import Video
 from reot_mm.errors import BadValue
 from reot_mm.runtime.config_parts import type_name
+from reot_mm.tasks.image_inputs import ImageFile
 from reot_mm.tasks.image_predictor import (
     ClassScores,
-    ImageFile,
     ImagePredictor,
     Prepared,
     scored_dataset,
@@ -63,8 +62,10 @@ class ClassifierPredictor(ImagePredictor):
         scores = output.pred_score.float().cpu().numpy()
         return self.ranked(scores, unknown=output.get("unknown"), **prepared.origin)
 
-    def class_scores(self, files: Sequence[ImageFile], reporter: Reporter) -> Iterator[ClassScores]:
-        for prepared, sample in self.outputs(files, PredictOptions(), reporter):
+    def class_scores(
+        self, files: Sequence[ImageFile], options: PredictOptions, reporter: Reporter
+    ) -> Iterator[ClassScores]:
+        for prepared, sample in self.outputs(files, options, reporter):
             yield ClassScores(prepared.path, sample.pred_score.float().cpu().numpy())
 
     @torch.no_grad()
@@ -99,7 +100,7 @@ class ClassifierPredictor(ImagePredictor):
         self, source: Path, out: Path, options: PredictOptions, reporter: Reporter
     ) -> Written:
         inputs, predicted = self.inputs_of(source, options, reporter), 0
-        when = ("frame", "time") if isinstance(inputs, Video) else ()
+        when = ("frame", "time") if inputs.films else ()
         known = getattr(self.model.head, "prototypes", None)
         flag = ["unknown"] if known and known.tells_unknown else []
 
@@ -114,6 +115,4 @@ class ClassifierPredictor(ImagePredictor):
                 yield [found.path, *(getattr(found, name) for name in when), *answers]
 
         write_csv(out, rows())
-        if when:
-            return Written(predicted, predicted, "frames have a label")
-        return Written(len(inputs), predicted, "images have a label")
+        return Written(len(inputs), predicted, f"{inputs.unit} have a label")

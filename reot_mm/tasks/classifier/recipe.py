@@ -1,5 +1,6 @@
 """Fits a classifier's config to a user's images, with a pretrained backbone."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -38,7 +39,7 @@ class ClassifierRecipe(Recipe):
     )
 
     @property
-    def _has_prototypes(self) -> bool:
+    def reads_names(self) -> bool:
         return self.options.frozen and not (self.options.adapt or self.options.base)
 
     def starter(self) -> str:
@@ -47,31 +48,39 @@ class ClassifierRecipe(Recipe):
 
     def default_method(self, cfg: Config) -> str:
         """On frozen features, the dataset's prior alone did best on tuning data."""
-        return "reot:gamma=1.0" if self._has_prototypes else "reot"
+        return "reot:gamma=1.0" if self.reads_names else "reot"
 
     def fit_model(self, cfg: Config) -> list[str]:
         if type_name(cfg.model) != "ImageClassifier":
             raise BadValue(f"This data needs an ImageClassifier as its base, got {cfg.model.type}.")
         self.family.set_class_count(cfg, len(self.survey.classes))
-        if self._has_prototypes:
+        if self.reads_names:
             notes = self._fit_recogniser(cfg)
         else:
             refuse_names(
                 self, "for the default classifier, without --base, --adapt or --fine-tune."
             )
             keeps_own = self.options.base and not self.options.backbone
-            notes = [] if keeps_own else _fit_backbone(cfg, self.survey, self.options)
+            notes = [] if keeps_own else _fit_backbone(cfg, self.survey, self._going_on)
         return notes + start_from_weights(self, cfg)
+
+    @property
+    def _going_on(self) -> RecipeOptions:
+        backbone = self.options.backbone or self.earlier_backbone.get("model_name")
+        side = self.options.image_size or self.earlier_side
+        return replace(self.options, backbone=backbone, image_size=side)
 
     @cached_property
     def _encoder(self) -> EncoderChoice:
-        return choose_encoder(self, sum(len(each.images) for each in self.survey.splits.values()))
+        pictures = sum(len(each.images) for each in self.survey.splits.values())
+        return choose_encoder(self, pictures, self.earlier_model.get("backbone"))
 
     @cached_property
     def _reading(self) -> dict[str, Any]:
         """The settings of its ``ImageEncoder``."""
-        probe = timm_probe(name := self.options.backbone or FROZEN_BACKBONE, num_classes=0)
-        side = self.options.image_size or _default_side(self.survey, probe, frozen=True)
+        options = self._going_on
+        probe = timm_probe(name := options.backbone or FROZEN_BACKBONE, num_classes=0)
+        side = options.image_size or _default_side(self.survey, probe, frozen=True)
         backbone = {"model_name": name} | _sized(name, probe, side)
         self._widths = [_width(backbone, side)]
         return {"backbones": [backbone], "side": side, "encoder": self._encoder.setting}
@@ -91,7 +100,7 @@ class ClassifierRecipe(Recipe):
         cfg.model.backbone = {"type": "ImageEncoder"} | self._reading
         prototypes = {"widths": widths, "text_width": text_width}
         cfg.model.head.update(in_channels=sum(widths), centred=False, prototypes=prototypes)
-        cfg.model.head.update({"names": self.options.names} if self.options.names else {})
+        cfg.model.head.update({"names": self.names} if self.names else {})
         cfg.data_preprocessor = {"to_rgb": True}
         return [
             f"The backbone is {backbone['model_name']}, at {side} pixels.",
@@ -105,18 +114,18 @@ class ClassifierRecipe(Recipe):
         scale = next(step["scale"] for step in pipeline_steps(cfg) if "scale" in step)
         (backbone,) = cfg.model.backbone.get("backbones") or [cfg.model.backbone]
         an_image = operations(backbone["model_name"], scale[0] * scale[1])
-        if self._has_prototypes:
+        if self.reads_names:
             return (train + scored) * (an_image + self._encoder.work)
         return an_image * cfg.train_cfg.max_epochs * (3 * train + scored)
 
     def carried(self, weights: dict[str, Any], cfg: Config) -> dict[str, Any]:
         """Prototypes are fitted again. The offsets of a rebalanced head were for the old counts."""
         had_prototypes = "head.prototypes.centre" in weights
-        if not (had_prototypes or self._has_prototypes):
+        if not (had_prototypes or self.reads_names):
             return {key: each for key, each in weights.items() if key != "head.offset"}
         old, new = (
             "backbone.backbones.0." if inside else "backbone."
-            for inside in (had_prototypes, self._has_prototypes)
+            for inside in (had_prototypes, self.reads_names)
         )
         return {new + x.removeprefix(old): weights[x] for x in weights if x.startswith(old)}
 

@@ -1,6 +1,6 @@
 """Detectors whose head scores each class with a sigmoid: RetinaNet, FCOS, RTMDet, YOLOX."""
 
-from contextlib import AbstractContextManager
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, ClassVar
 
@@ -52,8 +52,8 @@ class Dense(OneHead):
     def recognises(self, cfg: Config) -> bool:
         return bool((class_head(cfg).get("loss_cls") or {}).get("use_sigmoid"))
 
-    def collecting(self, model: Any, present: dict[Any, list[int]]) -> AbstractContextManager:
-        from reot_mm.tasks.detector.fixed_ap import Survivors, collecting_boxes
+    def unlimited(self, model: Any, present: dict[Any, list[int]]) -> Callable:
+        from reot_mm.tasks.detector.fixed_ap import Survivors, with_unlimited_boxes
 
         head = model.bbox_head
         predict, survivors = head.predict_by_feat, Survivors(head.num_classes, head.test_cfg["nms"])
@@ -76,4 +76,4 @@ class Dense(OneHead):
             return [survivors.of_table(each.bboxes, table.T) for each, table in pairs]
 
         is_yolox = any(base.__name__ == "YOLOXHead" for base in type(head).__mro__)
-        return collecting_boxes(model, every_class if is_yolox else unlimited)
+        return with_unlimited_boxes(model, every_class if is_yolox else unlimited)

@@ -1,6 +1,6 @@
 """What all of MMDetection's detectors share."""
 
-from contextlib import AbstractContextManager
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 from mmengine.config import Config
@@ -84,8 +84,8 @@ class Detector(Family):
         """Why the model cannot give fixed AP, in words that follow "Fixed AP"."""
         return f"is not available for {type_name(class_head(cfg)) or self.title}"
 
-    def collecting(self, model: Any, present: dict[Any, list[int]]) -> AbstractContextManager:
-        """Within it, predicted samples get ``unlimited_instances``.
+    def unlimited(self, model: Any, present: dict[Any, list[int]]) -> Callable:
+        """A stand-in for the model's ``predict``, whose samples also get ``unlimited_instances``.
 
         Args:
             present: The labels of each image's objects, where masks are scored.

@@ -6,11 +6,13 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 import torch
 
+from reot_mm.data.annotation_fields import corners
 from reot_mm.files import written_whole
-from reot_mm.metrics.detections import encode_masks
+from reot_mm.metrics.detections import EXACT_MASK, encode_masks
 from reot_mm.tasks.predictor import Prediction
 
 
@@ -25,8 +27,11 @@ def write_coco_file(
         for key, found in enumerate(predictions, 1):
             name = Path(os.path.abspath(str(found.path))).relative_to(root).as_posix()
             sides = dict(zip(("width", "height"), found.size or (), strict=True))
-            when = {} if found.frame is None else {"frame": found.frame, "time": found.time}
-            images.append(json.dumps({"id": key, "file_name": name} | sides | when))
+            image = {"id": key, "file_name": name} | sides
+            if found.frame is not None:  # labelling tools know an image by its name
+                image["file_name"] = f"{name}.frame_{found.frame:06}.jpg"
+                image |= {"source": name, "frame": found.frame, "time": found.time}
+            images.append(json.dumps(image))
             counts.append(len(found))
             for record in _annotations(found, ids):
                 objects += 1
@@ -46,14 +51,29 @@ def _annotations(found: Any, ids: dict[str, int]) -> Iterator[dict[str, Any]]:
             "bbox": [x1, y1, x2 - x1, y2 - y1],
             "area": (x2 - x1) * (y2 - y1),
             "iscrowd": 0,
+            "segmentation": [],
         }
         if found.masks is not None:
             (encoded,) = encode_masks(torch.from_numpy(mask := found.masks[index])[None])
             record["area"] = float(np.count_nonzero(mask))
-            record["segmentation"] = encoded | {"counts": encoded["counts"].decode()}
+            record["segmentation"] = polygons_of(mask) or [corners([x1, y1, x2 - x1, y2 - y1])]
+            record[EXACT_MASK] = encoded | {"counts": encoded["counts"].decode()}
         if found.second_names and (second := found.second_names[index]) is not None:
             record["second_category_id"] = ids[second]
             record["second_score"] = float(found.second_scores[index])
         if found.unknown is not None:
             record["unknown"] = bool(found.unknown[index])
         yield record
+
+
+def polygons_of(mask: np.ndarray) -> list[list[float]]:
+    """What labelling tools import: the outline of each part, without its holes."""
+    left, top, width, height = cv2.boundingRect(pixels := np.ascontiguousarray(mask, np.uint8))
+    # Contours pass through the centres of pixels. At twice the size, those lie near their edges.
+    doubled = pixels[top : top + height, left : left + width].repeat(2, 0).repeat(2, 1)
+    contours = (
+        cv2.findContours(doubled, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0] if width else ()
+    )
+    simpler = (cv2.approxPolyDP(each, 1, closed=True) for each in contours)
+    outlines = (x if len(x) > 3 else whole for x, whole in zip(simpler, contours, strict=True))
+    return [((each[:, 0] + 0.5) / 2 + (left, top)).ravel().tolist() for each in outlines]

@@ -15,6 +15,7 @@ from reot_mm.data.annotation_file import (
     is_trained_on,
 )
 from reot_mm.data.image_loading import guard_loading
+from reot_mm.data.survey import GROUP
 from reot_mm.data.text import class_name
 from reot_mm.errors import BadValue
 
@@ -24,7 +25,8 @@ FAULTS_SHOWN = 5
 class AnnotatedImages(BaseDetDataset):
     """Label i is the category named ``metainfo['classes'][i]``, wherever the file lists it.
 
-    Images without objects are kept. Faulty annotations are left out, with a warning.
+    Images without objects are kept. Faulty annotations are left out, with a warning. A
+    photo with an object that has no box is not trained on, since that would count as background.
 
     Args:
         with_masks: Whether to give masks. True if the pipeline loads them. An object that has
@@ -83,6 +85,7 @@ class AnnotatedImages(BaseDetDataset):
             )
             warn("\n  ".join([heading, *faults[:FAULTS_SHOWN]]))
         file.check_fields("images", list(file.images.values()), ("height", "width"))
+        unboxed = set() if self.test_mode else file.unboxed_images()
         # Without a data_prefix, mmengine's default one holds the data_root, under another key.
         folder = self.data_prefix.get("img", self.data_prefix.get("img_path", ""))
         return [
@@ -93,6 +96,7 @@ class AnnotatedImages(BaseDetDataset):
                 "width": image["width"],
                 "instances": instances[key],
             }
-            | ({"tile_of": image["tile_of"]} if "tile_of" in image else {})
+            | {field: image[field] for field in ("tile_of", GROUP) if field in image}
             for key, image in file.images.items()
+            if key not in unboxed
         ]

@@ -23,6 +23,7 @@ from reot_mm.tasks.onnx_files import (
 from reot_mm.tasks.predictor import PredictOptions
 
 from . import onnx_check
+from .predictor import keeping_from
 from .shipped import OnnxDetector
 
 OPERATORS = "Import this before MMDetection, where mmcv has no compiled operators."
@@ -65,8 +66,9 @@ class DetectorExporter(Exporter):
 
     def fault(self, folder: Path, paths: list[str]) -> str | None:
         for path, other in zip(paths, self.run_inferencer(folder, paths), strict=True):
-            with torch.no_grad(), self.trained.keeping_from(0):
-                (sample,) = self.trained.forward([self.trained.preprocess(path)], PredictOptions())
+            with torch.no_grad():
+                model = keeping_from(self.trained.model, 0)
+                (sample,) = self.trained.forward([self.trained.preprocess(path)], model)
             if fault := _difference(sample.pred_instances.cpu().numpy(), other):
                 return f"its {fault} differ on {path}"
         return None

@@ -1,8 +1,8 @@
 """Gives the metric the detections that a model's own threshold and limit drop."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,7 @@ from reot_mm.checks import check_flag
 from reot_mm.errors import BadValue
 from reot_mm.metrics import matching
 from reot_mm.metrics.truth import best_of_each_class
-from reot_mm.patches import replaced
+from reot_mm.patches import replaced, variant
 from reot_mm.runtime.checkpoints import unwrapped
 from reot_mm.runtime.preflight import trial_prediction
 from reot_mm.tasks import family_of
@@ -49,7 +49,7 @@ class FixedAPHook(Hook):
         # Heads differ too much to tell by their class, and a failure at the end would cost the run.
         model = unwrapped(runner.model)
         try:
-            with self._family.collecting(model, defaultdict(list)):
+            with self._collecting(model, defaultdict(list)):
                 trial_prediction(model, runner.val_dataloader)
         except (AssertionError, TypeError) as error:
             raise BadValue(
@@ -77,7 +77,11 @@ class FixedAPHook(Hook):
         for metric in metrics:
             for key, labels in metric.labels_by_image().items() if "segm" in metric.metrics else ():
                 present[key] += labels
-        self._undo.enter_context(self._family.collecting(unwrapped(runner.model), present))
+        self._undo.enter_context(self._collecting(unwrapped(runner.model), present))
+
+    def _collecting(self, model: Any, present: dict[Any, list[int]]) -> AbstractContextManager:
+        """A Runner's loop has no other place for it."""
+        return replaced(model, "predict", self._family.unlimited(model, present))
 
 
 class Survivors:
@@ -116,22 +120,20 @@ class Survivors:
         self.floors = torch.from_numpy(floors)
 
 
-@contextmanager
-def collecting_boxes(model: Any, unlimited: Callable[..., list[InstanceData]]) -> Iterator[None]:
+def with_unlimited_boxes(model: Any, unlimited: Callable[..., list[InstanceData]]) -> Callable:
     """For a model with one head. ``unlimited`` gets the arguments of its ``predict_by_feat``."""
-    predict, by_feat = model.predict, model.bbox_head.predict_by_feat
-    found: list[InstanceData] = []
 
-    def also_unlimited(*outputs: Any, **named: Any) -> Any:
-        found[:] = unlimited(*outputs, **named)
-        return by_feat(*outputs, **named)
+    def predict(*arguments: Any, **named: Any) -> Any:
+        found: list[InstanceData] = []
 
-    def with_unlimited(*arguments: Any, **named: Any) -> Any:
-        with replaced(model.bbox_head, "predict_by_feat", also_unlimited):
-            samples = predict(*arguments, **named)
+        def also_unlimited(*outputs: Any, **settings: Any) -> Any:
+            found[:] = unlimited(*outputs, **settings)
+            return model.bbox_head.predict_by_feat(*outputs, **settings)
+
+        twin = variant(model, bbox_head=variant(model.bbox_head, predict_by_feat=also_unlimited))
+        samples = type(model).predict(twin, *arguments, **named)
         for sample, each in zip(samples, found, strict=True):
             sample.unlimited_instances = each
         return samples
 
-    with replaced(model, "predict", with_unlimited):
-        yield
+    return predict

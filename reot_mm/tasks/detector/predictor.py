@@ -1,8 +1,9 @@
 """Finds the objects in new images."""
 
+import copy
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -15,20 +16,17 @@ from mmengine.structures import InstanceData
 
 from reot_mm.checks import check_integer, check_range, warn
 from reot_mm.data.limits import SMALLEST_TILE
-from reot_mm.data.video import Video
 from reot_mm.errors import BadValue
 from reot_mm.metrics.detections import mended
 from reot_mm.metrics.thresholds import NEVER, Thresholds
-from reot_mm.patches import replaced
-from reot_mm.runtime.checkpoints import our_entry
+from reot_mm.patches import variant
 from reot_mm.runtime.config_parts import parts_of, type_name
-from reot_mm.runtime.threshold_hook import noted_threshold
+from reot_mm.runtime.threshold_hook import threshold_of
+from reot_mm.tasks.image_inputs import ImageFile, common_folder
 from reot_mm.tasks.image_predictor import (
     ClassScores,
-    ImageFile,
     ImagePredictor,
     Prepared,
-    common_folder,
     scored_dataset,
 )
 from reot_mm.tasks.predictor import Prediction, PredictOptions, Reporter, Written
@@ -36,24 +34,44 @@ from reot_mm.tasks.predictor import Prediction, PredictOptions, Reporter, Writte
 from .coco_file import write_coco_file
 from .objects import NO_LABEL, one_label_each
 from .shipped import RUNNER_UP
-from .tiled_objects import PlacedMasks, joined
-from .tiles import tiles_of
+from .tiled_objects import PlacedMasks, tiled_objects
+from .tiles import Window, seen_in, windows_of
 
 DEFAULT_THRESHOLD = 0.3
 FAR_LARGER = 2.5  # times the longer side of the training photos
 Select = Callable[[Any], Any]
 
 
+def _limits_in(module: Any) -> list[Any]:
+    parts = parts_of([vars(module).get("test_cfg")])
+    return [part for part in parts if "score_thr" in part and "nms" in part]
+
+
+def keeping_from(module: Any, score: float) -> Any:
+    """A twin of a model that drops only what scores less before its last NMS."""
+    twins = {name: keeping_from(x, score) for name, x in module._modules.items() if x is not None}
+    changed = {name: twin for name, twin in twins.items() if twin is not module._modules[name]}
+    if not _limits_in(module):
+        return variant(module, **changed) if changed else module
+    twin = variant(module, **changed, test_cfg=copy.deepcopy(module.test_cfg))
+    for limit in _limits_in(twin):
+        limit["score_thr"] = score
+    return twin
+
+
 class DetectorPredictor(ImagePredictor):
     takes = ("threshold", "thresholds", "all_classes", "show_dir", "image_column", "tile", "every")
     suffix = drafts_suffix = ".json"
-    _has_warned = False
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         self.batch_size = 1 if get_device() == "cpu" else 4  # a CPU gains nothing from more
-        self.threshold = noted_threshold(self.checkpoint, self.model)
-        self.threshold = self.threshold or self.cfg.get("score_threshold")  # as an export has it
+        self._warned: set[str] = set()
+        self._threshold = threshold_of(self.record, self.checkpoint, self.model)
+        # An export has it in its config.
+        self.threshold = (
+            self._threshold.value if self._threshold else self.cfg.get("score_threshold")
+        )
 
     def prepared_config(self, cfg: Config) -> Config:
         cfg.default_scope = "mmdet"
@@ -72,19 +90,7 @@ class DetectorPredictor(ImagePredictor):
     @property
     def score_limits(self) -> list[Any]:
         """The settings in the built model that drop low scores before its last NMS."""
-        settings = (getattr(each, "test_cfg", None) for each in self.model.modules())
-        return [part for part in parts_of(list(settings)) if "score_thr" in part and "nms" in part]
-
-    @contextmanager
-    def keeping_from(self, score: float) -> Iterator[None]:
-        own = [limit["score_thr"] for limit in self.score_limits]
-        for limit in self.score_limits:
-            limit["score_thr"] = score
-        try:
-            yield
-        finally:
-            for limit, earlier in zip(self.score_limits, own, strict=True):
-                limit["score_thr"] = earlier
+        return [part for each in self.model.modules() for part in _limits_in(each)]
 
     def lowest_scores(self, options: PredictOptions) -> tuple[np.ndarray, str]:
         """The threshold of each class, and where those come from."""
@@ -100,17 +106,23 @@ class DetectorPredictor(ImagePredictor):
         floors = [limit["score_thr"] for limit in self.score_limits]
         shared = max([self.threshold or DEFAULT_THRESHOLD, *floors])
         origin = f"threshold {shared:.3f}, the best in validation"
-        if not self.threshold:
+        if self._threshold and not self._threshold.weights:
             origin = (
-                f"threshold {shared:g}, since no validation of these weights is on record beside "
-                "the checkpoint. `reot test` on the validation set records one"
+                f"threshold {shared:.3f}, carried over from an earlier model. `reot test` "
+                "chooses its own"
+            )
+        elif not self.threshold:
+            origin = (
+                f"threshold {shared:g}, since no validation of these weights is on record. "
+                "`reot test` on the validation set records one"
             )
         return np.full(len(self.classes), shared), origin
 
-    def before_masks(self, select: Select, lowest: float) -> AbstractContextManager | None:
-        """Within it, only the detections that ``select`` returns get masks. None if all do.
+    def selecting(self, select: Select, floor: float, lowest: float) -> Any:
+        """A twin of the model that outlines only what ``select`` returns; None if it has none.
 
         Args:
+            floor: The lowest score that ``select`` is to see.
             lowest: No detection that scores less will be selected.
         """
         return None
@@ -134,54 +146,69 @@ class DetectorPredictor(ImagePredictor):
 
     def _whole(self, forward: Callable, batch: list[Prepared]) -> list[Any]:
         for each in batch:
-            usual = our_entry(self.meta).get("train_side") or max(each.inputs["inputs"].shape[1:])
-            if (side := max(each.pixels.shape[:2])) > FAR_LARGER * usual and not self._has_warned:
-                self._has_warned = True
-                warn(
+            usual = self.record.train_side or max(each.inputs["inputs"].shape[1:])
+            if (side := max(each.pixels.shape[:2])) > FAR_LARGER * usual:
+                self._warn_once(
+                    "large",
                     f"{each.path or 'An image'} is {side:,} pixels long, and the model is used to "
                     f"{usual:,}. If its objects are no larger than those of training, they shrink "
-                    f"too much to be found: add --tile {usual}."
+                    f"too much to be found: add --tile {usual}.",
                 )
         return forward(batch)
 
-    def _over_tiles(self, forward: Callable, photo: Prepared, tile: int | None) -> Iterator[Any]:
-        """Each tile with its output, a batch at a time. Without a ``tile``, the photo is one."""
-        height, width = photo.pixels.shape[:2]
-        tiles = tiles_of(width, height, tile or max(width, height))
-        for start in range(0, len(tiles), self.batch_size):
-            some = tiles[start : start + self.batch_size]
-            parts = (np.ascontiguousarray(photo.pixels[y1:y2, x1:x2]) for x1, y1, x2, y2 in some)
-            yield from zip(
-                some, forward([self.prepared(x, photo.path) for x in parts]), strict=True
-            )
+    def _warn_once(self, kind: str, message: str) -> None:
+        if kind not in self._warned:
+            self._warned.add(kind)
+            warn(message)
+
+    def _in_windows(
+        self, forward: Callable, photo: Prepared, windows: Sequence[Window], tile: int
+    ) -> Iterator[tuple[Window, np.ndarray, Any]]:
+        """Each with the factors of its boxes, and its output."""
+        for start in range(0, len(windows), self.batch_size):
+            some = windows[start : start + self.batch_size]
+            parts, factors = zip(*(seen_in(photo.pixels, x, tile) for x in some), strict=True)
+            outputs = forward([self.prepared(each, photo.path) for each in parts])
+            yield from zip(some, factors, outputs, strict=True)
 
     def _by_tiles(
         self, forward: Callable, tile: int, all_classes: bool, batch: list[Prepared]
     ) -> list[Any]:
+        def instances(parts: list[Prepared]) -> list[Any]:
+            return [each.pred_instances for each in forward(parts)]
+
         samples = [each.inputs["data_samples"].new() for each in batch]
         for photo, sample in zip(batch, samples, strict=True):
-            parts = ((at, x.pred_instances) for at, x in self._over_tiles(forward, photo, tile))
-            sample.pred_instances = joined(parts, photo.origin["size"], all_classes)
+            detect = partial(self._in_windows, instances, photo, tile=tile)
+            sample.pred_instances = tiled_objects(detect, photo.origin["size"], tile, all_classes)
         return samples
 
     def _detect(self, batch: list[Prepared], lowest: np.ndarray, all_classes: bool) -> list[Any]:
+        most = min((x.get("max_per_img", math.inf) for x in self.score_limits), default=math.inf)
+
+        def reaching(found: Any) -> np.ndarray:
+            needed = lowest[found.labels.long().cpu().numpy()]
+            return np.flatnonzero(found.scores.cpu().double().numpy() >= needed)
+
         def select(found: Any) -> Any:
             if found.scores.isnan().any():
                 raise BadValue("The model predicts NaN. It has diverged: lower the learning rate.")
+            if lowest.min() > 0 and len(reaching(found)) >= most > 0:
+                self._warn_once(
+                    "limit",
+                    f"A photo has reached the model's limit of {most} detections, so some may be "
+                    "missing. Add --tile, or raise max_per_img under model.test_cfg.",
+                )
             found = found if all_classes or "second_labels" in found else one_label_each(found)
-            needed = lowest[found.labels.long().cpu().numpy()]
-            reached = np.flatnonzero(found.scores.double().cpu().numpy() >= needed)
-            return found[torch.from_numpy(reached)]
+            return found[torch.from_numpy(reaching(found)).to(found.scores.device)]
 
-        with ExitStack() as stack:
-            floor = 0.999 * float(lowest.min())
-            if early := self.before_masks(select, floor):
-                stack.enter_context(early)
-            # A runner-up scores low, but is not worth a mask as large as the photo.
-            if not all_classes and (early or not self.family.predicts_masks(self.cfg)):
-                floor = min(floor, RUNNER_UP)
-            stack.enter_context(self.keeping_from(floor))
-            samples = self.forward(batch, PredictOptions())
+        least = 0.999 * float(lowest.min())
+        # A runner-up scores low, but is not worth a mask as large as the photo.
+        floor = least if all_classes else min(least, RUNNER_UP)
+        if (model := self.selecting(select, floor, least)) is None:
+            has_masks = not all_classes and self.family.predicts_masks(self.cfg)
+            model = keeping_from(self.model, least if has_masks else floor)
+        samples = self.forward(batch, model)
         for sample in samples:
             (found := sample.pred_instances).set_data(mended(found, sample.ori_shape))
             sample.pred_instances = select(found).cpu()
@@ -210,56 +237,54 @@ class DetectorPredictor(ImagePredictor):
             **more,
         )
 
-    def class_scores(self, files: Sequence[ImageFile], reporter: Reporter) -> Iterator[ClassScores]:
+    def class_scores(
+        self, files: Sequence[ImageFile], options: PredictOptions, reporter: Reporter
+    ) -> Iterator[ClassScores]:
         """From below every threshold and limit, since that is where rare classes score."""
-        lifts_limits = not self.family.fixed_ap_fault(self.cfg)
+        tile = self.tile_side(options)
 
-        def forward(batch: list[Prepared]) -> list[Any]:
-            if lifts_limits:  # and whatever passed the threshold would get a mask
-                with (
-                    self.keeping_from(NEVER),
-                    self.family.collecting(self.model, defaultdict(list)),
-                ):
-                    return [x.unlimited_instances for x in self.forward(batch, PredictOptions())]
-            scales = [each.inputs["data_samples"].scale_factor for each in batch]
-            with self.keeping_from(0), self._at_input_size():
-                found = [x.pred_instances for x in self.forward(batch, PredictOptions())]
+        def without_limits(batch: list[Prepared]) -> list[Any]:
+            model = keeping_from(self.model, NEVER)  # or what passed would get a mask
+            model = variant(model, predict=self.family.unlimited(model, defaultdict(list)))
+            return [each.unlimited_instances for each in self.forward(batch, model)]
+
+        def at_input_size(batch: list[Prepared]) -> list[Any]:
+            """So that masks are not enlarged to the photo's size."""
+            samples = [each.inputs["data_samples"] for each in batch]
+            scales = [each.scale_factor for each in samples]
+            for sample in samples:
+                sample.set_metainfo({"ori_shape": sample.img_shape, "scale_factor": (1.0, 1.0)})
+            found = [x.pred_instances for x in self.forward(batch, keeping_from(self.model, 0))]
             for each, scale in zip(found, scales, strict=True):
                 each.bboxes = each.bboxes / each.bboxes.new_tensor(scale).repeat(2)
             return found
 
         def best_objects(photo: Prepared) -> ClassScores:
             best, boxes = np.zeros(len(self.classes)), np.zeros((len(self.classes), 4))
-            for tile, found in self._over_tiles(forward, photo, self.tile_side(PredictOptions())):
-                labels, scores = (
-                    found.labels.long().cpu().numpy(),
-                    found.scores.float().cpu().numpy(),
-                )
+            forward = at_input_size if self.family.fixed_ap_fault(self.cfg) else without_limits
+            windows = windows_of(photo.origin["size"], side := tile or max(photo.pixels.shape[:2]))
+            for window, factors, found in self._in_windows(forward, photo, windows, side):
+                found = found.cpu()
+                labels, scores = found.labels.long().numpy(), found.scores.float().numpy()
                 np.maximum.at(best, labels, scores)
                 leading = scores == best[labels]
-                boxes[labels[leading]] = found.bboxes.float().cpu().numpy()[leading] + tile[:2] * 2
+                boxes[labels[leading]] = (
+                    found.bboxes.float().numpy()[leading] * factors + window[:2] * 2
+                )
             return ClassScores(photo.path, best, boxes)
 
+        def each_best(batch: list[Prepared]) -> list[ClassScores]:
+            return list(map(best_objects, batch))
+
         each_photo = self.outputs(
-            files, PredictOptions(), reporter, lambda batch: list(map(best_objects, batch))
+            files, options, reporter, each_best if tile else partial(self._whole, each_best)
         )
         return (found for _, found in each_photo)
 
-    def write_drafts(self, files: Sequence[ImageFile], root: Path, out: Path) -> None:
-        write_coco_file(
-            out, self.predictions(files, PredictOptions(), Reporter()), self.classes, root
-        )
-
-    def _at_input_size(self) -> AbstractContextManager:
-        """Masks are not enlarged to the photo's size."""
-        predict = self.model.predict
-
-        def small(inputs: Any, samples: list[Any]) -> Any:
-            for sample in samples:
-                sample.set_metainfo({"ori_shape": sample.img_shape, "scale_factor": (1.0, 1.0)})
-            return predict(inputs, samples)
-
-        return replaced(self.model, "predict", small)
+    def write_drafts(
+        self, files: Sequence[ImageFile], options: PredictOptions, root: Path, out: Path
+    ) -> None:
+        write_coco_file(out, self.predictions(files, options, Reporter()), self.classes, root)
 
     @cached_property
     def _visualizer(self) -> Any:
@@ -280,7 +305,6 @@ class DetectorPredictor(ImagePredictor):
         _, origin = self.lowest_scores(options)
         inputs = self.inputs_of(source, options, reporter)
         found = self.predictions_of(inputs, options, reporter)
-        counts = write_coco_file(out, found, self.classes, common_folder(inputs))
-        given, unit = (counts, "frames") if isinstance(inputs, Video) else (inputs, "images")
+        counts = write_coco_file(out, found, self.classes, common_folder(inputs.sources))
         with_objects = sum(map(bool, counts))
-        return Written(len(given), len(counts), "", sum(counts), with_objects, origin, unit)
+        return Written(len(inputs), len(counts), "", sum(counts), with_objects, origin, inputs.unit)

@@ -28,6 +28,7 @@ CSP_NECKS = ("YOLOXPAFPN", "CSPNeXtPAFPN")  # their widths are tied to their own
 
 class DetectorRecipe(Recipe):
     unit = "objects"
+    most_objects: int | None = None  # of a photo, where the usual limit is too low
     takes: Sequence[str] = ("backbone", "freeze", "fine_tune", "image_size", "weights", "tile")
 
     def starter(self) -> str:
@@ -51,20 +52,21 @@ class DetectorRecipe(Recipe):
         if survey.has_run_lengths or options.tile:
             load_masks_as_bitmaps(cfg)
         if options.backbone or not options.base:
-            name = options.backbone or DEFAULT_BACKBONE
+            name = options.backbone or self.earlier_backbone.get("model_name", DEFAULT_BACKBONE)
             set_backbone(cfg, name, options.frozen, self.pyramid_strides(cfg))
         notes = []
         if not options.base:
             resize(cfg, (self.side * 5 // 3, self.side))
             fit_to_freezing(cfg, options.frozen)
             notes += [] if options.image_size else [f"Photos get a shorter side of {self.side}."]
-        return notes + self._of_tiny_objects(cfg) + start_from_weights(self, cfg)
+        notes += self._allow_for_crowds(cfg) + self._of_tiny_objects(cfg)
+        return notes + start_from_weights(self, cfg)
 
     @cached_property
     def side(self) -> int:
         """No larger than the photos; and smaller, while their small objects stay large enough."""
-        if self.options.image_size or not self.survey.object_sizes:
-            return self.options.image_size or LARGEST_SIDE
+        if (given := self.options.image_size or self.earlier_side) or not self.survey.object_sizes:
+            return given or LARGEST_SIDE
         objects, *of_photos = np.array(self.survey.object_sizes).T
         photos = np.min(of_photos, axis=0).clip(max=self.options.tile or np.inf)
         enough = LARGE_ENOUGH / np.quantile(objects / photos, SMALL_SHARE)
@@ -81,6 +83,23 @@ class DetectorRecipe(Recipe):
         passes = scored + train * (1 if self.options.frozen else 3 * epochs)
         backbone = operations(cfg.model.backbone.model_name, pixels)
         return 1.3 * passes * backbone + (train * epochs + scored) * pixels * HEADS_A_PIXEL
+
+    def _allow_for_crowds(self, cfg: Config) -> list[str]:
+        """Limits on a photo's detections, and on its proposals, are made for sparse photos."""
+        splits = self.survey.splits.values()
+        most = max((len(own) for split in splits for own in split.objects.values()), default=0)
+        limits = [part for part in parts_of([cfg.model.get("test_cfg")]) if "max_per_img" in part]
+        if self.options.tile or all(part["max_per_img"] >= most for part in limits):
+            return []
+        if "num_queries" in cfg.model:
+            return [f"A photo has {most:,} objects. Raise the model's num_queries and max_per_img."]
+        rpn_in_training = (cfg.model.get("train_cfg") or {}).get("rpn_proposal")
+        for part in [*limits, *filter(None, [rpn_in_training])]:
+            room = most * (2 if "score_thr" in part else 4)
+            for key in filter(part.__contains__, ("max_per_img", "nms_pre")):
+                part[key] = max(part[key], room * (2 if key == "nms_pre" else 1))
+        self.most_objects = 2 * most
+        return [f"A photo has up to {most:,} objects, so up to {2 * most:,} are reported."]
 
     def _of_tiny_objects(self, cfg: Config) -> list[str]:
         scales = (step.get("scale") for step in parts_of(cfg.val_dataloader))

@@ -12,7 +12,7 @@ import numpy as np
 from reot_mm.data.crops import square_crops
 from reot_mm.tasks.shipped import OnnxModel
 
-from .tiles import tiles_of, whole_objects
+from .tiles import Found, objects_by_tiles, seen_in
 
 SAME_OBJECT = 0.5  # IoU; what the detectors' own NMS takes for one object within a class
 RUNNER_UP = 1e-4  # the lowest score that is reported as one
@@ -45,23 +45,27 @@ class OnnxDetector(OnnxModel):
             tile: Predict by overlapping tiles of this side; by default that of training, if any.
         """
         height, width = (rgb := self.read(image)).shape[:2]
-        tiles, found = [], []
-        for x1, y1, x2, y2 in tiles_of(
-            width, height, tile or self.settings["tile"] or max(rgb.shape)
-        ):
-            for each in self._detect(rgb[y1:y2, x1:x2], threshold, all_classes):
-                found.append(each | {"box": each["box"] + np.array([x1, y1] * 2, "f")})
-                tiles.append((x1, y1, x2, y2))
-        if not found:
-            return []
-        boxes, scores, names = (
-            np.array([x[key] for x in found]) for key in ("box", "score", "name")
-        )
-        kinds, objects = names if all_classes else np.zeros(len(found)), []
-        for pieces, box in whole_objects(boxes, scores, kinds, np.array(tiles), (width, height)):
+        side, found, objects = tile or self.settings["tile"] or max(rgb.shape), list[Any](), []
+
+        def look_at(windows: Any) -> Found:
+            for window in windows:
+                part, factors = seen_in(rgb, window, side)
+                for each in self._detect(part, threshold, all_classes):
+                    box = each["box"] * factors + np.array(window[:2] * 2, "f")
+                    found.append(each | {"box": box, "window": window})
+            boxes, scores, names, seen = (
+                np.array([x[key] for x in found]) for key in ("box", "score", "name", "window")
+            )
+            kinds = names if all_classes else np.zeros(len(found))
+            return Found(boxes.reshape(-1, 4), scores, kinds, seen.reshape(-1, 4))
+
+        for pieces, box in objects_by_tiles(look_at, (width, height), side):
             objects.append(whole := found[pieces[0]] | {"box": box.tolist()})
+            del whole["window"]
             if whole.pop("outline") is not None and masks:
-                parts = (pasted(found[x]["outline"], boxes[x], (height, width)) for x in pieces)
+                parts = (
+                    pasted(found[x]["outline"], found[x]["box"], (height, width)) for x in pieces
+                )
                 whole["mask"] = np.any(list(parts), axis=0)
         return sorted(objects, key=lambda each: -each["score"])
 

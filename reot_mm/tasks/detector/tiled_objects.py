@@ -1,13 +1,14 @@
 """Joins the detections of a photo's tiles, and keeps their masks small."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
+import cv2
 import numpy as np
 import torch
 from mmengine.structures import InstanceData
 
-from .tiles import whole_objects
+from .tiles import Found, Window, objects_by_tiles
 
 
 class Patch(NamedTuple):
@@ -18,12 +19,15 @@ class Patch(NamedTuple):
     pixels: np.ndarray
 
     @classmethod
-    def of(cls, mask: np.ndarray, left: int, top: int) -> "Patch":
+    def of(cls, mask: np.ndarray, window: Window, factors: np.ndarray) -> "Patch":
+        """Of a mask that covers the window, at a size that ``factors`` enlarge to the window's."""
         rows, columns = (np.flatnonzero(mask.any(axis)) for axis in (1, 0))
         if not len(rows):
             return cls(0, 0, mask[:0, :0].copy())
-        inner = mask[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
-        return cls(left + columns[0], top + rows[0], inner.copy())
+        inner = np.array([columns[0], rows[0], columns[-1] + 1, rows[-1] + 1])
+        x1, y1, x2, y2 = (inner * factors).round().astype(int).tolist()
+        pixels = 255 * mask[inner[1] : inner[3], inner[0] : inner[2]].astype(np.uint8)
+        return cls(window[0] + x1, window[1] + y1, cv2.resize(pixels, (x2 - x1, y2 - y1)) > 127)
 
 
 class PlacedMasks(Sequence):
@@ -48,22 +52,36 @@ class PlacedMasks(Sequence):
         return np.array(list(self), dtype or bool).reshape(self.shape)
 
 
-def joined(parts: Iterable[tuple[Any, Any]], size: tuple, all_classes: bool) -> InstanceData:
-    """Of each tile with its detections. ``patches`` take the place of ``masks``."""
-    placed, patches = [], list[Patch]()
-    for tile, found in parts:
-        if has_masks := "masks" in found:
-            patches += [Patch.of(mask, *tile[:2]) for mask in found.pop("masks").bool().numpy()]
-        found.bboxes = found.bboxes.float() + torch.tensor(tile[:2] * 2)
-        found.tiles = torch.tensor(tile).expand(len(found), 4)
-        placed.append(found)
-    keys = set.intersection(*(set(each.keys()) for each in placed))
-    found = InstanceData(**{key: torch.cat([each[key] for each in placed]) for key in keys})
-    kinds = found.labels.numpy() * all_classes
-    boxes, scores, tiles = found.bboxes.numpy(), found.scores.float().numpy(), found.tiles.numpy()
-    objects = list(whole_objects(boxes, scores, kinds, tiles, size))
-    found = found[torch.tensor([pieces[0] for pieces, _ in objects], dtype=torch.long)]
+def tiled_objects(
+    detect: Callable[[Sequence[Window]], Iterable], size: tuple, tile: int, all_classes: bool
+) -> InstanceData:
+    """``detect`` gives each window with its factors and its detections.
+
+    ``patches`` take the place of ``masks``.
+    """
+    placed: list[InstanceData] = []
+
+    def so_far() -> InstanceData:
+        keys = set.intersection(*(set(each.keys()) for each in placed)) - {"patches"}
+        return InstanceData(**{key: torch.cat([each[key] for each in placed]) for key in keys})
+
+    def look_at(windows: Sequence[Window]) -> Found:
+        for window, factors, found in detect(windows):
+            if "masks" in found:
+                masks = found.pop("masks").bool().numpy()
+                found.patches = [Patch.of(mask, window, factors) for mask in masks]
+            found.bboxes = found.bboxes.float() * torch.tensor(factors) + torch.tensor(
+                window[:2] * 2
+            )
+            found.windows = torch.tensor(window).expand(len(found), 4)
+            placed.append(found)
+        found = so_far().numpy()
+        return Found(found.bboxes, found.scores, found.labels * all_classes, found.windows)
+
+    objects = objects_by_tiles(look_at, size, tile)
+    found = so_far()[torch.tensor([pieces[0] for pieces, _ in objects], dtype=torch.long)]
     found.bboxes = torch.from_numpy(np.array([box for _, box in objects], "f").reshape(-1, 4))
-    if has_masks:
+    if "patches" in placed[0]:
+        patches = [patch for each in placed for patch in each.patches]
         found.patches = [[patches[piece] for piece in pieces] for pieces, _ in objects]
     return found

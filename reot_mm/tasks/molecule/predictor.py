@@ -29,9 +29,9 @@ class MoleculePredictor(Predictor):
         except ValueError as error:
             raise BadValue(f"The molecule {source!r} {error}") from None
 
-    def forward(self, batch: list[Any], options: PredictOptions) -> list[np.ndarray]:
+    def forward(self, batch: list[Any]) -> list[np.ndarray]:
         logits = (each["logits"] for each in self.model.test_step(batch))
-        return [each.double().softmax(-1)[:, 1].cpu().numpy() for each in logits]
+        return [each.cpu().double().softmax(-1)[:, 1].numpy() for each in logits]
 
     def postprocess(self, prepared: Any, output: np.ndarray) -> Prediction:
         return self.ranked(output)

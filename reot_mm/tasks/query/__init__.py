@@ -1,6 +1,6 @@
 """Detectors that decode a fixed set of queries: DETR, Mask2Former and DINO."""
 
-from contextlib import AbstractContextManager
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, ClassVar
 
@@ -32,10 +32,10 @@ class _Query(OneHead):
             return "is not available for DDQDETRHead, which drops some queries by itself"
         return super().fixed_ap_fault(cfg)
 
-    def collecting(self, model: Any, present: dict[Any, list[int]]) -> AbstractContextManager:
+    def unlimited(self, model: Any, present: dict[Any, list[int]]) -> Callable:
         from mmdet.structures.bbox import bbox_cxcywh_to_xyxy
 
-        from reot_mm.tasks.detector.fixed_ap import Survivors, collecting_boxes
+        from reot_mm.tasks.detector.fixed_ap import Survivors, with_unlimited_boxes
 
         head = model.bbox_head
         survivors = Survivors(head.num_classes, nms=None)
@@ -51,7 +51,7 @@ class _Query(OneHead):
                 found.append(survivors.of_table(corners, scores))
             return found
 
-        return collecting_boxes(model, unlimited)
+        return with_unlimited_boxes(model, unlimited)
 
 
 class SigmoidQuery(_Query, Dense):

@@ -1,6 +1,6 @@
 """Faster, Mask and Cascade R-CNN, and every other detector with RoI heads."""
 
-from contextlib import AbstractContextManager
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import chain
 from typing import Any, ClassVar
@@ -12,7 +12,6 @@ from torch import Tensor, nn
 from reot_mm.errors import BadValue
 from reot_mm.losses import LOSSES
 from reot_mm.losses.method import Method, methods_of
-from reot_mm.patches import replaced
 from reot_mm.runtime.config_parts import as_list, type_name
 from reot_mm.tasks.detector import Detector
 from reot_mm.tasks.detector.additions import norcal, retrain
@@ -76,10 +75,10 @@ class RCNN(Detector):
             return None
         return f"needs one of {', '.join(SCORED_BY_BOXES)}, got {kind}"
 
-    def collecting(self, model: Any, present: dict[Any, list[int]]) -> AbstractContextManager:
+    def unlimited(self, model: Any, present: dict[Any, list[int]]) -> Callable:
         from .fixed_ap import Collector
 
-        return replaced(model.roi_head, "predict", Collector(model.roi_head, present))
+        return Collector(model, present)
 
     def class_biases(self, model: Any) -> list[Tensor]:
         heads, kind = model.roi_head.bbox_head, type(model.roi_head).__name__

@@ -50,7 +50,7 @@ class RCNNExporter(DetectorExporter):
         axes = {name: {0: "objects"} for name in (*inputs, *outputs)}
         with traceable(namer, namer.crop_size):
             write_graph(folder / "namer.onnx", namer, opinion, inputs, outputs, axes)
-        settings = {name: getattr(namer, name) for name in NAMER_SETTINGS} | {
+        settings: dict[str, Any] = {name: getattr(namer, name) for name in NAMER_SETTINGS} | {
             "crop_sides": sides,
             "untaught": [] if namer.untaught is None else namer.untaught.nonzero()[:, 0].tolist(),
             "never": (~namer.predicted).nonzero()[:, 0].tolist(),

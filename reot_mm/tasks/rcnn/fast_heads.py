@@ -3,8 +3,6 @@
 Shapes: R RoIs and K classes. Training is unchanged, and so are the weights.
 """
 
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import torch
@@ -13,7 +11,8 @@ from mmdet.models import CascadeRoIHead, FCNMaskHead, StandardRoIHead
 from mmdet.models.layers import multiclass_nms
 from mmengine.structures import InstanceData
 from torch import Tensor, nn
-from torch.func import functional_call
+
+from reot_mm.patches import variant
 
 CANDIDATES_A_SURVIVOR = 4  # a first guess; it grows until it is enough
 BOXES_AT_ONCE = 10_000
@@ -93,22 +92,17 @@ class _OwnClassOnly(nn.Module):
             # The layer's own forward, so that a normed one works too.
             rows = {name: weight[labels] for name, weight in self.layer.named_parameters()}
             own = torch.arange(len(labels), device=labels.device)
-            masks.append(functional_call(self.layer, rows, (rois,))[own, own])
+            masks.append(variant(self.layer, **rows)(rois)[own, own])
         return torch.cat(masks)[:, None]
 
 
-@contextmanager
-def own_class_only(head: Any, labels: Tensor) -> Iterator[None]:
-    """Makes the stock head class-agnostic for these RoIs, so that its own code does the rest."""
+def own_class_only(head: Any, labels: Tensor) -> Any:
+    """A twin that is class-agnostic for these RoIs, so that the stock code does the rest."""
+    if isinstance(head, nn.ModuleList):
+        return nn.ModuleList(own_class_only(each, labels) for each in head)
     if type(head) is not FCNMaskHead or head.class_agnostic:
-        yield
-        return
-    layer = head.conv_logits
-    head.conv_logits, head.class_agnostic = _OwnClassOnly(layer, labels), True
-    try:
-        yield
-    finally:
-        head.conv_logits, head.class_agnostic = layer, False
+        return head
+    return variant(head, conv_logits=_OwnClassOnly(head.conv_logits, labels), class_agnostic=True)
 
 
 class _FastPrediction:
@@ -124,18 +118,15 @@ class _FastPrediction:
     ) -> list[InstanceData]:
         predict = super().predict_bbox  # type: ignore[misc]
         raw = predict(x, batch_img_metas, rpn_results_list, None, **stock)
-        return [detections_of(each, rcnn_test_cfg) for each in raw] if rcnn_test_cfg else raw
+        are_chosen = not rcnn_test_cfg or raw[0].scores.ndim == 1  # as by a `choosing_head`
+        return raw if are_chosen else [detections_of(each, rcnn_test_cfg) for each in raw]
 
     def predict_mask(
         self, x: Any, batch_img_metas: list, results_list: list, **stock: Any
     ) -> list[InstanceData]:
         labels = torch.cat([each.labels for each in results_list])
-        with ExitStack() as stack:
-            for head in (
-                self.mask_head if isinstance(self.mask_head, nn.ModuleList) else [self.mask_head]
-            ):
-                stack.enter_context(own_class_only(head, labels))
-            return super().predict_mask(x, batch_img_metas, results_list, **stock)  # type: ignore[misc]
+        twin = variant(self, mask_head=own_class_only(self.mask_head, labels))
+        return super(_FastPrediction, twin).predict_mask(x, batch_img_metas, results_list, **stock)  # type: ignore[misc]
 
 
 class FastStandardRoIHead(_FastPrediction, StandardRoIHead):

@@ -1,12 +1,9 @@
 """An R-CNN finds its boxes before its masks, so it need outline only what is reported."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from mmengine.config import Config
 
-from reot_mm.patches import replaced
 from reot_mm.runtime.config_parts import type_name
 from reot_mm.tasks.detector.predictor import DetectorPredictor, Select
 
@@ -17,16 +14,11 @@ class RCNNPredictor(DetectorPredictor):
             cfg.model.roi_head.type = f"Fast{kind}"
         return super().prepared_config(cfg)
 
-    @contextmanager
-    def before_masks(self, select: Select, lowest: float) -> Iterator[None]:
-        predict = self.model.roi_head.predict_bbox
+    def selecting(self, select: Select, floor: float, lowest: float) -> Any:
+        if self.family.fixed_ap_fault(self.cfg) and not hasattr(self.model, "namer"):
+            return None  # its last step is not plain NMS
+        from .choosing import choosing
+        from .fast_heads import detections_of
 
-        def selected(*arguments: Any, **named: Any) -> list[Any]:
-            return list(map(select, predict(*arguments, **named)))
-
-        with ExitStack() as stack:
-            stack.enter_context(replaced(self.model.roi_head, "predict_bbox", selected))
-            if namer := getattr(self.model, "namer", None):  # no class scores above its object
-                needed = max(namer.min_objectness, lowest)
-                stack.enter_context(replaced(namer, "min_objectness", needed))
-            yield
+        limits = {**self.model.roi_head.test_cfg, "score_thr": floor}
+        return choosing(self.model, lambda table: select(detections_of(table, limits)), lowest)

@@ -36,7 +36,7 @@ class RCNNRecipe(DetectorRecipe):
         if not (self.survey.has_masks or options.base):
             cfg.model.type = "FasterRCNN"
             cfg.model.roi_head.update(mask_head=None, mask_roi_extractor=None)
-        if options.base or options.no_namer:
+        if not self.reads_names:
             refuse_names(
                 self, "for the namer of the default detector. `reot namer` adds one later."
             )
@@ -46,15 +46,25 @@ class RCNNRecipe(DetectorRecipe):
             cfg[key] = value
         return notes + self._encoder.notes
 
+    @property
+    def reads_names(self) -> bool:
+        return not (self.options.base or self.options.no_namer)
+
     @cached_property
     def _encoder(self) -> EncoderChoice:
-        return choose_encoder(self, self._crops(WITH_ENCODER["crops_a_class"]))
+        return choose_encoder(
+            self, self._crops(WITH_ENCODER["crops_a_class"]), self.earlier_model.get("namer")
+        )
 
     @property
     def _namer(self) -> NamerSettings:
-        given = {"backbone": self.options.backbone} if self.options.backbone else {}
-        given |= {"encoder": self._encoder.setting} if self._encoder.setting or not given else {}
-        return self.family.naming.with_settings(None, given | self.options.names)
+        backbone, earlier = self.options.backbone, self.earlier_model.get("namer")
+        given: dict[str, Any] = {"backbone": backbone} if backbone else {}
+        if self._encoder.setting or self.options.encoder or not (given or earlier is not None):
+            given["encoder"] = self._encoder.setting
+        given |= {"max_objects": self.most_objects} if self.most_objects else {}
+        namer = None if earlier is None else NamerSettings(dict(earlier) | {"names": {}}, {})
+        return self.family.naming.with_settings(namer, given | self.names)
 
     def _crops(self, a_class: float) -> int:
         """Those that it is fitted to, and about as many found objects as validation has labels."""

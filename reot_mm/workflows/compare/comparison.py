@@ -9,6 +9,7 @@ from typing import Any
 from mmengine.config import Config
 from rich.console import Console
 
+from reot_mm.data.origin import check_unchanged
 from reot_mm.errors import BadValue
 from reot_mm.runtime.configs import find_config, load_config, scores_val_as_test
 from reot_mm.runtime.launch import enable_amp, enable_auto_scale_lr
@@ -111,6 +112,7 @@ def make_plans(
     stems_differ = len({path.stem for path in paths}) == len(paths)
     plans = {}
     for path in paths:
+        check_unchanged(path)
         name, cfg = path.stem if stems_differ else str(path), load_config(path, own)
         for loss in list[str | None](losses) or [None]:
             title = name if loss is None else loss if len(paths) == 1 else f"{name} + {loss}"

@@ -12,7 +12,6 @@ import torch
 from mmengine.config import Config
 from mmengine.evaluator import Evaluator
 
-from reot_mm.data.class_order import ClassOrder
 from reot_mm.data.folds import groups_and_labels, pool_of
 from reot_mm.data.manifest import Manifest
 from reot_mm.data.wrappers import source_datasets
@@ -21,8 +20,8 @@ from reot_mm.metrics.logits import Logits
 from reot_mm.runtime.checkpoints import read_checkpoint
 from reot_mm.runtime.config_parts import as_list, parts_of
 from reot_mm.runtime.configs import same_samples, scores_val_as_test, with_test_set
-from reot_mm.runtime.data_hook import trained_contents
 from reot_mm.runtime.launch import build_dataset
+from reot_mm.runtime.record import ModelRecord
 from reot_mm.tasks import family_of
 from reot_mm.tasks.image_recipes import inside_repeats
 from reot_mm.workflows.plan import Folds, Plan
@@ -79,13 +78,13 @@ def check_fresh_start(plan: Plan) -> None:
     cfg = plan.cfg
     named = [cfg.get("load_from"), *(part.get("checkpoint") for part in parts_of(cfg.model))]
     for name in (each for each in named if isinstance(each, str) and "://" not in each):
-        meta = read_checkpoint(name).get("meta", {})
+        record = ModelRecord.of(read_checkpoint(name))
         pools = list(filter(None, map(Manifest.of, _built(plan))))
-        if (trained := trained_contents(meta)) is not None:
+        if (trained := record.seen) is not None:
             count = sum(each.count_among(trained) for each in pools)
             fault = f"was trained on {count:,} of the samples" if count else ""
         else:
-            classes = ClassOrder.of_checkpoint(meta).names
+            classes = record.classes
             alike = classes and any(each.classes == classes for each in pools)
             fault = "has these very classes, and no record of its training data" if alike else ""
         if fault:

@@ -3,6 +3,7 @@
 import copy
 import json
 from pathlib import Path
+from typing import Any
 
 import torch
 from mmengine.config import Config
@@ -17,7 +18,6 @@ from reot_mm.data.counts import (
 )
 from reot_mm.data.wrappers import source_datasets
 from reot_mm.errors import BadValue, MissingFile
-from reot_mm.runtime.checkpoints import our_entry
 from reot_mm.runtime.config_parts import as_list, in_data_root
 from reot_mm.runtime.configs import scores_val_as_test
 from reot_mm.tasks.predictor import Reporter
@@ -56,7 +56,7 @@ def training_counts(trained: TrainedModel) -> list[float]:
         )
     trained.class_order.check(loader.dataset)
     counts = count_classes(loader, trained.num_classes)
-    if our_entry(trained.meta).get("train_counts") not in (None, counts.distinct):
+    if trained.record.train_counts not in (None, counts.distinct):
         raise BadValue(
             "The checkpoint was trained on other class counts than the config's training set has. "
             "Give the config and --cfg-options that trained it, or --class-counts."
@@ -70,7 +70,7 @@ def unlabelled_logits(trained: TrainedModel, source: str, reporter: Reporter) ->
         return trained.logits(_loader(trained, source))
     if not Path(source).is_dir():
         raise MissingFile(f"{source} is not a folder with images. Name one.")
-    files = trained.predictor.files_named_by(Path(source), None, reporter)
+    files = trained.predictor.still_images(Path(source), None, reporter)
     return trained.predictor.logits_of(files, reporter)
 
 
@@ -82,8 +82,7 @@ def _loader(trained: TrainedModel, split: str) -> DataLoader:
 
 def stored_counts(trained: TrainedModel) -> list[float] | None:
     """The training counts that the checkpoint's metric or loss was given."""
-    entry = our_entry(trained.meta)
-    known = [entry.get("train_counts"), *entry.get("loss_counts", {}).values()]
+    known: list[Any] = [trained.record.train_counts, *(trained.record.loss_counts or {}).values()]
     return next(filter(None, known), None)
 
 

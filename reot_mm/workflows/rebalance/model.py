@@ -8,20 +8,15 @@ from typing import Any
 
 import torch
 from mmengine.config import Config
-from mmengine.runner import save_checkpoint
 from torch import Tensor
 
-from reot_mm.data.class_order import ClassOrder
 from reot_mm.data.counts import ClassCounts
 from reot_mm.errors import BadValue
 from reot_mm.features.lora import merged
-from reot_mm.files import written_whole
-from reot_mm.runtime.checkpoints import (
-    CHECKPOINT_FORMAT,
-    our_entry,
-    stored_config,
-)
+from reot_mm.runtime.checkpoints import write_checkpoint
 from reot_mm.runtime.config_parts import as_list, type_name
+from reot_mm.runtime.record import amend
+from reot_mm.runtime.threshold_hook import chosen_threshold
 from reot_mm.tasks import family_of
 from reot_mm.workflows.runners import build_runner
 
@@ -34,30 +29,30 @@ class TrainedModel:
         self.num_classes = len(biases[0]) - self.family.has_background
         kind = self.family.predictor or self.family.refuse("`reot rebalance`")
         self.predictor: Any = kind(self.family, self.cfg, checkpoint, self.runner.model)
-        self.model, self.meta = self.predictor.model, self.predictor.meta
-        self.class_order = ClassOrder.of_checkpoint(self.meta)
-        if record := our_entry(self.meta).get("rebalanced"):
+        self.model, self.record = self.predictor.model, self.predictor.record
+        self.class_order = self.record.class_order
+        if record := self.record.rebalanced:
             raise BadValue(
                 f"{checkpoint} is already rebalanced, and would be corrected twice. Start from "
                 f"its source, {record['source']}."
             )
-        self.runner.call_hook("after_load_checkpoint", checkpoint={"meta": self.meta})
+        self.runner.call_hook("after_load_checkpoint", checkpoint={"meta": self.predictor.meta})
 
     def training_correction(self) -> str | None:
         """What corrected the model in training, by the checkpoint's word or the config's."""
-        stored = stored_config(self.meta)
-        if stored is None and our_entry(self.meta).get("loss_counts"):
+        stored = self.record.config
+        if stored is None and self.record.loss_counts:
             return "a loss that knew the class counts"
         corrections = map(self.family.correction_in, filter(None, [stored, self.cfg]))
         return next(filter(None, corrections), None)
 
     def training_offsets(self, counts: list[float]) -> Tensor | None:
         """What that correction took off the logits; None if that is unknown."""
-        entry, configs = our_entry(self.meta), filter(None, [stored_config(self.meta), self.cfg])
+        configs = filter(None, [self.record.config, self.cfg])
         if (cfg := next(filter(self.family.correction_in, configs), None)) is None:
             return None
-        known = ClassCounts(entry.get("train_counts") or counts, counts)
-        return self.family.training_offsets(cfg, known, entry.get("schedule"))
+        known = ClassCounts(self.record.train_counts or counts, counts)
+        return self.family.training_offsets(cfg, known, self.record.schedule)
 
     @contextmanager
     def shifted(self, offsets: Tensor) -> Iterator[None]:
@@ -79,14 +74,17 @@ class TrainedModel:
         self.class_order.check(getattr(self.runner, f"{split}_dataloader").dataset)
         return self.runner.val() if split == "val" else self.runner.test()
 
-    def save(self, path: Path, record: dict[str, Any]) -> None:
-        """Weights and notes only: an optimiser's or an EMA's state would undo the correction."""
-        ours = {"format": CHECKPOINT_FORMAT, **our_entry(self.meta), "rebalanced": record}
+    def save(
+        self, path: Path, record: dict[str, Any], metrics: dict[str, float] | None = None
+    ) -> None:
+        """Weights and notes only: an optimiser's or an EMA's state would undo the correction.
+
+        ``metrics`` are those of its validation, which choose a detector's threshold.
+        """
         weights = {key: value.cpu() for key, value in merged(self.model.state_dict()).items()}
-        with written_whole(path) as partial:
-            save_checkpoint(
-                {"meta": self.meta | {"reot": ours}, "state_dict": weights}, str(partial)
-            )
+        checkpoint = {"meta": self.predictor.meta, "state_dict": weights}
+        amend(checkpoint, rebalanced=record, threshold=chosen_threshold(self.model, metrics or {}))
+        write_checkpoint(path, checkpoint)
 
 
 def _for_scoring(cfg: Config, work_dir: str) -> Config:

@@ -19,7 +19,6 @@ from reot_mm.runtime.config_parts import as_list
 from reot_mm.runtime.configs import scores_val_as_test, with_test_set
 from reot_mm.runtime.data_hook import seen_in_training, seen_warning
 from reot_mm.runtime.isolation import isolated
-from reot_mm.runtime.threshold_hook import note_threshold
 from reot_mm.workflows.progress import TerminalReporter
 
 from .data import (
@@ -92,8 +91,8 @@ def rebalance(
             tell(seen_warning(count, "test"))
         with trained.shifted(offsets):
             after = trained.score("test")
-            if scores_val_as_test(cfg):
-                note_threshold(out.parent, trained.model, after)
+            if scores_val_as_test(cfg) and trained.family.has_background:
+                trained.save(out, record, after)
         return Outcome(record, before, after)
 
 

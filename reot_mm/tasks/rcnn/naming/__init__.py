@@ -38,8 +38,10 @@ class RCNNNaming:
             {} if "backbone" in given else {"encoder": SIGLIP2}, {}
         )
         had_encoder = namer and model.get("encoder")
-        names = model.get("names", {}) | {x: given[x] for x in vars(Names()) if x in given}
         model = model | {key: given[key] for key in given if key not in vars(Names())}
+        names = (model.pop("names", None) or {}) | {
+            x: given[x] for x in vars(Names()) if x in given
+        }
         if names.get("about") or names.get("added"):
             model.setdefault("encoder", SIGLIP2)
         model = (WITH_ENCODER if model.get("encoder") and not had_encoder else {}) | model

@@ -6,11 +6,12 @@ from typing import Any
 import torch
 from mmdet.models import TwoStageDetector
 from mmengine.structures import InstanceData
-from torch import Tensor, nn
+from torch import Tensor
 
 from reot_mm.core.losses import without_autocast
 from reot_mm.errors import BadState, BadValue
-from reot_mm.patches import replaced
+from reot_mm.patches import variant
+from reot_mm.tasks.rcnn.choosing import Choose, choosing_head, last_head
 from reot_mm.tasks.rcnn.fast_heads import detections_of
 
 from .namer import Namer
@@ -26,14 +27,12 @@ class NamingRCNN(TwoStageDetector):
         **stock: Those of Faster, Mask or Cascade R-CNN.
     """
 
+    choose: Choose | None = None  # a twin's, from `choosing`, in the place of NMS
+    lowest = 0.0
+
     def __init__(self, namer: dict[str, Any], **stock: Any) -> None:
         super().__init__(**stock)
-        self.namer = Namer(self._last_head.num_classes, **namer)
-
-    @property
-    def _last_head(self) -> Any:
-        heads = self.roi_head.bbox_head
-        return heads[-1] if isinstance(heads, nn.ModuleList) else heads
+        self.namer = Namer(last_head(self.roi_head).num_classes, **namer)
 
     @property
     def scoring_settings(self) -> str:
@@ -54,36 +53,24 @@ class NamingRCNN(TwoStageDetector):
                 "The namer needs the photo. In the test pipeline, put dict(type='KeepPhoto') after "
                 "LoadImageFromFile, and 'photo' among PackDetInputs's meta_keys."
             )
-        head = self._last_head
-        with replaced(head, "predict_by_feat", partial(self._named, head.predict_by_feat)):
-            samples = super().predict(batch_inputs, batch_data_samples, **stock)
+        choose = self.choose or partial(detections_of, test_cfg=self.roi_head.test_cfg)
+        twin = variant(self, roi_head=choosing_head(self.roi_head, choose, self._name))
+        samples = TwoStageDetector.predict(twin, batch_inputs, batch_data_samples, **stock)
         for sample in samples:
             del sample.photo  # metrics and dumps keep their samples
         return samples
 
-    def _named(
-        self,
-        unnamed: Any,
-        *,
-        batch_img_metas: list[dict[str, Any]],
-        rcnn_test_cfg: Any = None,
-        rescale: bool = False,
-        **outputs: Any,
-    ) -> list[InstanceData]:
-        """Stands in for the last head's ``predict_by_feat``, between its scores and its NMS."""
-        tables = unnamed(**outputs, batch_img_metas=batch_img_metas, rescale=rescale)
-        for table, meta in zip(tables, batch_img_metas, strict=True):
-            unknown = table.scores.new_zeros(0).bool()
-            if len(table):
-                boxes, scores = _best_boxes(table).float(), table.scores.float()
-                boxes = (
-                    boxes if rescale else boxes / boxes.new_tensor(meta["scale_factor"]).repeat(2)
+    def _name(self, table: InstanceData, meta: dict[str, Any], rescaled: bool) -> None:
+        unknown = table.scores.new_zeros(0).bool()
+        if len(table):
+            boxes, scores = _best_boxes(table).float(), table.scores.float()
+            boxes = boxes if rescaled else boxes / boxes.new_tensor(meta["scale_factor"]).repeat(2)
+            with without_autocast(boxes.device):
+                table.scores, unknown = self.namer.rescored(
+                    _as_seen(meta), boxes, scores, self.lowest
                 )
-                with without_autocast(boxes.device):
-                    table.scores, unknown = self.namer.rescored(_as_seen(meta), boxes, scores)
-            if self.namer.tells_unknown:
-                table.unknown = unknown
-        return [detections_of(each, rcnn_test_cfg) for each in tables] if rcnn_test_cfg else tables
+        if self.namer.tells_unknown:
+            table.unknown = unknown
 
 
 def _best_boxes(table: InstanceData) -> Tensor:

@@ -86,15 +86,18 @@ class Namer(Prototypes):
         sizes = self.counts.clamp(min=1).log()
         return logits + (1 - self.strength) * sizes, self.familiarity(logits)
 
-    def rescored(self, photo: np.ndarray, boxes: Tensor, scores: Tensor) -> tuple[Tensor, Tensor]:
+    def rescored(
+        self, photo: np.ndarray, boxes: Tensor, scores: Tensor, lowest: float = 0
+    ) -> tuple[Tensor, Tensor]:
         """The detector's ``scores`` with both opinions, and whether each box is like no class.
 
-        How likely an object is stays as it was.
+        How likely an object is stays as it was. So no class of an object under ``lowest`` can reach
+        that score, and it is not named.
         """
         objectness = 1 - scores[:, -1]
         unknown = torch.zeros_like(objectness, dtype=torch.bool)
         scores = scores * F.pad(self.predicted.to(scores), (0, 1), value=1)
-        likely = (objectness > self.min_objectness).nonzero()[:, 0]
+        likely = (objectness > max(self.min_objectness, lowest)).nonzero()[:, 0]
         if not (len(likely) and self.is_fitted):
             return scores, unknown
         boxes, objectness = boxes[likely], objectness[likely]
