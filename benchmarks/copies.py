@@ -21,7 +21,7 @@ from reot_mm.data.copies import Look, copy_groups, look_of
 from reot_mm.data.decoder import decode
 from reot_mm.data.folders import files_under, is_image
 
-EDITED = 200  # images of each folder
+EDITED, FRAMES = 200, 30  # images of each folder
 TILE, PAIRS_DRAWN = 160, 24
 
 
@@ -50,7 +50,7 @@ def measure(folder: Path) -> list[tuple[str, str]]:
     paths = list(
         {hashlib.sha256(Path(each).read_bytes()).digest(): each for each in files}.values()
     )
-    looks = [look_of(decode(path)) for path in paths]
+    looks = [look_of(path) for path in paths]
     pairs = [(paths[a], paths[b]) for b, a in enumerate(groups_of(looks)) if a != b]
     print(
         f"{folder}: {len(files):,} images, {len(files) - len(paths)} identical; {len(pairs)} more "
@@ -59,9 +59,26 @@ def measure(folder: Path) -> list[tuple[str, str]]:
     chosen = np.random.RandomState(0).permutation(len(paths))[:EDITED]
     originals = [Image.fromarray(decode(paths[index])) for index in chosen]
     for name, edit in EDITS.items():
-        groups = np.array(groups_of(looks + [look_of(decode(edit(each))) for each in originals]))
+        groups = np.array(groups_of(looks + [look_of(edit(each)) for each in originals]))
         print(f"  {name}: {np.mean(groups[len(looks) :] == groups[chosen]):.1%} found")
+    fixed_camera(max(originals, key=lambda each: each.width * each.height))
     return pairs
+
+
+def fixed_camera(photo: Image.Image) -> None:
+    """Synthetic: 720p frames of one photo, with noise, and a square of any colour somewhere."""
+    random, ground = np.random.RandomState(0), np.asarray(photo.resize((1280, 720)))
+    for side in (8, 14, 32):
+        frames = []
+        for _ in range(FRAMES):
+            frame, (top, left) = (
+                random.normal(ground, 2),
+                random.randint(0, (720 - side, 1280 - side)),
+            )
+            frame[top : top + side, left : left + side] = random.randint(256, size=3)
+            frames.append(as_jpeg(Image.fromarray(frame.clip(0, 255).astype(np.uint8)), 85))
+        false = FRAMES - len(set(groups_of(list(map(look_of, frames)))))
+        print(f"  a fixed camera, objects of {side} pixels: {false} of {FRAMES} taken for a copy")
 
 
 def draw(pairs: list[tuple[str, str]], out: Path) -> None:
@@ -73,7 +90,7 @@ def draw(pairs: list[tuple[str, str]], out: Path) -> None:
 
 
 def scaling() -> None:
-    """Without decoding. Images that are all alike are the worst case for an index of hashes."""
+    """Of tiny images. Those that are all alike are the worst case for an index of hashes."""
     random = np.random.RandomState(0)
     one = look_of(random.randint(256, size=(32, 32, 3), dtype=np.uint8))
     for count in (10_000, 100_000):

@@ -1,6 +1,8 @@
 import json
+import re
 import sys
 
+import pytest
 from pycocotools.coco import COCO
 
 from tests.helpers import ROOT, run
@@ -30,3 +32,10 @@ def test_a_coco_file_is_thinned_to_a_long_tail_of_whole_photos(tmp_path):
         assert all(len(file.imgToAnns[photo]) == len(photos[photo]) for photo in file.imgs)
         kept.append(set(file.imgs))
     assert kept[0] == kept[1] != kept[2]
+
+
+@pytest.mark.one_stack
+def test_uv_installs_only_the_opencv_that_needs_no_display(tmp_path):
+    command = ["pip", "compile", "pyproject.toml", "--extra=onedl", "--extra=det", "--system-certs"]
+    listed = run(sys.executable, "-m", "uv", *command, cwd=ROOT, UV_CACHE_DIR=str(tmp_path))
+    assert re.findall(r"^(opencv\S*)==", listed, re.MULTILINE) == ["opencv-contrib-python-headless"]

@@ -23,6 +23,7 @@ SUFFIXES = (
     *(".ogv", ".ts", ".webm", ".wmv"),
 )
 USUAL_RATE = 25.0  # frames a second, where a file tells none
+STEADY_FROM = 0.9  # of the pauses between frames
 TICK = Fraction(1, 90_000)  # of a second, in a written film
 
 
@@ -47,8 +48,11 @@ class Video:
     def _opened(self) -> Iterator[tuple[Any, Any]]:
         import av
 
+        # By its index, an AVI file numbers its frames rightly after a damaged one.
+        by_index = {"fflags": "+sortdts"} if self.path.lower().endswith(".avi") else {}
         try:
-            with av.open(str(Path(self.path).absolute()), metadata_errors="replace") as file:
+            path = str(Path(self.path).absolute())
+            with av.open(path, container_options=by_index, metadata_errors="replace") as file:
                 if not file.streams.video:
                     raise FileFault(f"{self.path} has no video in it.")
                 yield file, file.streams.video[0]
@@ -94,10 +98,13 @@ class Video:
         step, number, start = 1 / (self.rate * self.every), -1, None
         # AVI and MPEG count frames at a fixed rate, and may stamp only some of them.
         is_stamped = len(stamps) == len(self._stamps) and file.format.name not in ("avi", "mpeg")
+        # A format without a list of its frames loses damaged ones without a trace.
+        numbers = np.arange(len(stamps)) if stream.frames else _with_holes(stamps)
         for packet_frames in map(_decoded, file.demux(stream)):
             for frame in packet_frames:
                 if is_stamped and frame.pts is not None:
-                    number = max(number + 1, bisect_left(stamps, frame.pts))
+                    place = min(bisect_left(stamps, frame.pts), len(stamps) - 1)
+                    number = max(number + 1, int(numbers[place]))
                     yield number, float((frame.pts - stamps[0]) * stream.time_base), frame
                     continue
                 stamp = frame.dts if file.format.name == "avi" else frame.pts
@@ -107,6 +114,15 @@ class Video:
                     number = max(number, round((now - start) / step) - 1)
                 number += 1
                 yield number, number * step, frame
+
+
+def _with_holes(stamps: list[int]) -> np.ndarray:
+    """The frames' numbers. At a steady rate, a longer pause stands for frames that are lost."""
+    if len(pauses := np.diff(stamps)) and (usual := np.median(pauses)) > 0:
+        steps = (pauses / usual).round().astype(int)
+        if np.mean(steps == 1) >= STEADY_FROM:
+            return np.concatenate([[0], steps.clip(1).cumsum()])
+    return np.arange(len(stamps))
 
 
 def _decoded(packet: Any) -> list[Any]:

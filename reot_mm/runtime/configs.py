@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from mmengine.config import Config
+from mmengine.utils import get_object_from_string
 
 from reot_mm.data.wrappers import layers
 from reot_mm.errors import MissingFile
 from reot_mm.files import write_text
 
-from .config_parts import in_data_root, type_name
+from .config_parts import in_data_root, parts_of, type_name
 from .config_source import config_source
 from .label_copies import restore_labels
 
@@ -74,13 +75,27 @@ def load_config(name: str | Path, options: dict[str, Any] | None = None) -> Conf
     cfg = Config.fromfile(str(path := find_config(name)))
     if is_pure_python(path):  # its classes become dotted names, so that there is one kind
         cfg = Config(cfg.to_dict(), filename=str(path))
-        package = str((cfg.get("model") or {}).get("type")).partition(".")[0]
-        if not cfg.get("default_scope") and package in ("mmdet", "mmpretrain"):
-            cfg.default_scope = package
+        for part in parts_of([cfg[key] for key in cfg]):
+            if isinstance(part.get("type"), str):
+                part["type"] = _findable(part["type"])
+        packages = (str(x.get("type")).partition(".")[0] for x in parts_of([cfg.get("model")]))
+        toolkit = next((each for each in packages if each in ("mmdet", "mmpretrain")), None)
+        if toolkit and not cfg.get("default_scope"):
+            cfg.default_scope = toolkit
     cfg.merge_from_dict(options or {})
     restore_labels(cfg, path)
     cfg.merge_from_dict(options or {})  # a file that is named outright is read as it is
     return cfg
+
+
+def _findable(dotted: str) -> str:
+    """The name under which the toolkits find what a pure-Python config has imported."""
+    *modules, name = dotted.split(".")
+    if dotted.startswith("mmcv.ops."):  # they look those up in that module
+        return name
+    # A function can hide its module of the same name, as MMDetection's smooth_l1_loss does.
+    shorter = (".".join([*modules[:end], name]) for end in range(len(modules), 0, -1))
+    return next(filter(get_object_from_string, shorter), dotted)
 
 
 def resamples(loader: Any) -> bool:

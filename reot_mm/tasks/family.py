@@ -66,6 +66,7 @@ class Family:
     has_folds = False  # whether `reot compare --folds` works
     keeps_logits = False  # whether `reot compare` stores them
     dump_metric = "DumpResults"
+    visualizer = "mmpretrain.UniversalVisualizer"
 
     def recognises(self, cfg: Config) -> bool:
         return False

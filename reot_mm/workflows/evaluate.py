@@ -8,6 +8,7 @@ from mmengine.registry import METRICS
 from reot_mm.data.wrappers import source_datasets
 from reot_mm.errors import BadValue
 from reot_mm.runtime.checkpoints import load_weights, read_checkpoint, unwrapped
+from reot_mm.runtime.config_parts import type_name
 from reot_mm.runtime.configs import with_test_set
 from reot_mm.runtime.drawing import drawn_as_loaded
 from reot_mm.runtime.record import ModelRecord
@@ -46,7 +47,10 @@ def enable_visualization(cfg: Config, show: bool, folder: str | None, wait_time:
             "--show and --show-dir need default_hooks.visualization, which the config lacks. "
             "Inherit the toolkit's default_runtime.py."
         )
-    settings = family_of(cfg).drawing_settings(folder) | {"show": show, "wait_time": wait_time}
+    family = family_of(cfg)
+    if type_name(cfg.get("visualizer")) in ("", "Visualizer"):  # mmengine's own draws nothing
+        cfg.merge_from_dict({"visualizer.type": family.visualizer, "visualizer.name": "visualizer"})
+    settings = family.drawing_settings(folder) | {"show": show, "wait_time": wait_time}
     hook.update(settings | ({"interval": hook["interval"]} if "interval" in hook else {}))
 
 

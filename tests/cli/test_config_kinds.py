@@ -35,16 +35,21 @@ def test_from_init_to_rebalance(squares, tmp_path, monkeypatch):
     assert run["scores"]["accuracy/top1"] > 0
 
 
-def test_a_pure_python_detector_is_drawn(detector, tmp_path):
-    names = "DetLocalVisualizer|DetVisualizationHook|MaskRCNN|LocalVisBackend"
+@pytest.mark.parametrize("has_visualizer", [True, False])
+def test_a_pure_python_detector_is_drawn(detector, tmp_path, has_visualizer):
+    names = "DetLocalVisualizer|DetVisualizationHook|MaskRCNN|LocalVisBackend|L1Loss|RoIAlign|nms"
     imports = """
+from mmcv.ops import RoIAlign, nms
 from mmdet.engine import DetVisualizationHook
 from mmdet.models import MaskRCNN
+from mmdet.models.losses.smooth_l1_loss import L1Loss
 from mmdet.visualization import DetLocalVisualizer
 from mmengine.visualization import LocalVisBackend
 """
     detector.default_scope = None
-    text = re.sub(f"'({names})'", r"\1", Path(saved(detector, tmp_path)).read_text())
+    if not has_visualizer:
+        del detector.visualizer
+    text = re.sub(f"type='({names})'", r"type=\1", Path(saved(detector, tmp_path)).read_text())
     (pure := tmp_path / "pure.py").write_text(imports + text)
     assert main(["train", str(pure), "--no-validate"]) == 0
     weights, shown = f"{detector.work_dir}/iter_2.pth", tmp_path / "shown"

@@ -29,7 +29,10 @@ def test_names_arguments_flags_and_configs_are_kept(release):
     assert released.keys() <= present.keys()
     for name, arguments in released.items():
         assert arguments.keys() <= present[name].keys(), name
-        changed = {key for key, default in arguments.items() if present[name][key] != default}
+        kept = {
+            key: {was, was.replace("None values", "? values")} for key, was in arguments.items()
+        }
+        changed = {key for key in arguments if present[name][key] not in kept[key]}  # or optional
         assert changed <= CORRECTED, name
         added = present[name].keys() - arguments.keys()
         assert [key for key in added if present[name][key].startswith("required")] == []
@@ -92,9 +95,20 @@ def test_a_detector_scores_and_predicts_as_it_did(detector, capsys):
     assert main(["test", *model, "--work-dir", "tested"]) == 0
     (scores,) = map(read, Path("tested").glob("*/2*.json"))
     stored = read("compared/comparison.json")["runs"][0]["scores"]
-    # Its flat photos give exactly equal scores, whose order moves AP and differs by stack.
     for name in ("coco/segm_macro_F1c", "coco/segm_macro_F1_threshold"):
         assert scores[name] == pytest.approx(stored[name], abs=1e-4)
+
+
+def test_a_detector_has_the_ap_that_its_release_gave(detector):
+    """On photos with grain, since flat ones give equal scores, whose order moves AP."""
+    options = [
+        "test_dataloader.dataset.ann_file=grainy.json",
+        "test_evaluator.ann_file=grainy.json",
+    ]
+    command = ["test", "config.py", "epoch_25.pth", "--work-dir", "tested", "--cfg-options"]
+    assert main([*command, *options]) == 0
+    (scores,), released = map(read, Path("tested").glob("*/2*.json")), read("grainy-scores.json")
+    assert {name: scores[name] for name in released} == pytest.approx(released, abs=1e-3)
 
 
 def test_an_export_runs_in_the_toolkit_and_equals_a_new_one(detector):

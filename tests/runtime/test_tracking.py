@@ -45,6 +45,21 @@ def test_mlflow_has_a_run_for_each_method_and_seed(config, tmp_path):
     assert [run.folder for run in again.runs] == [run.folder for run in table.runs]
 
 
+@pytest.mark.one_stack
+def test_wandb_gets_the_config_and_the_metrics_and_no_file(config, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in ("CONFIG", "CACHE", "DATA"):
+        monkeypatch.setenv(f"WANDB_{name}_DIR", str(tmp_path / "home"))
+    for name, value in dict(MODE="offline", ERROR_REPORTING="false").items():
+        monkeypatch.setenv(f"WANDB_{name}", value)
+    (tmp_path / "private.py").write_text("password = 'hunter2'")
+    reot_mm.train(config, track="wandb")
+    (run,) = (tmp_path / "work/wandb").rglob("offline-run-*")
+    (sent,) = (each.read_bytes() for each in run.glob("*.wandb"))
+    assert b"accuracy/top1" in sent and b"REOTLoss" in sent and b"private.py" not in sent
+    assert not [path for path in (run / "files").rglob("*") if path.is_file()]
+
+
 def test_a_tracker_that_is_not_installed_stops_the_run_before_it_starts(config, monkeypatch):
     monkeypatch.setitem(sys.modules, "wandb", None)
     with pytest.raises(reot_mm.Refusal, match="pip install wandb"):

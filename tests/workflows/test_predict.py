@@ -15,7 +15,8 @@ from pycocotools.coco import COCO
 from reot_mm.cli import main
 from reot_mm.runtime.checkpoints import read_checkpoint
 from reot_mm.runtime.config_source import write_config
-from reot_mm.runtime.threshold_hook import note_threshold, noted_threshold
+from reot_mm.runtime.record import ModelRecord, amend
+from reot_mm.runtime.threshold_hook import chosen_threshold, threshold_of
 from reot_mm.workflows.find_rare import spread_over
 from reot_mm.workflows.runners import build_runner
 from tests.helpers import drafted, edit_json, logged, quick, saved
@@ -109,11 +110,13 @@ def test_a_detectors_file_is_coco_and_equals_the_toolkits(coco, capsys):
     predict(coco / "val", "best.json", "--threshold", best)
     assert "1 objects in 1 of 5 images" in capsys.readouterr().out
 
-    shutil.rmtree("work/thresholds", ignore_errors=True)
+    amend(stored := read_checkpoint(MODEL[1]), threshold=None)
+    torch.save(stored, MODEL[1])
     predict(paths[0], "b.json")
     assert "at threshold 0.3, since no validation" in capsys.readouterr().out
     scores = sorted(each["score"] for each in found["annotations"])
-    note_threshold(Path("work"), model, {"coco/segm_macro_F1_threshold": scores[-3]})
+    amend(stored, threshold=chosen_threshold(model, {"coco/segm_macro_F1_threshold": scores[-3]}))
+    torch.save(stored, MODEL[1])
     assert len(predict(coco / "val.json", "c.json", ALL)["annotations"]) == 3
     rebalance = ["rebalance", *MODEL, "--strength", "1", "--no-score", "--loss", "stock"]
     rebalance += ["--cfg-options", "train_dataloader.num_batch_per_epoch=8"]
@@ -160,9 +163,10 @@ def test_validation_records_the_threshold_of_the_averaged_weights(detector, monk
     monkeypatch.setattr(metric, "compute_metrics", lambda _: {"segm_macro_F1_threshold": 0.42})
     model, path = runner.train(), f"{detector.work_dir}/iter_2.pth"
     assert logged(detector.work_dir, "lvis/segm_macro_F1_threshold") == [0.42]
-    assert noted_threshold(path, model) is None
+    record = ModelRecord.of(read_checkpoint(path))
+    assert threshold_of(record, path, model) is None
     model.load_state_dict(read_checkpoint(path)["state_dict"])
-    assert noted_threshold(path, model) == 0.42
+    assert threshold_of(record, path, model).value == 0.42
 
 
 def test_score_matches_a_predicted_file_by_names_and_writes_thresholds(tmp_path, capsys):

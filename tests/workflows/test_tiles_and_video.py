@@ -12,21 +12,23 @@ from PIL import Image
 from pycocotools import mask as rle
 
 import reot_mm
+from benchmarks import tile_joins
 from reot_mm.cli import main
 from reot_mm.data.counts import photo_counts
 from reot_mm.data.folds import Fold
 from reot_mm.data.video import Video
 from reot_mm.runtime.launch import build_dataset
-from reot_mm.tasks.detector.tiled_objects import PlacedMasks, joined
-from reot_mm.tasks.detector.tiles import tiles_of
+from reot_mm.tasks.detector.tiled_objects import Patch, PlacedMasks, tiled_objects
+from reot_mm.tasks.detector.tiles import seen_in
 from tests.helpers import drafted, edit_json, scene
 from tests.workflows.test_predict import MODEL, predict, trained
 
 pytestmark = pytest.mark.usefixtures("local_weights")
 
 
+@pytest.mark.parametrize("is_sharp", [False, True])
 @given(width=st.integers(20, 700), height=st.integers(20, 700), seed=st.integers(0, 99))
-def test_what_perfect_tiles_find_is_joined_into_the_true_objects(width, height, seed):
+def test_what_perfect_tiles_find_is_joined_into_the_true_objects(is_sharp, width, height, seed):
     """Objects of every size, up to several tiles, each in a column of its own."""
     rng = np.random.default_rng(seed)
     sides = np.sort(rng.choice(np.arange(0, width, 3), 6, replace=False)).reshape(3, 2)
@@ -40,13 +42,30 @@ def test_what_perfect_tiles_find_is_joined_into_the_true_objects(width, height, 
         boxes = np.reshape([cv2.boundingRect(x.astype(np.uint8)) for x in masks], (-1, 4))
         boxes[:, 2:] += boxes[:, :2]
         fields = dict(bboxes=boxes, labels=labels, masks=masks, scores=rng.random(len(labels)))
+        kept = is_sharp or max(x2 - x1, y2 - y1) <= 128  # or else shrinking hides every object
+        fields = {key: each[: len(each) * kept] for key, each in fields.items()}
         return InstanceData(**{key: torch.from_numpy(each) for key, each in fields.items()})
 
-    parts = ((tile, found_in(*tile)) for tile in tiles_of(width, height, 128))
-    found = joined(parts, (width, height), all_classes=False)
+    def detect(windows):
+        return ((window, np.ones(4, "f"), found_in(*window)) for window in windows)
+
+    found, is_sharp = tiled_objects(detect, (width, height), 128, all_classes=False), True
     found, whole = found[found.labels.argsort()], found_in(0, 0, width, height)
     assert found.labels.tolist() == [0, 1, 2] and found.bboxes.tolist() == whole.bboxes.tolist()
     assert np.array_equal(PlacedMasks(found.patches, (height, width)), truth)
+
+
+def test_large_boxes_that_overlap_stay_apart():
+    true, whole, given = tile_joins.measured(seed=0)
+    assert whole >= 0.95 * true and given <= 1.05 * true
+
+
+def test_a_mask_of_a_shrunken_window_gets_its_size_back():
+    pixels, window = np.zeros((300, 500, 3), np.uint8), (100, 44, 500, 300)
+    pixels[100:200, 200:440] = 255
+    seen, factors = seen_in(pixels, window, 100)
+    (placed,) = PlacedMasks([[Patch.of(seen[..., 0] > 127, window, factors)]], (300, 500))
+    assert seen.shape == (64, 100, 3) and np.array_equal(placed, pixels[..., 0] > 0)
 
 
 def write_video(path, frames, rate=10):
@@ -64,11 +83,13 @@ def test_a_detector_predicts_large_photos_and_videos(coco, caplog, capsys):
     predict("wide.png", "whole.json")
     assert "add --tile 110" in "".join(capsys.readouterr()) + caplog.text
     found = predict("wide.png", "tiled.json", "--tile", 96, "--threshold", 0, "--show-dir", "shown")
-    last = [x for x in found["annotations"] if x["bbox"][0] > 314]  # which no other tile shows
-    expected = alone.boxes[:, 0] > 26
-    assert last and [x["score"] for x in last] == pytest.approx(alone.scores[expected])
-    masks = np.array([rle.decode(x["segmentation"]) for x in last])
-    assert masks.shape[1:] == (96, 384) and np.array_equal(masks[..., 288:], alone.masks[expected])
+    own = {round(x["score"], 6): x for x in found["annotations"] if x["bbox"][0] > 314}
+    # No other tile shows these.
+    expected = np.flatnonzero(alone.boxes[:, 0] > 26)
+    assert len(expected)
+    for score, mask in zip(alone.scores[expected].tolist(), alone.masks[expected], strict=True):
+        assert np.array_equal(rle.decode(own[round(score, 6)]["mask_rle"])[:, 288:], mask)
+    assert len(predict("wide.png", "rare.csv", "--find-rare", 1, "--tile", 96)) == 1
     assert Image.open("shown/wide.png.jpg").size == (384, 96)
 
     write_video("clip.avi", 7)
@@ -78,7 +99,7 @@ def test_a_detector_predicts_large_photos_and_videos(coco, caplog, capsys):
     own = [x["score"] for x in found["annotations"] if x["image_id"] == 2]
     assert own and own == pytest.approx(third.scores)
     drawn = Video(Path("drawn/clip.mp4"))
-    assert len(list(drawn)) == 3 and drawn.rate == pytest.approx(10 / 3, abs=0.01)
+    assert [frame.time for frame in drawn] == pytest.approx([0, 0.3, 0.6])
 
 
 def test_a_classifier_labels_frames(squares, capsys):

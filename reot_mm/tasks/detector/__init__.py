@@ -53,6 +53,7 @@ class Detector(Family):
     exporter: type[DetectorExporter] = DetectorExporter
     has_background = True
     dump_metric = "DumpDetResults"
+    visualizer = "mmdet.DetLocalVisualizer"
 
     def recognises(self, cfg: Config) -> bool:
         return cfg.get("default_scope") == "mmdet" or "bbox_head" in (cfg.get("model") or {})

@@ -14,6 +14,7 @@ from PIL import Image
 from reot_mm.cli import main
 from reot_mm.losses.placement import find_losses
 from reot_mm.metrics.detections import Detections
+from reot_mm.patches import variant
 from reot_mm.runtime.checkpoints import read_checkpoint
 from reot_mm.runtime.config_parts import parts_of
 from reot_mm.runtime.config_source import write_config
@@ -115,8 +116,9 @@ def test_the_unlimited_detections_start_with_the_models_own(coco, family):
     model, loader = runner.model.eval(), runner.val_dataloader
     for part in parts_of(model.bbox_head.test_cfg):
         part.update(dict(score_thr=0, nms_pre=10**6) if "score_thr" in part else {})
-    with torch.no_grad(), family_of(cfg).collecting(model, {}):
-        (sample,) = model.val_step(loader.collate_fn([loader.dataset[1]]))
+    twin = variant(model, predict=family_of(cfg).unlimited(model, {}))
+    with torch.no_grad():
+        (sample,) = twin.val_step(loader.collate_fn([loader.dataset[1]]))
     own, every = sample.pred_instances, sample.unlimited_instances
     assert len(every) >= len(own) > 0 and len(every.labels.unique()) == 10
     for box, score, label in zip(own.bboxes, own.scores, own.labels, strict=True):

@@ -50,9 +50,10 @@ def test_the_namer_beats_its_detector_on_a_long_tail(tmp_path):
     assert main(["namer", saved(cfg, "."), "work/iter_120.pth", *flags]) == 0
     assert main(["test", "named/config.py", "named/named.pth", "--work-dir", "tested"]) == 0
     (named,) = (json.loads(path.read_text()) for path in Path("tested").glob("*/2*.json"))
-    for metric, lead in (("fixed_AP", 0.05), ("fixed_APr", 0.05), ("macro_F1", 0)):
+    for metric in ("fixed_AP", "fixed_APr", "macro_F1"):
         (alone,) = logged("work", f"lvis/bbox_{metric}")
-        assert named[f"lvis/bbox_{metric}"] > alone + lead
+        print("LEAD", metric, alone, named[f"lvis/bbox_{metric}"])
+        assert named[f"lvis/bbox_{metric}"] > alone + 0.05
 
 
 def test_a_crop_is_square_rgb_and_knows_its_box():
