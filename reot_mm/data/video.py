@@ -157,6 +157,12 @@ class Stack:
                 yield Frame(read_page(image, page, self.path), self.path, number, None)
 
 
+def _close_quietly(file: Any) -> None:
+    """After a fault, closing fails again."""
+    with suppress(OSError, ValueError):
+        file.close()
+
+
 class VideoWriter:
     """H.264 in an MP4 file, as large as its first frame. It appears whole, as it is closed."""
 
@@ -172,7 +178,7 @@ class VideoWriter:
         with self._writing():
             stream = self._stream or self._start(even.shape[1], len(even))
             frame = av.VideoFrame.from_ndarray(even, "rgb24").reformat(
-                stream.width, stream.height, "yuv420p", dst_colorspace="ITU601"
+                stream.width, stream.height, "yuv420p", dst_colorspace="ITU709"
             )
             seconds = self._frames / self.rate if time is None else time
             self._frames, self._last = self._frames + 1, max(self._last + 1, round(seconds / TICK))
@@ -183,18 +189,21 @@ class VideoWriter:
         import av
 
         partial = self._open.enter_context(written_whole(self.path))
-        file = self._open.enter_context(av.open(str(partial.absolute()), "w", format="mp4"))
+        file = av.open(str(partial.absolute()), "w", format="mp4")
+        self._open.callback(_close_quietly, file)
         stream = self._stream = file.add_stream("h264", Fraction(self.rate).limit_denominator(1001))
         stream.width, stream.height, stream.pix_fmt = width, height, "yuv420p"
-        # Without these a player guesses the colours by the film's size: BT.601, limited range.
+        # Without these a player guesses the colours by the film's size: BT.709, limited range.
         context = stream.codec_context
-        context.time_base, context.colorspace, context.color_range = TICK, 6, 1
+        context.colorspace = context.color_primaries = context.color_trc = context.color_range = 1
+        context.time_base = TICK
         return stream
 
     def close(self) -> None:
         with self._writing():
             if stream := self._stream:
                 stream.container.mux(stream.encode())
+                stream.container.close()
             self._stream = None
             self._open.close()
 
@@ -206,6 +215,6 @@ class VideoWriter:
             yield
         except (av.FFmpegError, OSError) as error:
             self._stream = None
-            with suppress(av.FFmpegError, OSError):
-                self._open.__exit__(type(error), error, None)  # which removes the partial file
-            raise FileFault(f"Could not write {self.path}: {error.strerror or error}.") from None
+            fault = FileFault(f"Could not write {self.path}: {error.strerror or error}.")
+            self._open.__exit__(FileFault, fault, None)  # which removes the partial file
+            raise fault from None

@@ -16,12 +16,14 @@ from torch import Tensor
 from reot_mm.checks import some_of, tell
 from reot_mm.data.text import class_name
 from reot_mm.errors import BadValue
-from reot_mm.runtime.checkpoints import load_weights, stored_weights
+from reot_mm.runtime.checkpoints import load_weights, stored_weights, unwrapped
 from reot_mm.runtime.record import ModelRecord
 from reot_mm.runtime.threshold_hook import carried_threshold
 
 from .class_layers import ClassChange
 from .recipe import Recipe
+
+FITTED_ANEW = ("namer.", "head.", "backbone.encoder.")
 
 
 class ClassLayers:
@@ -91,6 +93,10 @@ class ByNameHook(Hook):
         loop, record = runner._train_loop, ModelRecord.of(checkpoint)
         if runner._resume or isinstance(loop, dict | None) or loop.iter:  # it is not about to start
             return
+        if record.started_from:  # or mmengine would warn of the parts that are left out on purpose
+            own = unwrapped(runner.model).state_dict()
+            fitted = {key: own[key] for key in own if key.startswith(FITTED_ANEW)}
+            checkpoint["state_dict"] = fitted | checkpoint["state_dict"]
         classes = list(getattr(loop.dataloader.dataset, "metainfo", {}).get("classes") or ())
         sources = class_change(record, classes).sources
         swapped = any(source not in (None, label) for label, source in enumerate(sources))
@@ -112,8 +118,8 @@ def start_from_weights(recipe: Recipe, cfg: Config) -> list[str]:
     record, stored = ModelRecord.of(checkpoint), stored_weights(checkpoint)
     layers, change = ClassLayers(recipe.family, cfg, classes), class_change(record, classes)
     carried, resizable = recipe.carried(stored, cfg), layers.prefixes
-    if not any(key.startswith("head.") for key in carried):  # a head that is fitted anew
-        resizable += ("head.", "backbone.encoder.")
+    if not any(key.startswith("head.") for key in carried):
+        resizable += FITTED_ANEW
     has_changed = change.old != classes or carried.keys() != stored.keys() or untaught_in(record)
     if change.old and has_changed:
         record = replace(record, threshold=carried_threshold(record, weights), started_from=weights)

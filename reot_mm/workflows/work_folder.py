@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -29,6 +30,7 @@ NOT_CONFIGS = (
     "mmcv_operators.",
     "beside_transformers.",
 )
+SCORING = re.compile(r"\d{8}_\d{6}")  # mmengine names the config of a test by its time
 
 
 def trained_model(
@@ -73,6 +75,7 @@ def files_of_run(folder: Path, checkpoint: Path | None) -> tuple[Path, Path]:
 
 def config_of_run(folder: Path) -> Path:
     configs = [path for path in folder.glob("*.py") if not path.name.startswith(NOT_CONFIGS)]
+    configs = [path for path in configs if not SCORING.fullmatch(path.stem)]
     return _only(configs, "config", folder)
 
 

@@ -100,12 +100,12 @@ def test_a_detector_scores_and_predicts_as_it_did(detector, capsys):
 
 
 def test_a_detector_has_the_ap_that_its_release_gave(detector):
-    """On photos with grain, since flat ones give equal scores, whose order moves AP."""
+    """These weights give no equal scores on these photos. The order of such would move AP."""
     options = [
         "test_dataloader.dataset.ann_file=grainy.json",
         "test_evaluator.ann_file=grainy.json",
     ]
-    command = ["test", "config.py", "epoch_25.pth", "--work-dir", "tested", "--cfg-options"]
+    command = ["test", "config.py", "epoch_50.pth", "--work-dir", "tested", "--cfg-options"]
     assert main([*command, *options]) == 0
     (scores,), released = map(read, Path("tested").glob("*/2*.json")), read("grainy-scores.json")
     assert {name: scores[name] for name in released} == pytest.approx(released, abs=1e-3)

@@ -6,6 +6,7 @@ from mlflow import MlflowClient
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import reot_mm
+from reot_mm.environment import find_fault
 from tests.helpers import logged, saved, tiny_classifier
 
 
@@ -62,5 +63,6 @@ def test_wandb_gets_the_config_and_the_metrics_and_no_file(config, tmp_path, mon
 
 def test_a_tracker_that_is_not_installed_stops_the_run_before_it_starts(config, monkeypatch):
     monkeypatch.setitem(sys.modules, "wandb", None)
+    monkeypatch.setattr("reot_mm.environment.find_fault", find_fault.__wrapped__)  # it remembers
     with pytest.raises(reot_mm.Refusal, match="pip install wandb"):
         reot_mm.train(config, track="wandb")

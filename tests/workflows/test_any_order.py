@@ -5,6 +5,7 @@ import json
 import shutil
 import tempfile
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,6 @@ from hypothesis.stateful import (
     RuleBasedStateMachine,
     initialize,
     invariant,
-    precondition,
     rule,
     run_state_machine_as_test,
 )
@@ -61,9 +61,9 @@ class Kept:
 
 
 class Project(RuleBasedStateMachine):
-    def __init__(self, has_boxes, monkeypatch, done):
+    def __init__(self, has_boxes, monkeypatch, folder, done):
         super().__init__()
-        monkeypatch.chdir(tempfile.mkdtemp(dir=done[0]))
+        monkeypatch.chdir(tempfile.mkdtemp(dir=folder))
         self.has_boxes, self.done, self.models, self.exports = has_boxes, done, [], []
         self.options = FEW_BOXES | {"optim_wrapper.optimizer.lr": 1e-5} if has_boxes else {}
         self.names, self.photos = {0: "m0", 1: "m1"}, photos_of([0, 1], 10)
@@ -82,8 +82,26 @@ class Project(RuleBasedStateMachine):
         self.init(from_weights=False)
         self.train(resume=False)
 
-    @rule(change=st.sampled_from(["photos", "name", "class"]), then_init=st.booleans())
-    def edit(self, change, then_init):
+    @rule(choice=st.integers(0, 2))
+    def step(self, choice):
+        """One of those that have been tried least, so that a short run meets them all."""
+        steps = {
+            "photos": partial(self.edit, "photos"),
+            "init --weights": partial(self.init, from_weights=True),
+            "train": partial(self.train, resume=False),
+            "name": partial(self.edit, "name"),
+            "resume": partial(self.train, resume=True),
+            "init": partial(self.init, from_weights=False),
+            "test": self.test_on_todays_data,
+            "class": partial(self.edit, "class"),
+        }
+        steps |= dict(export=self.export) if self.models[1:] and not self.exports else {}
+        if self.has_boxes and self.start_of and not self.is_stale:
+            steps = dict(namer=self.namer) | steps
+        self.done.append(name := sorted(steps, key=self.done.count)[choice])
+        steps[name]()
+
+    def edit(self, change):
         if change == "name":
             self.names[0] = f"{'az'[self.names[0] < 'z']}{len(self.done)}"  # so its label moves
         elif change == "class" and len(self.names) < 5:
@@ -91,11 +109,7 @@ class Project(RuleBasedStateMachine):
         if change != "name":
             self.photos |= photos_of(list(self.names)[-2:], 6, len(self.photos))
         self.write()
-        self.done.append(change)
-        if then_init:
-            self.init(from_weights=True)
 
-    @rule(from_weights=st.booleans())
     def init(self, from_weights):
         start = self.models[-1] if from_weights else None
         flags = dict(weights=start.folder) if start else SMALL
@@ -108,15 +122,12 @@ class Project(RuleBasedStateMachine):
         assert digests("mine.py", "val").isdisjoint(
             digests("mine.py", "train") | self.seen_at_start
         )
-        self.done.append("init --weights" if start else "init")
 
-    @rule(resume=st.booleans())
     def train(self, resume):
         try:
             run = reot_mm.train("mine.py", resume=resume, cfg_options=self.options)
         except (reot_mm.Refusal, FileNotFoundError):
             assert self.is_stale or resume
-            self.done.append("refused")
             return
         assert not self.is_stale or resume
         for kept in [
@@ -126,7 +137,6 @@ class Project(RuleBasedStateMachine):
                 self.follow(kept)
         self.models.append(Kept(run.work_dir, self.seen_at_start | digests(run.config, "train")))
         assert self.is_stale or self.models[-1].answers[0] == sorted(self.names.values())
-        self.done.append("resume" if resume else "train")
 
     def follow(self, kept):
         """Its folder was trained in again. Only the very same training may have replaced it."""
@@ -137,31 +147,24 @@ class Project(RuleBasedStateMachine):
             assert kept.seen >= digests("mine.py", "train")
             self.models.remove(kept)
 
-    @precondition(lambda self: self.has_boxes and not self.is_stale and self.start_of)
-    @rule()
     def namer(self):
         out = f"named{len(self.done)}"
         reot_mm.fit_namer("mine.py", self.start_of.folder, out=out, cfg_options=FEW_BOXES)
         self.models.append(Kept(out, self.seen_at_start | digests("mine.py", "train")))
         assert self.models[-1].answers[0] == sorted(self.names.values())
-        self.done.append("namer")
 
-    @precondition(lambda self: not self.is_stale)
-    @rule()
     def test_on_todays_data(self):
+        if self.is_stale:
+            self.init(from_weights=False)
         kept, options = self.models[0], [f"{key}={x}" for key, x in self.options.items()]
         flags = ["--work-dir", "tested", *["--cfg-options"] * bool(options), *options]
         main(["test", "mine.py", str(kept.folder), *flags])  # it refuses other classes
         assert reot_mm.load(kept.folder).threshold == kept.threshold
-        self.done.append("test")
 
-    @precondition(lambda self: not self.exports and len(self.models) > 1)
-    @rule()
     def export(self):
         reot_mm.load(self.models[0].folder).export("shipped")
         self.exports.append(Kept("shipped", set()))
         assert self.exports[0].answers == self.models[0].answers
-        self.done.append("export")
 
     @invariant()
     def earlier_models_answer_as_they_did(self):
@@ -175,13 +178,12 @@ class Project(RuleBasedStateMachine):
 
 
 @pytest.mark.one_stack
-@pytest.mark.parametrize(("has_boxes", "steps"), [(False, 25), (True, 14)])
+@pytest.mark.parametrize(("has_boxes", "steps"), [(False, 14), (True, 10)])
 def test_any_order_of_steps_is_safe(local_weights, tmp_path, monkeypatch, has_boxes, steps):
-    done = [tmp_path]
+    done = []
     limits = dict(max_examples=3, stateful_step_count=steps, phases=[Phase.generate])
     run_state_machine_as_test(
-        lambda: Project(has_boxes, monkeypatch, done),
+        lambda: Project(has_boxes, monkeypatch, tmp_path, done),
         settings=settings(suppress_health_check=list(HealthCheck), **limits),
     )
-    print(done)
-    assert {"train", "init --weights", "test"} <= set(done)
+    assert {"namer" if has_boxes else "export", "resume", "class", "test"} <= set(done)

@@ -129,7 +129,7 @@ def test_training_keeps_the_weights_that_it_starts_from_and_any_other_model():
     [(dict(image_size=32), {}, "image size"), ({}, {"model.head.scale": 9}, "model's settings")],
 )
 def test_resume_refuses_another_config_and_takes_the_runs_folder(flags, options, said):
-    write_images("data", NAMES, photos_of([0, 1, 2], 18))
+    write_images("data", NAMES, photos_of([0, 0, 0, 1, 2], 20))
     saved = (run := classifier()).config.read_text()
     reot_mm.init("data", out="mine.py", force=True, epochs=2, **SMALL | flags)
     with pytest.raises(reot_mm.Refusal, match=said):

@@ -19,6 +19,7 @@ from tests.workflows.small_models import FEW_BOXES, photos_of, write_images, wri
 
 NAMES = {0: "red", 1: "green", 2: "blue"}
 CONVNEXT = "convnext_atto"
+NO_WORKERS = {f"{split}_dataloader.num_workers": 0 for split in ("train", "val", "test")}
 
 
 @pytest.fixture(autouse=True)
@@ -49,7 +50,7 @@ def test_a_classifier(backbone, flags, tiny_encoder):
     photo = str(next(write_images("data/val", NAMES, photos_of([0], 1, 50)).rglob("*.png")))
     flags = flags | (dict(encoder=tiny_encoder) if "encoder" in flags else {})
     config = reot_mm.init("data", backbone=backbone, image_size=64, epochs=1, **flags)
-    reot_mm.train(config, work_dir="run")
+    reot_mm.train(config, work_dir="run", cfg_options=NO_WORKERS)
     model = reot_mm.load("run")
     (found,) = model.predict(photo)
     model.export("out", onnx=True)
@@ -82,7 +83,7 @@ def test_a_classifier(backbone, flags, tiny_encoder):
 def test_a_detector(backbone, flags, tiny_encoder):
     write_objects("data/train.json", NAMES, photos_of([0, 1, 2], 12))
     write_objects("data/val.json", NAMES, photos_of([0, 1], 1, 50))
-    options = {"randomness.seed": 0, "param_scheduler": None}
+    options = NO_WORKERS | {"randomness.seed": 0, "param_scheduler": None}
     options |= FEW_BOXES if "encoder" in flags else {}
     flags, photo = flags | (dict(encoder=tiny_encoder) if "encoder" in flags else {}), "data/50.png"
     config = reot_mm.init("data", backbone=backbone, image_size=64, epochs=3, **flags)

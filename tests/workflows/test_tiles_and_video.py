@@ -83,12 +83,12 @@ def test_a_detector_predicts_large_photos_and_videos(coco, caplog, capsys):
     predict("wide.png", "whole.json")
     assert "add --tile 110" in "".join(capsys.readouterr()) + caplog.text
     found = predict("wide.png", "tiled.json", "--tile", 96, "--threshold", 0, "--show-dir", "shown")
-    own = {round(x["score"], 6): x for x in found["annotations"] if x["bbox"][0] > 314}
-    # No other tile shows these.
-    expected = np.flatnonzero(alone.boxes[:, 0] > 26)
-    assert len(expected)
-    for score, mask in zip(alone.scores[expected].tolist(), alone.masks[expected], strict=True):
-        assert np.array_equal(rle.decode(own[round(score, 6)]["mask_rle"])[:, 288:], mask)
+    own = {round(x["score"], 6): x for x in found["annotations"]}
+    same = [x for x, score in enumerate(alone.scores.tolist()) if round(score, 6) in own]
+    assert len(same) > len(alone) / 2  # another window may have seen the others better
+    for row in same:
+        mask = rle.decode(own[round(float(alone.scores[row]), 6)]["mask_rle"])
+        assert mask.shape == (96, 384) and (mask[:, 288:] >= alone.masks[row]).all()
     assert len(predict("wide.png", "rare.csv", "--find-rare", 1, "--tile", 96)) == 1
     assert Image.open("shown/wide.png.jpg").size == (384, 96)
 
