@@ -22,7 +22,7 @@ from reot_mm.features.embedding import Embedder
 from reot_mm.runtime.configs import load_config
 from reot_mm.runtime.launch import build_dataset
 
-RATES, BINS = (0, 3e-5, 1e-4, 3e-4, 1e-3), 15
+RATES, BINS = (0, 1e-4, 3e-4, 1e-3), 15
 
 
 def main(config: str) -> None:
@@ -41,9 +41,10 @@ def main(config: str) -> None:
     prior = torch.from_numpy(np.bincount(own, minlength=head.num_classes)).clamp(min=1).log()
     print("rate | balanced | top-1 | confidence | calibration error")
     for rate in RATES:
+        head.log_gain.data.zero_()
         head.fc.weight.data = F.normalize(head.prototypes.directions + 1e-9)
         optimizer, rows = (
-            torch.optim.AdamW([head.fc.weight], rate, weight_decay=0),
+            torch.optim.AdamW([head.fc.weight, head.log_gain], rate, weight_decay=0),
             (~held).nonzero()[:, 0],
         )
         epochs = (rows[torch.randperm(len(rows))] for _ in range(cfg.train_cfg.max_epochs))

@@ -21,7 +21,7 @@ from reot_mm.workflows.evaluate import score_checkpoint
 from reot_mm.workflows.runners import run_config
 
 DATA = Path("data/plantdoc_lt")
-init = partial(reot_mm.init, images=DATA / "images", freeze=True, image_size=288, force=True)
+init = partial(reot_mm.init, images=DATA / "images", about="a plant leaf", force=True)
 
 
 def photos_by_class(split: str) -> dict[str, list[int]]:

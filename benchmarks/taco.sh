@@ -3,7 +3,7 @@
 # Usage: bash benchmarks/taco.sh [FOLDER], where the folder holds train.json, val.json and images/.
 set -euo pipefail
 
-reot init "${1:-data/taco}/train.json" --freeze --no-namer --out work_dirs/losses.py --force
+reot init "${1:-data/taco}/train.json" --no-namer --out work_dirs/losses.py --force
 compare() {
     reot compare work_dirs/losses.py --work-dir work_dirs/losses "$@" \
         --cfg-options {val,test}_evaluator.rare_by=objects

@@ -7,10 +7,10 @@ rows=(stock reot:strength=0.25 reot:strength=0.5 stock+repeat_factors efl federa
 
 python -m benchmarks.tuning_split "$taco/train.json" work_dirs/tune
 ln -sfn "$(realpath "$taco/images")" work_dirs/tune/images
-reot init work_dirs/tune --family dense --freeze --out work_dirs/dense_tune.py --force
+reot init work_dirs/tune --family dense --out work_dirs/dense_tune.py --force
 reot compare work_dirs/dense_tune.py --work-dir work_dirs/dense_tune --seeds 10 --no-fixed-ap \
     --losses "${rows[@]}"
-reot init "$taco/train.json" --family dense --freeze --out work_dirs/dense.py --force
+reot init "$taco/train.json" --family dense --out work_dirs/dense.py --force
 reot compare work_dirs/dense.py --work-dir work_dirs/dense --losses "${rows[@]}" \
     --cfg-options {val,test}_evaluator.rare_by=objects
 

@@ -1,5 +1,5 @@
 # Trains a cosine head on a frozen backbone's cached features.
-# `reot init --freeze` adds the backbone, the data and the classes.
+# `reot init` adds the backbone, the data and the classes.
 _base_ = "classifier_runtime.py"
 
 model = dict(

@@ -1,4 +1,5 @@
-# Fine-tunes a pretrained backbone. `reot init` adds the backbone, the data and the classes.
+# Fine-tunes a pretrained backbone.
+# `reot init --fine-tune` adds the backbone, the data and the classes.
 _base_ = "classifier_runtime.py"
 
 model = dict(backbone=dict(type="PretrainedBackbone"))

@@ -132,7 +132,11 @@ def start_from_weights(recipe: Recipe, cfg: Config) -> list[str]:
             f"{fault}. Give the flags that wrote its config, or that config as --base."
         ) from None
     cfg.load_from = weights
-    reset = [name for name in reset if not name.startswith(("backbone.", "head.prototypes"))]
+    reset = [
+        name
+        for name in reset
+        if not name.startswith(("backbone.", "head.prototypes")) and name != "head"
+    ]
     fresh = f"; these layers start anew for your classes: {', '.join(reset)}" if reset else ""
     if not (change.old or reset):
         fresh = ", which does not name its classes: they are taken to be yours, in your order"

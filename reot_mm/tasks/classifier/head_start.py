@@ -99,6 +99,7 @@ class HeadStartHook(Hook):
                 head.names,
                 vectors=features.vectors[rows].cpu(),
             )
+        head.log_gain.zero_()
         present = head.prototypes.directions.any(1)
         head.fc.weight[present] = F.normalize(head.prototypes.directions[present])
 

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from mmpretrain.models import LinearClsHead
-from torch import Tensor
+from torch import Tensor, nn
 
 from reot_mm.checks import check_flag, check_positive
 from reot_mm.core.losses import without_autocast
@@ -48,6 +48,8 @@ class CosineClsHead(LinearClsHead):
         self.register_buffer("centre", centre)
         self.register_buffer("offset", None)
         self.prototypes = Prototypes(num_classes, **prototypes) if prototypes else None
+        # Trained weights spread out, and would be too unsure at the scale that suits prototypes.
+        self.log_gain = nn.Parameter(torch.zeros(())) if prototypes else None
         self.names = Names(**names or {})
         if "init_cfg" not in stock:
             # Rows of length 1: a cosine's gradient grows as its weight shrinks.
@@ -71,11 +73,11 @@ class CosineClsHead(LinearClsHead):
         features, known = self.pre_logits(feats), self.prototypes
         with without_autocast(features.device):  # the scale magnifies rounding
             weights = F.normalize(self.fc.weight.float(), dim=-1)
-            if known is None:
+            if known is None or self.log_gain is None:
                 logits = self.scale * F.linear(self.directions(features), weights)
             else:  # of length 0 for a class without photos, which training must leave alone
                 lengths = known.directions.square().sum(1, keepdim=True).sqrt()
-                logits = known.logits(features, lengths * weights)
+                logits = known.logits(features, self.log_gain.exp() * lengths * weights)
         return logits if self.offset is None else logits + self.offset
 
     def familiarity(self, feats: tuple[Tensor, ...]) -> Tensor | None:
