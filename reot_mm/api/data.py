@@ -115,7 +115,7 @@ def inspect(
         decode: Read every image, to find corrupt ones and those that only look alike.
         copies: Which images count as copies of each other.
         group_by: What keeps images on one side of every split: a field of COCO's images, a
-            CSV's column, or ``"folder"``. By default ``seq_id``, where there is one.
+            CSV's column, ``"folder"`` or ``"none"``. By default ``seq_id``, where there is one.
         format: What a folder holds, where that is not clear.
         subset: The split of a subset with another name, such as ``"Eval=val"``.
         class_level: Of folders inside class folders, which name the classes.

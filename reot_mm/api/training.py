@@ -13,7 +13,12 @@ from reot_mm.runtime.tracking import Tracker, check_tracker, tracked
 from reot_mm.workflows.naming import add_namer
 from reot_mm.workflows.runners import LastScores, run_config
 from reot_mm.workflows.terminal import terminal_runner
-from reot_mm.workflows.work_folder import config_of_run, keep_its_start, trained_model
+from reot_mm.workflows.work_folder import (
+    config_of_run,
+    keep_its_start,
+    model_to_refit,
+    read_as_trained,
+)
 
 from .calls import Device, PathLike, call
 
@@ -68,17 +73,21 @@ def train(
     """
     with call(device):
         if Path(config).is_dir():
+            resume = resume or not work_dir
             config, work_dir = config_of_run(Path(config)), work_dir or config
         cfg = run_config(config, loss, cfg_options, work_dir, launcher)
         if amp:
             enable_amp(cfg)
         if auto_scale_lr:
             enable_auto_scale_lr(cfg)
+        if isinstance(resume, bool):
+            keep_its_start(cfg, may_move=not work_dir, to_resume=resume)
         if resume:
             resume_from(cfg, "auto" if resume is True else str(resume))
         if not cfg.get("resume"):
             check_unchanged(Path(cfg.filename))
-        keep_its_start(cfg, may_move=not (work_dir or resume))
+        elif cfg.get("load_from"):
+            read_as_trained(cfg, cfg.load_from)
         if not validate:
             cfg.val_cfg = cfg.val_dataloader = cfg.val_evaluator = None
         tracker = Tracker(check_tracker(track), cfg.work_dir) if track else None
@@ -121,6 +130,6 @@ def fit_namer(
     settings = {name: value for name, value in given.items() if value is not None}
     with call(device):
         settings |= {"encoder": encoder_setting(str(encoder))} if encoder else {}
-        cfg, weights = trained_model(config, checkpoint, loss, cfg_options)
+        cfg, weights = model_to_refit(config, checkpoint, loss, cfg_options)
         check_unchanged(Path(cfg.filename))
         return TrainedRun(*add_namer(cfg, weights, Path(out), settings), {}, Path(out))

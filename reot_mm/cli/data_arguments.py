@@ -43,7 +43,7 @@ def add_data_arguments(parser: ArgumentParser) -> None:
         "--group-by",
         metavar="FIELD",
         help="keep a group, such as a burst, on one side of every split: a field of COCO's images, "
-        "a CSV's column, or `folder`; default: seq_id, where there is one",
+        "a CSV's column, `folder` or `none`; default: seq_id, where there is one",
     )
     unclear = parser.add_argument_group("where the data can be read in two ways")
     unclear.add_argument("--format", choices=CHOICES["format"], help="what a folder holds")

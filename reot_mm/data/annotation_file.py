@@ -175,22 +175,14 @@ class AnnotationFile:
         return {key: first.setdefault(image_name(x) or key, key) for key, x in self.images.items()}
 
     def _repeated_objects(self, same: dict[Any, Any]) -> set[int]:
+        def identity(each: dict[str, Any]) -> tuple:
+            """A mask is told by its box and area, since it may not have been kept."""
+            shape = (*each["bbox"], each.get("area"), has_mask(each))
+            return same[each["image_id"]], each["category_id"], is_trained_on(each), shape
+
         first: dict[Any, int] = {}
         sound = ((i, x) for i, x in enumerate(self.annotations) if not self.fault_of(x))
-        keys = (
-            (
-                i,
-                (
-                    same[x["image_id"]],
-                    x["category_id"],
-                    *x["bbox"],
-                    x.get("area"),
-                    is_trained_on(x),
-                ),
-            )
-            for i, x in sound
-        )
-        return {index for index, key in keys if first.setdefault(key, index) != index}
+        return {index for index, each in sound if first.setdefault(identity(each), index) != index}
 
     def repeats(self) -> bool:
         """Whether it lists an image or an object twice, as a merge of two files does."""

@@ -102,8 +102,8 @@ class Splits:
         trained, *others = survey.splits.values()
         scored = {survey.groups[x] for each in others for x in each.images if x in survey.groups}
         if shared := {path for path in trained.images if survey.groups.get(path) in scored}:
-            why = f"are in a group with scored images, such as {min(shared)}. See --group-by."
-            self._leave_out("train", shared, why)
+            why = f"are in a group with scored images, such as {min(shared)}"
+            self._leave_out("train", shared, f"{why}. --group-by none keeps them.")
         for name, split in list(survey.splits.items())[1:]:
             if survey.source.copies != "keep" and (seen := split.images.keys() & self.seen):
                 why = f"the weights were trained on, such as {min(seen)}. --copies decides that."

@@ -4,6 +4,7 @@ These tiles do not overlap, so that no part of an object is scored twice.
 """
 
 import hashlib
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import product
@@ -48,6 +49,13 @@ def tiled(split: Split, side: int, folder: Path, load: LoadImage) -> Split:
     contents = {"images": images, "categories": file.categories, "annotations": annotations}
     settings = {"ann_file": contents, "data_prefix": {"img": str(folder)}}
     return replace(split, dataset=split.dataset | settings)
+
+
+def most_in_a_tile(split: Split, side: int) -> int:
+    """Objects, by their centres."""
+    boxes = ((x["image_id"], x["bbox"]) for x in objects_file(split)[0].scorable_annotations())
+    tiles = Counter((key, (x + w / 2) // side, (y + h / 2) // side) for key, (x, y, w, h) in boxes)
+    return max(tiles.values(), default=0)
 
 
 def _saved(tile: Image.Image, folder: Path) -> str:

@@ -12,9 +12,8 @@ from reot_mm.data.counts import distinct_counts, photo_counts
 from reot_mm.data.manifest import Manifest
 from reot_mm.data.wrappers import source_datasets
 from reot_mm.errors import BadValue
-from reot_mm.files import read_stored, write_json
+from reot_mm.files import write_json
 
-from .config_source import config_source
 from .label_copies import write_run_config
 from .record import Input, ModelRecord, amend
 from .run_folder import set_aside
@@ -73,7 +72,7 @@ class DataRecordHook(Hook):
         dist.broadcast_object_list(shared := [manifest.hash if manifest else None])
         if runner.iter:
             self._check_resume(runner, shared[0])
-        elif runner.rank == 0 and self.config and self._holds_another_model(self.config, shared[0]):
+        elif runner.rank == 0 and self.config:
             set_aside(self.config)
         seen = self._record.seen or frozenset()
         self._record = ModelRecord(
@@ -105,14 +104,6 @@ class DataRecordHook(Hook):
                 "that run cannot go on. Resume with the config in its folder; or, to start from "
                 "its weights, give that folder to `reot init --weights`."
             )
-
-    def _holds_another_model(self, config: Path, data_hash: str | None) -> bool:
-        """Than the one that this run would make again."""
-        if not (config.is_file() and any(config.parent.glob("*.pth"))):
-            return False
-        data = read_stored(config.with_name("data.json"), "train", FORMAT, "Delete it.")
-        same_data = not data or data["train"]["hash"] == data_hash
-        return not (same_data and config.read_text("utf-8").endswith(config_source(self.settings)))
 
     def before_save_checkpoint(self, runner: Runner, checkpoint: dict) -> None:
         known = ("input", "seen", "data_hash", "train_side", "train_counts", "train_photos")

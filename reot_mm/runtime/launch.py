@@ -18,6 +18,7 @@ from .distributed import prepare_ranks
 from .loaders import take_over_loaders
 from .preflight import PreflightHook
 from .recovery import latest_checkpoint
+from .run_folder import checkpoints_in
 from .threshold_hook import ThresholdHook
 
 STOCK_HOOKS = ("runtime_info", "timer", "sampler_seed", "logger", "param_scheduler", "checkpoint")
@@ -51,6 +52,8 @@ def new_runner(cfg: Config) -> Runner:
     runner = RUNNERS.build(cfg) if "runner_type" in cfg else Runner.from_cfg(cfg)
     if saved and earlier and runner.rank == 0:  # a run that is refused must not cost the last one's
         saved.write_bytes(earlier)
+    elif saved and runner.rank == 0 and checkpoints_in(saved.parent):
+        saved.unlink(missing_ok=True)
     take_over_loaders(runner, meta if cfg.get("resume") and "iter" in (meta or {}) else None)
     for hook in (record, PreflightHook(), ThresholdHook()):
         runner.register_hook(hook)

@@ -62,7 +62,7 @@ class ModelRecord:
         train_side: The longest side of the training photos.
         loss_counts: For each loss, the class counts that training drew.
         schedule: Where the prior's schedule had got to.
-        untaught: The labels that were added since it was trained.
+        untaught: The labels that it was not trained on, where its counts do not tell them.
         rebalanced: What ``reot rebalance`` has done.
         started_from: The checkpoint that ``reot init --weights`` made it of.
         config_text: The config that it was made by.
@@ -79,7 +79,7 @@ class ModelRecord:
     train_side: int | None = None
     loss_counts: Mapping[str, Any] | None = None
     schedule: dict[str, float] | None = None
-    untaught: Sequence[int] = ()
+    untaught: Sequence[int] | None = None
     rebalanced: Mapping[str, Any] | None = None
     started_from: str | None = None
     config_text: str = field(default="", repr=False)
@@ -114,6 +114,11 @@ class ModelRecord:
         if list(map(str, stored)) != list(self.classes):
             meta["dataset_meta"] = {"classes": tuple(self.classes)}
         return meta | ({"cfg": self.config_text} if self.config_text else {})
+
+    @property
+    def counts(self) -> Sequence[float]:
+        """Of each class's training samples; empty if they are not known."""
+        return self.train_counts or next(iter((self.loss_counts or {}).values()), None) or ()
 
     @property
     def class_order(self) -> ClassOrder:

@@ -54,8 +54,8 @@ def carried_threshold(record: ModelRecord, checkpoint: str) -> Threshold | None:
     """For a model that is made of this one, until it has chosen its own."""
     notes = list(Path(checkpoint).parent.glob("thresholds/*.json"))
     value = record.threshold.value if record.threshold else None
-    if len(notes) == 1 and not (record.threshold and record.threshold.weights):
-        value = _noted(notes[0])
+    if notes and not (record.threshold and record.threshold.weights):
+        value = _noted(max(notes, key=lambda path: path.stat().st_mtime_ns))
     return Threshold(value, None) if value else None
 
 
@@ -93,16 +93,17 @@ class ThresholdHook(Hook):
         source, is_augmented = cfg.get("load_from") or "", "module" in cfg.model
         if runner.rank != 0 or is_augmented or not Path(source).is_file():
             return
-        if self._is_own_validation(cfg) and (chosen := chosen_threshold(model, metrics or {})):
+        if scores_val_as_test(cfg) and (chosen := chosen_threshold(model, metrics or {})):
             known = threshold_of(self._loaded, source, model)
-            if not (known and known.weights):
+            has_none = not (known or self._loaded.threshold)
+            if has_none or (self._is_own_validation(cfg) and not (known and known.weights)):
                 _note(Path(source).parent, chosen)
 
     def _is_own_validation(self, cfg: Any) -> bool:
         made_by: Any = self._loaded.config or {}
         own = made_by.get("val_dataloader") or made_by.get("test_dataloader")
         scored = cfg.test_dataloader.dataset
-        return scores_val_as_test(cfg) and (not own or _same_labels(own["dataset"], scored))
+        return not own or _same_labels(own["dataset"], scored)
 
 
 def _same_labels(first: Any, second: Any) -> bool:

@@ -64,5 +64,5 @@ def choose_encoder(recipe: Recipe, pictures: int, earlier: Any) -> EncoderChoice
 
 
 def refuse_names(recipe: Recipe, why: str) -> None:
-    if recipe.options.names or recipe.options.encoder not in (None, "none"):
+    if recipe.options.asks_for_names:
         raise BadValue(f"--about, --add-class and --encoder are {why}")

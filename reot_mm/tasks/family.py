@@ -38,6 +38,9 @@ class Naming(Protocol):
 
     def detach(self, cfg: Config) -> tuple[Config, NamerSettings | None]: ...
 
+    def as_fitted(self, cfg: Config, fitted_by: Config | None) -> None:
+        """Takes the encoder out of a namer that was fitted without one."""
+
     def fit(self, cfg: Config, model: Any, dataset: Any, untaught: Sequence[int]) -> None:
         """``untaught`` are the labels that the detector was not trained on."""
 

@@ -44,6 +44,10 @@ class RecipeOptions:
         return self.freeze or not (self.fine_tune or self.base)
 
     @property
+    def asks_for_names(self) -> bool:
+        return bool(self.names) or self.encoder not in (None, "none")
+
+    @property
     def names(self) -> dict[str, Any]:
         """The settings of ``Names``."""
         given = {"about": self.about, "added": list(self.add_class)}

@@ -77,8 +77,9 @@ def class_change(record: ModelRecord, classes: list[str]) -> ClassChange:
 
 
 def untaught_in(record: ModelRecord) -> list[int]:
-    counts = record.train_counts or next(iter((record.loss_counts or {}).values()), None) or ()
-    return sorted({*record.untaught, *(label for label, count in enumerate(counts) if not count)})
+    if record.untaught is not None:
+        return list(record.untaught)
+    return [label for label, count in enumerate(record.counts) if not count]
 
 
 class ByNameHook(Hook):

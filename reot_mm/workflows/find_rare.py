@@ -12,6 +12,7 @@ import numpy as np
 from reot_mm.data.manifest import file_digest
 from reot_mm.data.rarity import rare_limit
 from reot_mm.data.scan import first_copies
+from reot_mm.runtime.config_parts import parts_of
 from reot_mm.tasks.image_inputs import ImageFile, common_folder
 from reot_mm.tasks.image_predictor import ClassScores, ImagePredictor
 from reot_mm.tasks.predictor import PredictOptions, Reporter
@@ -57,7 +58,9 @@ def find_rare(
     counts, limit = np.array(known), rare_limit(predictor.family.recipe.unit)
     if (trained := counts[counts > 0]).min() > limit:
         limit = int(np.quantile(trained, RAREST_SHARE, method="lower"))
-    rare = np.flatnonzero((counts > 0) & (counts <= limit)).tolist()
+    settings = (part["names"] for part in parts_of([predictor.cfg.model]) if part.get("names"))
+    by_name = np.isin(predictor.classes, [x for each in settings for x in each.get("added", ())])
+    rare = np.flatnonzero(((counts > 0) | by_name) & (counts <= limit)).tolist()
     fresh = files if copies == "keep" else _without_copies(predictor, files, copies == "similar")
     picks = spread_over(
         rare, predictor.class_scores(fresh, options, reporter), size, predictor.classes

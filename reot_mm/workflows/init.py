@@ -53,7 +53,7 @@ def _load_ahead_on_a_gpu(cfg: Config) -> None:
 
 
 def with_weights(options: RecipeOptions) -> RecipeOptions:
-    """With the checkpoint that ``weights`` names, and its model's family and tiles."""
+    """With the checkpoint that ``weights`` names, and its model's family, recipe and tiles."""
     if not (weights := options.weights):
         return options
     if weights == "published":
@@ -67,6 +67,12 @@ def with_weights(options: RecipeOptions) -> RecipeOptions:
         return replace(options, tile=options.tile or known.tile)
     recipe = family_of(cfg).recipe if type_name(cfg.model.get("neck")) == "LightPyramid" else None
     family = options.family or (recipe and recipe.name) or None
+    backbone = cfg.model.get("backbone") or {}
+    is_chosen = options.freeze or options.fine_tune or options.adapt or options.asks_for_names
+    if not is_chosen and backbone.get("adapters"):
+        options = replace(options, adapt=True)
+    elif not is_chosen and "model_name" in backbone and not backbone.get("frozen"):
+        options = replace(options, fine_tune=True)
     return replace(options, family=family, tile=options.tile or known.tile)
 
 

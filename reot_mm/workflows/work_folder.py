@@ -15,6 +15,8 @@ from reot_mm.errors import BadValue
 from reot_mm.runtime.checkpoints import read_checkpoint
 from reot_mm.runtime.record import Input, ModelRecord
 from reot_mm.runtime.recovery import latest_checkpoint
+from reot_mm.runtime.run_folder import checkpoints_in
+from reot_mm.tasks import family_of
 from reot_mm.tasks.image_recipes import use_input
 
 from .compare.runs import read_stored
@@ -37,6 +39,15 @@ def trained_model(
     config: Name, checkpoint: Name | None, loss: str | None, options: Mapping[str, Any] | None
 ) -> tuple[Config, str]:
     """The config and the checkpoint that a command's arguments name."""
+    cfg, weights = model_to_refit(config, checkpoint, loss, options)
+    read_as_trained(cfg, weights)
+    return cfg, weights
+
+
+def model_to_refit(
+    config: Name, checkpoint: Name | None, loss: str | None, options: Mapping[str, Any] | None
+) -> tuple[Config, str]:
+    """The same, with the namer that the config asks for."""
     if Path(config).is_dir():
         config, checkpoint = files_of_run(Path(config), Path(checkpoint) if checkpoint else None)
     elif checkpoint is None:
@@ -53,20 +64,28 @@ def trained_model(
     return cfg, os.fspath(checkpoint)
 
 
-def keep_its_start(cfg: Config, may_move: bool) -> None:
+def keep_its_start(cfg: Config, may_move: bool, to_resume: bool) -> None:
     """A run must not write over the weights that it starts from, nor over their source."""
     start = cfg.get("load_from")
     if cfg.get("resume") or not (start and Path(start).is_file()):
         return
     sources = filter(None, [start, ModelRecord.of(read_checkpoint(start)).started_from])
-    if Path(cfg.work_dir).resolve() not in (Path(each).resolve().parent for each in sources):
+    if {Path(x).resolve() for x in sources}.isdisjoint(
+        checkpoints_in(Path(cfg.work_dir).resolve())
+    ):
         return
     if not may_move:
         raise BadValue(
             f"The weights that it starts from are in {cfg.work_dir}. Give another --work-dir."
         )
-    names = (f"{cfg.work_dir}-{number}" for number in itertools.count(2))
-    cfg.work_dir = next(name for name in names if not any(Path(name).glob("*.pth")))
+    free = next(x for x in itertools.count(2) if not checkpoints_in(Path(f"{cfg.work_dir}-{x}")))
+    cfg.work_dir = f"{cfg.work_dir}-{max(2, free - to_resume)}"
+
+
+def read_as_trained(cfg: Config, checkpoint: str) -> None:
+    """A namer's networks are those that it was fitted with, whatever a new one would get."""
+    if (naming := family_of(cfg).naming) and naming.detach(cfg)[1]:
+        naming.as_fitted(cfg, ModelRecord.of(read_checkpoint(checkpoint)).config)
 
 
 def files_of_run(folder: Path, checkpoint: Path | None) -> tuple[Path, Path]:

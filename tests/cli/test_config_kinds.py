@@ -48,7 +48,7 @@ from mmengine.visualization import LocalVisBackend
 """
     detector.default_scope = None
     if not has_visualizer:
-        del detector.visualizer
+        detector.pop("visualizer")
     text = re.sub(f"type='({names})'", r"type=\1", Path(saved(detector, tmp_path)).read_text())
     (pure := tmp_path / "pure.py").write_text(imports + text)
     assert main(["train", str(pure), "--no-validate"]) == 0

@@ -131,9 +131,11 @@ def test_keypoints_are_refused_until_the_flag_decides(tmp_path, points):
 
 
 def test_a_box_among_polygons_is_its_own_mask(tmp_path):
-    triangle = dict(segmentation=[[10, 20, 50, 20, 50, 30]])
-    sets = coco_set(tmp_path / "a", triangle, triangle, {}), tmp_path / "b"
-    yolo_set(sets[1], ["0 .05 .2 .25 .2 .25 .3"] * 2 + ["0 .15 .25 .2 .1"])
+    triangles = (
+        dict(segmentation=[[10, 20, 50, 20, 50, y]], bbox=[10, 20, 40, y - 20]) for y in (30, 40)
+    )
+    sets = coco_set(tmp_path / "a", *triangles, {}), tmp_path / "b"
+    yolo_set(sets[1], ["0 .05 .2 .25 .2 .25 .3", "0 .05 .2 .25 .2 .25 .4", "0 .15 .25 .2 .1"])
     own = AnnotatedImages(True, ann_file=str(sets[0] / "result.json")).get_data_info(0)
     masks = [annotations(read(each))[2]["segmentation"] for each in sets]
     for (mask,) in (*masks, own["instances"][2]["mask"]):
@@ -204,7 +206,10 @@ def test_cvats_coco_export_is_read_as_it_was_drawn(tmp_path):
     objects = AnnotatedImages(ann_file=str(tmp_path / "result.json")).get_data_info(0)["instances"]
     assert [each["ignore_flag"] for each in objects] == [0, 1, 0]
     assert objects[2]["bbox"] == [25, 5, 35, 45] and totals(read(tmp_path)) == dict(train=2)
-    assert "crowds" in read(coco_set(tmp_path, painted, painted)).faults[0]
+    other = painted | dict(
+        segmentation=dict(size=[100, 200], counts=[1120, 10, 18870]), bbox=[11, 20, 1, 10]
+    )
+    assert "crowds" in read(coco_set(tmp_path, painted, other)).faults[0]
 
 
 @pytest.mark.parametrize("name", ["/data/upload/7/a.jpg", "/data/local-files/?d=set/a.jpg"])

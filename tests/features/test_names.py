@@ -186,3 +186,19 @@ def test_the_real_encoder_knows_real_photos_by_name(real_data):
 
     assert recall(named, names) > recall(plain, names) + 10
     assert recall(named, new) > 60 and recall(plain, new) == 0
+
+
+def test_a_class_without_photos_is_looked_for(squares, tiny_encoder):
+    config = reot_mm.init(squares, encoder=tiny_encoder, add_class="new", epochs=1, **SMALL)
+    model = reot_mm.load(reot_mm.train(config, validate=False).work_dir)
+    assert {pick.label for pick in model.find_rare(squares / "test", 2, copies="keep").picks} == {
+        "c",
+        "new",
+    }
+
+
+def test_the_lvis_namer_takes_its_synonyms_from_the_data_that_it_is_given(scenes, coco):
+    base = "mask-rcnn_r50_fpn_ce-namer_sample1e-3_ms-1x_lvis-v1"
+    for data, file in ((scenes[0], str(scenes[0] / "val.json")), (coco, None)):
+        config = reot_mm.init(data, base=base, force=True, out="mine.py")
+        assert load_config(config).model.namer.names.synonyms == file

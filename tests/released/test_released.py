@@ -9,6 +9,7 @@ import pytest
 import reot_mm
 from reot_mm.cli import main
 from reot_mm.runtime.checkpoints import read_checkpoint
+from reot_mm.runtime.configs import load_config
 from tests.helpers import ROOT, shipped_prediction
 from tests.released.surface import surface
 
@@ -163,3 +164,22 @@ def test_an_onnx_export_runs_and_equals_a_new_one(runs):
         found = shipped_prediction(folder, expected["photo"])
         assert [each["name"] for each in found] == expected["names"]
         assert [each["score"] for each in found] == pytest.approx(expected["scores"], abs=1e-3)
+
+
+def test_a_namer_is_read_without_the_encoder_that_a_new_one_gets(runs):
+    cfg = load_config("detector/detector.py")
+    cfg.model.namer.update(encoder="timm/ViT-B-16-SigLIP2", weight=0.75, names=dict(about="x"))
+    cfg.dump("detector/newer.py")
+    model, expected = reot_mm.load("detector/newer.py", "detector/epoch_60.pth"), runs["detector"]
+    assert model.predict(expected["photo"])[0].scores == pytest.approx(expected["scores"], abs=1e-4)
+
+
+def test_a_frozen_classifier_goes_on_with_its_trained_head(runs):
+    import tiny_backbone  # noqa: F401
+
+    cfg = load_config(reot_mm.init("photos", out="more.py", weights="classifier"))
+    assert cfg.model.backbone.frozen and not cfg.model.head.get("prototypes")
+    old, new = (
+        read_checkpoint(x)["state_dict"] for x in ("classifier/epoch_10.pth", cfg.load_from)
+    )
+    assert new["head.fc.weight"].equal(old["head.fc.weight"])

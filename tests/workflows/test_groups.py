@@ -51,6 +51,7 @@ def test_a_burst_that_reaches_into_the_users_validation_set_is_not_trained_on():
     write_objects("data/train.json", NAMES, photos_of([0, 1], 10), fields)
     write_objects("data/val.json", NAMES, photos_of([0, 1], 2, 10), fields)
     assert list(map(numbers_in, built(reot_mm.init("data", **SMALL)))) == [[*range(9)], [10, 11]]
+    assert len(built(reot_mm.init("data", group_by="none", force=True, **SMALL))[0]) == 10
     with pytest.raises(reot_mm.Refusal, match="No image has a 'site'"):
         reot_mm.init("data", group_by="site", force=True)
 
@@ -119,3 +120,16 @@ def test_limits_follow_a_crowded_photo(family):
             model.namer.max_objects
         ]
         assert min(limits) > 400
+
+
+@pytest.mark.parametrize(("tile", "reported"), [(None, 720), (48, 360)])
+def test_the_limit_of_detections_follows_the_data(tile, reported):
+    for split, start in (("train", 0), ("val", 10)):
+        path = write_objects(f"data/{split}.json", NAMES, photos_of([0, 1], 2, start))
+        file = json.loads(path.read_text())
+        boxes = [[4 * x, 3 * y, 3, 2] for x in range(24) for y in range(15)]
+        own = dict(image_id=start, category_id=0, area=6)
+        file["annotations"] = [own | dict(id=x + 1, bbox=box) for x, box in enumerate(boxes)]
+        path.write_text(json.dumps(file))
+    model = load_config(reot_mm.init("data", tile=tile, **SMALL)).model
+    assert model.test_cfg.rcnn.max_per_img == model.namer.max_objects == reported

@@ -13,6 +13,7 @@ from reot_mm.cli import main
 from reot_mm.runtime.checkpoints import read_checkpoint
 from reot_mm.runtime.configs import SHIPPED, load_config
 from reot_mm.runtime.record import Input, ModelRecord, Threshold, amend
+from reot_mm.workflows.compare.comparison import make_plans
 from tests.data.test_video import write as write_film
 from tests.helpers import ROOT
 from tests.workflows.small_models import (
@@ -117,11 +118,59 @@ def test_training_keeps_the_weights_that_it_starts_from_and_any_other_model():
     with pytest.raises(reot_mm.Refusal, match="has changed since `reot init`"):
         reot_mm.compare("mine.py")
     assert classifier(weights=first.work_dir).work_dir.name == "mine-2"
+    assert reot_mm.train("mine.py", resume=True).work_dir.name == "mine-2"
     with pytest.raises(reot_mm.Refusal, match="another --work-dir"):
         reot_mm.train("mine.py", work_dir=first.work_dir)
     assert first.checkpoint.read_bytes() == contents
     assert classifier().work_dir == first.work_dir
     assert reot_mm.load(first.work_dir / "earlier/1").classes == ["blue", "green", "red"]
+
+
+def test_a_used_folder_keeps_each_model_with_its_own_config():
+    write_images("data", NAMES, photos_of([0, 1, 2], 18))
+    Path("run").mkdir()
+    Path("run/other.pth").touch()
+    for name, side in (("a", 64), ("b", 32), ("b", 32)):
+        flags = SMALL | dict(image_size=side, epochs=1, force=True)
+        run = reot_mm.train(reot_mm.init("data", out=f"{name}.py", **flags), work_dir="run")
+    contents = run.checkpoint.read_bytes()
+    assert reot_mm.train("run").checkpoint.read_bytes() == contents
+    folders = ("run/earlier/1", "run/earlier/2", "run")
+    assert [Input.of(reot_mm.load(x)._predictor.cfg).scale[0] for x in folders] == [64, 32, 32]
+    assert Path("run/other.pth").exists() and not Path("run/earlier/3").exists()
+    assert list(make_plans(["run"])) == ["b"]
+
+
+def test_a_classifier_that_goes_on_forgets_neither_its_recipe_nor_its_classes():
+    write_images("data", NAMES, photos_of([0, 1, 2], 18))
+    write_images("few", NAMES | {3: "amber"}, photos_of([0, 1, 2], 3, 30) | photos_of([3], 6, 40))
+    with pytest.raises(reot_mm.Refusal, match="far fewer images of 'blue'"):
+        reot_mm.init("few", out="more.py", weights=classifier().work_dir)
+    run = classifier(fine_tune=True)
+    cfg = load_config(reot_mm.init("few", out="more.py", weights=run.work_dir))
+    before, after = (
+        read_checkpoint(str(x))["state_dict"]["head.fc.weight"]
+        for x in (run.checkpoint, cfg.load_from)
+    )
+    assert after[1:].equal(before) and not cfg.model.backbone.frozen
+
+
+def test_a_class_that_the_namer_has_no_photos_of_is_left_to_the_detector():
+    config = reot_mm.init(write_splits("data"), epochs=12, **SMALL)
+    options = FEW_BOXES | {"randomness.seed": 0, "param_scheduler": None}
+    reot_mm.train(config, work_dir="run", cfg_options=options, validate=False)
+    write_objects("part/val.json", NAMES, photos_of([0, 1, 2], 3, 150))
+    part = write_objects("part/train.json", NAMES, photos_of([0, 1], 8, 100))
+    reot_mm.init(part, out="part.py", weights="run")
+    blue = photo(7, [2, 2])[0]
+    (alone,) = reot_mm.load("run", cfg_options={"model.namer.weight": 0}).predict(
+        blue, threshold=0.02
+    )
+    for source, out in (("run", "once"), ("once", "twice")):
+        assert main(["namer", "part.py", source, "--out", out]) == 0
+        (found,) = reot_mm.load(out, cfg_options=FEW_BOXES).predict(blue, threshold=0.02)
+        scores = [x.scores[list(x.names).index("blue")] for x in (alone, found)]
+        assert scores[1] == pytest.approx(scores[0], abs=1e-4)
 
 
 @pytest.mark.parametrize(

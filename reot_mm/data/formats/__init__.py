@@ -62,13 +62,16 @@ def survey_data(source: Source) -> Survey:
 
 def _add_groups(survey: Survey, field: str | None) -> None:
     """A format whose images have fields has read its groups by itself."""
+    if field == "none":
+        survey.groups = {}
+        return
     if field == "folder" and not survey.groups:
         paths = (path for split in survey.splits.values() for path in split.images)
         survey.groups = {path: os.path.dirname(path) for path in paths}
     if field and not survey.groups:
         raise BadValue(
             f"No image has a {field!r}. --group-by takes a field of a COCO file's images, a column "
-            "of a CSV file of images, or `folder`."
+            "of a CSV file of images, `folder` or `none`."
         )
 
 

@@ -56,7 +56,7 @@ class HeadStartHook(Hook):
         self._untaught: list[int] = []
 
     def after_load_checkpoint(self, runner: Runner, checkpoint: dict) -> None:
-        self._untaught = list(ModelRecord.of(checkpoint).untaught)
+        self._untaught = list(ModelRecord.of(checkpoint).untaught or ())
 
     def before_train(self, runner: Runner) -> None:
         model = unwrapped(runner.model)

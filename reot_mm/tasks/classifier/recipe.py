@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from mmengine.config import Config
 
+from reot_mm.checks import some_of
 from reot_mm.data.images import typical_side
 from reot_mm.data.survey import Survey
 from reot_mm.errors import BadValue
@@ -39,8 +40,15 @@ class ClassifierRecipe(Recipe):
     )
 
     @property
-    def reads_names(self) -> bool:
+    def _is_default(self) -> bool:
         return self.options.frozen and not (self.options.adapt or self.options.base)
+
+    @property
+    def reads_names(self) -> bool:
+        """A frozen model without prototypes goes on with the head that it has trained."""
+        options, earlier = self.options, self.earlier_model
+        keeps_head = self.earlier_backbone.get("frozen") and not earlier["head"].get("prototypes")
+        return self._is_default and (options.asks_for_names or not keeps_head)
 
     def starter(self) -> str:
         kind = "adapted" if self.options.adapt else "frozen" if self.options.frozen else "starter"
@@ -48,13 +56,14 @@ class ClassifierRecipe(Recipe):
 
     def default_method(self, cfg: Config) -> str:
         """On frozen features, the dataset's prior alone did best on tuning data."""
-        return "reot:gamma=1.0" if self.reads_names else "reot"
+        return "reot:gamma=1.0" if self._is_default else "reot"
 
     def fit_model(self, cfg: Config) -> list[str]:
         if type_name(cfg.model) != "ImageClassifier":
             raise BadValue(f"This data needs an ImageClassifier as its base, got {cfg.model.type}.")
         self.family.set_class_count(cfg, len(self.survey.classes))
         if self.reads_names:
+            self._refuse_to_forget()
             notes = self._fit_recogniser(cfg)
         else:
             refuse_names(
@@ -63,6 +72,16 @@ class ClassifierRecipe(Recipe):
             keeps_own = self.options.base and not self.options.backbone
             notes = [] if keeps_own else _fit_backbone(cfg, self.survey, self._going_on)
         return notes + start_from_weights(self, cfg)
+
+    def _refuse_to_forget(self) -> None:
+        earlier, now = self.options.earlier, self.survey.counts()
+        known = zip(earlier.classes, earlier.counts if self.earlier_backbone else (), strict=False)
+        if thin := [x for x, count in known if x in self.survey.classes and now[x] < count / 2]:
+            raise BadValue(
+                f"The default classifier is fitted to this data alone, which has far fewer images "
+                f"of {some_of(thin)} than the weights had. Give old and new images together, or "
+                "leave out --weights."
+            )
 
     @property
     def _going_on(self) -> RecipeOptions:
@@ -114,8 +133,8 @@ class ClassifierRecipe(Recipe):
         scale = next(step["scale"] for step in pipeline_steps(cfg) if "scale" in step)
         (backbone,) = cfg.model.backbone.get("backbones") or [cfg.model.backbone]
         an_image = operations(backbone["model_name"], scale[0] * scale[1])
-        if self.reads_names:
-            return (train + scored) * (an_image + self._encoder.work)
+        if self._is_default:
+            return (train + scored) * (an_image + self.reads_names * self._encoder.work)
         return an_image * cfg.train_cfg.max_epochs * (3 * train + scored)
 
     def carried(self, weights: dict[str, Any], cfg: Config) -> dict[str, Any]:

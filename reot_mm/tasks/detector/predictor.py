@@ -197,7 +197,7 @@ class DetectorPredictor(ImagePredictor):
                 self._warn_once(
                     "limit",
                     f"A photo has reached the model's limit of {most} detections, so some may be "
-                    "missing. Add --tile, or raise max_per_img under model.test_cfg.",
+                    "missing. Give a small --tile, or raise max_per_img under model.test_cfg.",
                 )
             found = found if all_classes or "second_labels" in found else one_label_each(found)
             return found[torch.from_numpy(reaching(found)).to(found.scores.device)]

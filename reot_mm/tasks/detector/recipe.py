@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from mmengine.config import Config
 
+from reot_mm.data.training_tiles import most_in_a_tile
 from reot_mm.environment import require
 from reot_mm.errors import BadValue
 from reot_mm.runtime.config_parts import parts_of, type_name
@@ -88,8 +89,10 @@ class DetectorRecipe(Recipe):
         """Limits on a photo's detections, and on its proposals, are made for sparse photos."""
         splits = self.survey.splits.values()
         most = max((len(own) for split in splits for own in split.objects.values()), default=0)
+        if self.options.tile:
+            most = max(most_in_a_tile(split, self.options.tile) for split in splits)
         limits = [part for part in parts_of([cfg.model.get("test_cfg")]) if "max_per_img" in part]
-        if self.options.tile or all(part["max_per_img"] >= most for part in limits):
+        if all(part["max_per_img"] >= most for part in limits):
             return []
         if "num_queries" in cfg.model:
             return [f"A photo has {most:,} objects. Raise the model's num_queries and max_per_img."]
@@ -99,7 +102,8 @@ class DetectorRecipe(Recipe):
             for key in filter(part.__contains__, ("max_per_img", "nms_pre")):
                 part[key] = max(part[key], room * (2 if key == "nms_pre" else 1))
         self.most_objects = 2 * most
-        return [f"A photo has up to {most:,} objects, so up to {2 * most:,} are reported."]
+        whole = "tile" if self.options.tile else "photo"
+        return [f"A {whole} has up to {most:,} objects, so up to {2 * most:,} are reported."]
 
     def _of_tiny_objects(self, cfg: Config) -> list[str]:
         scales = (step.get("scale") for step in parts_of(cfg.val_dataloader))

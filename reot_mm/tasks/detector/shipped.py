@@ -112,6 +112,10 @@ class OnnxDetector(OnnxModel):
             shares = softmax(logits)[new]
             joined = softmax(joined) * (1 - shares.sum())
             joined[:, new] = shares
+            # And the detector alone, to those that the namer has no samples of.
+            kept = np.zeros_like(joined)
+            kept[:, namer["detectors_own"]] = softmax(detected)[:, namer["detectors_own"]]
+            joined = kept + (1 - kept.sum(1, keepdims=True)) * joined
             scores[rows, :-1] = objectness[rows, None] * joined
         return unknown if namer["tells_unknown"] else None
 

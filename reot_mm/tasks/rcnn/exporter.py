@@ -53,7 +53,8 @@ class RCNNExporter(DetectorExporter):
         settings: dict[str, Any] = {name: getattr(namer, name) for name in NAMER_SETTINGS} | {
             "crop_sides": sides,
             "untaught": [] if namer.untaught is None else namer.untaught.nonzero()[:, 0].tolist(),
-            "never": (~namer.predicted).nonzero()[:, 0].tolist(),
+            "detectors_own": namer.without_samples[0].nonzero()[:, 0].tolist(),
+            "never": namer.without_samples[1].nonzero()[:, 0].tolist(),
             "tells_unknown": namer.tells_unknown,
         }
         return {"namer": settings}

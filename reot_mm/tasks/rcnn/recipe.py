@@ -36,6 +36,10 @@ class RCNNRecipe(DetectorRecipe):
         if not (self.survey.has_masks or options.base):
             cfg.model.type = "FasterRCNN"
             cfg.model.roi_head.update(mask_head=None, mask_roi_extractor=None)
+        if (names := (cfg.model.get("namer") or {}).get("names") or {}).get("synonyms"):
+            # The base's are of its own data. The smallest file lists the same categories.
+            file = list(self.survey.splits.values())[-1].path.resolve()
+            names["synonyms"] = str(file) if self.survey.kind == "lvis" else None
         if not self.reads_names:
             refuse_names(
                 self, "for the namer of the default detector. `reot namer` adds one later."

@@ -18,6 +18,7 @@ from reot_mm.runtime.tracking import Tracker
 from reot_mm.tasks import family_of
 from reot_mm.workflows.methods import check_options_kept, plan_method, with_method
 from reot_mm.workflows.plan import Folds, Plan, Stage
+from reot_mm.workflows.work_folder import config_of_run
 
 from .fingerprints import Fingerprints
 from .folds import check_fresh_start, check_same_folds, with_folds
@@ -106,7 +107,7 @@ def make_plans(
     later = {key.removeprefix("then."): options[key] for key in options if key not in own}
     if later and not then:
         raise BadValue(f"then.{next(iter(later))} is for a second stage. Name one with --then.")
-    paths = [find_config(name) for name in configs]
+    paths = [config_of_run(Path(x)) if Path(x).is_dir() else find_config(x) for x in configs]
     _refuse_repeats("config", [path.resolve() for path in paths])
     _refuse_repeats("loss", losses)
     stems_differ = len({path.stem for path in paths}) == len(paths)

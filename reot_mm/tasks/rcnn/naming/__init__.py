@@ -72,6 +72,19 @@ class RCNNNaming:
                 step["meta_keys"] = tuple(key for key in step["meta_keys"] if key != "photo")
         return cfg, NamerSettings(dict(cfg.model.pop("namer", None) or {}), hook)
 
+    def as_fitted(self, cfg: Config, fitted_by: Config | None) -> None:
+        if not (fitted_by and type_name(fitted_by.model) == "NamingRCNN"):
+            return
+        own, namer = fitted_by.model.get("namer") or {}, cfg.model.get("namer") or {}
+        if namer.get("encoder") and not own.get("encoder"):
+            brought = {
+                "encoder",
+                "names",
+                *(x for x, y in WITH_ENCODER.items() if namer.get(x) == y),
+            }
+            kept = {key: each for key, each in namer.items() if key not in brought}
+            cfg.model.namer = kept | {key: own[key] for key in brought & own.keys()}
+
     def fit(self, cfg: Config, model: Any, dataset: Any, untaught: Sequence[int]) -> None:
         from .fitting import fit_to_objects
 

@@ -76,6 +76,12 @@ class Namer(Prototypes):
         self.untaught = torch.zeros_like(self.counts, dtype=torch.bool) if has_any else None
         super()._load_from_state_dict(weights, prefix, *rest)
 
+    @property
+    def without_samples(self) -> tuple[Tensor, Tensor]:
+        """``[K]`` booleans of such classes: those that the detector knows, and the others."""
+        untaught = torch.zeros_like(self.predicted) if self.untaught is None else self.untaught
+        return ~self.predicted & ~untaught, ~self.predicted & untaught
+
     def describe(self, photo: np.ndarray, boxes: Tensor) -> Tensor:
         """``[N, D]``, of a BGR photo and boxes in its pixels."""
         return (self.stored or self.reader.describe)(as_rgb(photo), boxes)
@@ -96,7 +102,8 @@ class Namer(Prototypes):
         """
         objectness = 1 - scores[:, -1]
         unknown = torch.zeros_like(objectness, dtype=torch.bool)
-        scores = scores * F.pad(self.predicted.to(scores), (0, 1), value=1)
+        detectors_own, never = self.without_samples
+        scores = scores.masked_fill(F.pad(never, (0, 1)), 0)
         likely = (objectness > max(self.min_objectness, lowest)).nonzero()[:, 0]
         if not (len(likely) and self.is_fitted):
             return scores, unknown
@@ -113,6 +120,8 @@ class Namer(Prototypes):
         else:  # the namer alone gives those classes their share
             new, old = named.softmax(1) * self.untaught, joined.masked_fill(self.untaught, NEVER)
             joined = new + (1 - new.sum(1, keepdim=True)) * old.softmax(1)
+        kept = detected.softmax(1) * detectors_own
+        joined = kept + (1 - kept.sum(1, keepdim=True)) * joined
         scores[likely[rows], :-1] = (objectness[:, None] * joined)[rows]
         unknown[likely[rows]] = familiarity[rows] < 0
         return scores, unknown
