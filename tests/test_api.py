@@ -50,7 +50,7 @@ def test_paths_arrays_and_images_agree_in_any_batch(trained, squares, monkeypatc
         sorted(squares.glob("test/*/1.*")),
     )
     decoded, pixels = [], LoadImage.pixels
-    monkeypatch.setattr(LoadImage, "pixels", lambda *x: decoded.append(1) or pixels(*x))
+    monkeypatch.setattr(LoadImage, "pixels", lambda *x, **y: decoded.append(1) or pixels(*x, **y))
     expected = model.predict(paths, batch_size=1)
     assert len(decoded) == len(paths)
     images = [Image.open(path) for path in paths]

@@ -19,6 +19,7 @@ from reot_mm.data.crops import square_crops
 from reot_mm.errors import BadValue
 
 from .backbone import PretrainedBackbone
+from .language import image_weights
 from .names import SIGLIP2, SIGLIP2_NETWORK, SIGLIP2_SIDE
 
 PICTURES_AT_ONCE = 16
@@ -35,6 +36,8 @@ class ImageNetwork(BaseModule):
         side: Of its input, in pixels.
     """
 
+    download: Any = None
+
     def __init__(
         self,
         source: str = SIGLIP2,
@@ -47,14 +50,17 @@ class ImageNetwork(BaseModule):
         self.timm_model: Any = model.requires_grad_(False)
 
     def init_weights(self) -> None:
-        from reot_mm.features.language import image_weights
-
-        self.timm_model.load_state_dict(image_weights(self.source))
+        if self.download:
+            self.timm_model.load_state_dict(self.download(self.source))
 
     def forward(self, pictures: Tensor) -> Tensor:
         if pictures.shape[2:] != (self.side, self.side):
             pictures = F.interpolate(pictures, (self.side, self.side), mode="bicubic").clamp(0, 255)
         return F.normalize(self.timm_model(pictures / 127.5 - 1).float())
+
+
+# Outside the class, which an export copies: that has its weights, and nothing to download with.
+ImageNetwork.download = staticmethod(image_weights)
 
 
 class Encoder(BaseModule):

@@ -34,6 +34,8 @@ def trained(*flags):
         cfg.model.namer.crop_size = 32
         cfg.optim_wrapper.optimizer.lr = 1e-6  # so that it still finds something
         cfg.model.test_cfg.rpn.max_per_img = cfg.model.test_cfg.rcnn.max_per_img = 8
+    else:
+        del cfg.train_dataloader["num_batch_per_epoch"]  # it would be fitted to that batch alone
     write_config(Path("tiny.py"), cfg)
     return build_runner(cfg).train()
 
@@ -97,7 +99,8 @@ def test_a_detectors_file_is_coco_and_equals_the_toolkits(coco, capsys):
         own, other = api.imgToAnns[key], sample.pred_instances
         assert [each["score"] for each in own] == pytest.approx(other.scores.tolist())
         assert [each["category_id"] - 1 for each in own] == other.labels.tolist()
-        assert all(map(np.array_equal, map(api.annToMask, own), other.masks.numpy()))
+        masks = [api.annToMask(each | dict(segmentation=each["mask_rle"])) for each in own]
+        assert all(map(np.array_equal, masks, other.masks.numpy()))
 
     objects = predict(coco / "val", "one.json", "--threshold", 0.05)["annotations"]
     for key in range(1, 6):

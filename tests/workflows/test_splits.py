@@ -157,8 +157,10 @@ def test_one_range_serves_training_predict_and_an_export(capsys, scale, start, f
     if flags:  # the cached features of one range do not serve another
         for loader in (cfg.train_dataloader, cfg.val_dataloader):
             loader.dataset.pipeline[0]["value_range"] = (0, 65535)
-        build_runner(cfg).train()
-        assert len({x.parent for x in Path("work_dirs/feature_cache").glob("*/*/*.npz")}) == 2
+        centre = build_runner(cfg).train().head.prototypes.centre
+        shutil.rmtree("work_dirs/feature_cache")
+        assert centre.allclose(build_runner(cfg).train().head.prototypes.centre, atol=1e-4)
+        assert not centre.allclose(model.head.prototypes.centre, atol=1e-4)
     else:  # it starts a process, which checks the stock inferencer
         assert main(["export", *trained, "--out", "out"]) == 0
         np.testing.assert_array_equal(runpy.run_path("out/decoder.py")["read_image"](path), seen)

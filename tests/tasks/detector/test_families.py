@@ -49,6 +49,7 @@ def test_a_family_trains_predicts_and_runs_without_the_plugin(coco, capsys, fami
     # Export runs the stock inferencer in a process that cannot import this package.
     assert main(["export", *trained, "--out", "out"]) == 0
     assert sorted(path.name for path in Path("out").iterdir()) == [
+        "beside_transformers.py",
         "config.py",
         "decoder.py",
         "mmcv_operators.py",
@@ -221,7 +222,7 @@ def test_masks_have_the_size_of_a_photo_that_is_not_square(coco, family):
     flags = ["--out", "a.json", "--threshold", "0", "--show-dir", "shown"]
     assert main(["predict", "tiny.py", "a.pth", "photo.png", *flags]) == 0
     found = json.loads(Path("a.json").read_text())["annotations"]
-    assert {tuple(each["segmentation"]["size"]) for each in found} == {(205, 300)}
+    assert {tuple(each["mask_rle"]["size"]) for each in found} == {(205, 300)}
 
 
 def test_a_metric_finishes_short_masks_and_missing_boxes():

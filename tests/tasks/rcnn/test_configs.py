@@ -1,6 +1,7 @@
 import pytest
 import torch
 
+from reot_mm.features.language import encoder_setting
 from reot_mm.losses.placement import find_losses
 from reot_mm.runtime.configs import SHIPPED, load_config
 from reot_mm.workflows.methods import with_method
@@ -32,6 +33,7 @@ def on_scenes(name, scenes, work_dir):
     next(step for step in cfg.val_dataloader.dataset.pipeline if "scale" in step).scale = (64, 64)
     if "namer" in model:
         model.namer.update(backbone="resnet10t", crop_size=32)
+        model.namer.names.synonyms = str(folder / "val.json")
     cfg.val_evaluator.ann_file = str(folder / "val.json")
     cfg.train_dataloader.num_workers = cfg.val_dataloader.num_workers = 0
     cfg.train_cfg.update({"max_iters" if "max_iters" in cfg.train_cfg else "max_epochs": 2})
@@ -41,8 +43,11 @@ def on_scenes(name, scenes, work_dir):
 
 
 @pytest.mark.parametrize("name", CONFIGS)
-def test_trains_and_validates(name, scenes, tmp_path, local_weights):
-    runner = build_runner(on_scenes(name, scenes, tmp_path))
+def test_trains_and_validates(name, scenes, tmp_path, local_weights, tiny_encoder):
+    cfg = on_scenes(name, scenes, tmp_path)
+    if "namer" in cfg.model:
+        cfg.model.namer.encoder = encoder_setting(str(tiny_encoder))
+    runner = build_runner(cfg)
     model = runner.train()
     stages = 3 if "cascade" in name else 1
     assert len(list(find_losses(model))) == (stages if "reot" in name else 0)

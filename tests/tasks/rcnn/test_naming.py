@@ -52,7 +52,6 @@ def test_the_namer_beats_its_detector_on_a_long_tail(tmp_path):
     (named,) = (json.loads(path.read_text()) for path in Path("tested").glob("*/2*.json"))
     for metric in ("fixed_AP", "fixed_APr", "macro_F1"):
         (alone,) = logged("work", f"lvis/bbox_{metric}")
-        print("LEAD", metric, alone, named[f"lvis/bbox_{metric}"])
         assert named[f"lvis/bbox_{metric}"] > alone + 0.05
 
 
