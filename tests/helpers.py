@@ -98,7 +98,6 @@ def write_class_folders(root, counts, seed=0):
 def write_encoder(folder):
     from open_clip import CustomTextCLIP
     from safetensors.torch import save_file
-    from tokenizers import Tokenizer
 
     vision = dict(timm_model_name="test_vit", timm_pool="map", timm_proj="none", image_size=160)
     text = dict(context_length=24, vocab_size=28, width=16, heads=2, layers=1, pool_type="last")
@@ -110,7 +109,6 @@ def write_encoder(folder):
     letters = {x: number for number, x in enumerate("?abcdefghijklmnopqrstuvwxyz ")}
     model = dict(type="BPE", vocab=letters, merges=[], unk_token="?")
     (folder / "tokenizer.json").write_text(json.dumps(dict(version="1.0", model=model)))
-    Tokenizer.from_file(str(folder / "tokenizer.json"))
     return folder
 
 

@@ -145,9 +145,11 @@ def test_a_downloads_size_is_said_before_it_starts(monkeypatch, tmp_path):
 
 PHRASES = ["a photo of a red apple", "電池"]
 ORACLE = f"""
-import open_clip, torch
+import huggingface_hub, open_clip, os, torch
 model = open_clip.create_model("hf-hub:{SIGLIP2}").eval()
-tokens = open_clip.get_tokenizer("hf-hub:{SIGLIP2}")({PHRASES!r})
+for name in ("tokenizer.json", "tokenizer_config.json"):
+    folder = os.path.dirname(huggingface_hub.hf_hub_download("{SIGLIP2}", name))
+tokens = open_clip.tokenizer.HFTokenizer(folder, 64, "canonicalize")({PHRASES!r})
 pictures = torch.load("pictures.pth") / 127.5 - 1
 with torch.no_grad():
     torch.save([model.encode_image(pictures, True), model.encode_text(tokens, True)], "oracle.pth")

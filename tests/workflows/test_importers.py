@@ -50,6 +50,7 @@ def with_importers(code, folder):
 
 
 def test_datumaro_reads_each_frame_and_object(written, tmp_path):
+    (tmp_path / "images/default").mkdir(parents=True)
     items = dict(json.loads(with_importers(DATUMARO, tmp_path).splitlines()[-1]))
     assert len(items) == 3 and "polygon" in items.pop("a")
     assert list(items.values()) == [["bbox"]] * 2
