@@ -158,6 +158,9 @@ def fit_prototypes(
     name_weights, offsets = of_name + of_rough_name * rough, of_rough * rough + absent
     by_name = [label for label in added if not photos[label]]
     name_weights[by_name], offsets[by_name] = lone_name if examples else (alone, 0.0)
+    bars = bar + slope * rough
+    if uses_names and examples:
+        bars[by_name] = bars[by_name].clamp(min=_lone_bar(left_out, lone_name))
     state = {
         "centre": torch.cat([each.centre for each in fitted]),
         "whitening": torch.block_diag(*(each.whitening for each in fitted)),
@@ -165,7 +168,7 @@ def fit_prototypes(
             [weight * each.directions for weight, each in zip(of_networks, fitted, strict=True)], 1
         ),
         "counts": torch.zeros_like(photos).index_add_(0, weights.indices()[1], weights.values()),
-        "bars": bar + slope * rough,
+        "bars": bars,
         "texts": 0 * prototypes.texts,
     }
     if data.texts is not None:
@@ -267,6 +270,14 @@ def _lone_name(left_out: _Trial, mix: Tensor) -> Tensor:
     evidence = torch.stack([left_out.names * lone, lone.float()], 2)
     given = left_out.logits(mix).masked_fill(lone, 0)
     return _fitted(_in_proportion(left_out), evidence, given, UNCHECKED_NAME, signed=[1])[0]
+
+
+def _lone_bar(left_out: _Trial, lone_name: Tensor) -> float:
+    """What a class's own pictures reach by its name alone, which is on another scale."""
+    if not len((lone := left_out.where(~left_out.had_examples)).labels):
+        return NEVER
+    own = lone.names.gather(1, lone.labels[:, None])[:, 0]
+    return float((lone_name[0] * own + lone_name[1]).quantile(1 - KEPT))
 
 
 def _in_proportion(left_out: _Trial) -> _Trial:

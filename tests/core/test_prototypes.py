@@ -119,6 +119,14 @@ def test_unknown_keeps_rare_classes_too_and_its_estimate_holds():
     assert fit.unknown_auroc == pytest.approx(auroc, abs=0.04)
 
 
+def test_a_good_name_alone_is_not_judged_as_leniently_as_a_few_photos():
+    world = World([8] * 10 + [30, 20, 8, 5, 3, 3], noise=0.4)
+    prototypes, _ = world.fitted(world.texts, without=range(10), added=[7, 8, 9])
+    familiarity = prototypes.familiarity(prototypes.logits(world.test[0]))
+    flagged = (familiarity < 0).view(16, -1).float().mean(1)
+    assert flagged[:7].mean() > 0.8 and flagged[7:10].mean() < 0.05
+
+
 def test_the_estimate_tells_when_unknown_fails():
     _, fit = World(noise=8).fitted()
     assert fit.unknown_auroc < 0.6 and fit.unknown_found < 0.15

@@ -71,9 +71,9 @@ class RCNNRecipe(DetectorRecipe):
         return self.family.naming.with_settings(namer, given | self.names)
 
     def _crops(self, a_class: float) -> int:
-        """Those that it is fitted to, and about as many found objects as validation has labels."""
+        """Those that it is fitted to, and those that validation finds: about two for each label."""
         train, *others = self.survey.splits.values()
-        scored = sum(others[0].counts.values()) if others else 0
+        scored = 2 * sum(others[0].counts.values()) if others else 0
         return int(sum(min(count, a_class) for count in train.counts.values())) + scored
 
     def reader(self) -> Any:
