@@ -70,7 +70,7 @@ def objects_by_tiles(
 def _own_windows(found: Found, size: tuple, tile: int) -> Iterator[Window]:
     """Around each object that the tiles have cut, and that one tile could hold."""
     sure = ~_is_cut(found, size) & (_sides(found.windows) <= tile)
-    given = np.zeros((0, 4))
+    given: np.ndarray = np.zeros((0, 4))
     for pieces, box in _whole_objects(found, size, tile):
         wanted = min(tile, ROOM * _sides(box))
         middle = (box[:2] + box[2:]) / 2
