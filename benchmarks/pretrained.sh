@@ -21,8 +21,8 @@ tuning() {
 
     # A copy without its sibling, so that the test set is not found.
     [ -d work_dirs/cifar_train ] || cp -r $cifar/train work_dirs/cifar_train
-    init small_tune work_dirs/cifar_train --freeze --backbone $small --image-size 98
-    init tiny_tune work_dirs/cifar_train --freeze --image-size 128
+    init small_tune work_dirs/cifar_train --backbone $small --image-size 98
+    init tiny_tune work_dirs/cifar_train --encoder none --image-size 128
     for name in small_tune tiny_tune; do
         compare $name --folds 5 --seeds 0 --losses reot:gamma={0.75,0.9,1}
         for rate in 0.0001 0.0003; do
@@ -47,22 +47,22 @@ tuning() {
 }
 
 frozen() {
-    init cifar_small $cifar --freeze --backbone $small --image-size 98
+    init cifar_small $cifar --backbone $small --image-size 98
     time compare cifar_small --losses softmax reot:gamma=0.75
-    init cifar_tiny $cifar --freeze --image-size 128
+    init cifar_tiny $cifar --encoder none --image-size 128
     for name in cifar_small cifar_tiny; do
         compare $name "${losses[@]}"
     done
     python -m benchmarks.class_mix work_dirs/cifar_small --methods softmax reot:gamma=0.75
 
-    init plankton data/plankton --freeze
+    init plankton data/plankton
     compare plankton "${losses[@]}" --folds 5
     python -m benchmarks.backbone_choice "${sample[@]}" --without work_dirs/plankton
     compare plankton --losses stock reot:gamma=0.75
 }
 
 largest() {
-    init cifar_base $cifar --freeze --backbone vit_base_patch16_224.augreg_in21k --image-size 192
+    init cifar_base $cifar --backbone vit_base_patch16_224.augreg_in21k --image-size 192
     compare cifar_base "${losses[@]}"
     python -m benchmarks.class_mix work_dirs/cifar_base --methods softmax reot:gamma=0.75
 }
