@@ -46,7 +46,7 @@ class Input(NamedTuple):
 
 
 class Threshold(NamedTuple):
-    value: float
+    value: float  # 0 if validation found no right detection
     weights: str | None  # the digest of the model that chose it; None if it was carried over
 
 

@@ -30,9 +30,9 @@ def _digest(model: nn.Module) -> str:
 
 
 def chosen_threshold(model: nn.Module, metrics: dict[str, Any]) -> Threshold | None:
-    """That of masks if they were scored, and else of boxes. Without a right detection, none."""
-    keys = sorted(key for key in metrics if key.endswith("_macro_F1_threshold") and metrics[key])
-    return Threshold(float(metrics[keys[-1]]), _digest(model)) if keys else None
+    """That of masks if they were scored, and else of boxes. Without a right detection it is 0."""
+    values = [float(metrics[x]) for x in sorted(metrics) if x.endswith("_macro_F1_threshold")]
+    return Threshold(next(filter(None, values[::-1]), 0.0), _digest(model)) if values else None
 
 
 def _noted(path: Path) -> float | None:
@@ -44,7 +44,7 @@ def threshold_of(record: ModelRecord, checkpoint: str, model: nn.Module) -> Thre
     """The one that these very weights have chosen, or else one that was carried over."""
     own = _digest(model)
     if record.threshold and record.threshold.weights == own:
-        return record.threshold
+        return record.threshold if record.threshold.value else None
     if value := _noted(Path(checkpoint).parent / "thresholds" / f"{own}.json"):
         return Threshold(value, own)
     return record.threshold if record.threshold and not record.threshold.weights else None
@@ -93,11 +93,13 @@ class ThresholdHook(Hook):
         source, is_augmented = cfg.get("load_from") or "", "module" in cfg.model
         if runner.rank != 0 or is_augmented or not Path(source).is_file():
             return
-        if scores_val_as_test(cfg) and (chosen := chosen_threshold(model, metrics or {})):
-            known = threshold_of(self._loaded, source, model)
-            has_none = not (known or self._loaded.threshold)
-            if has_none or (self._is_own_validation(cfg) and not (known and known.weights)):
-                _note(Path(source).parent, chosen)
+        chosen = chosen_threshold(model, metrics or {}) if scores_val_as_test(cfg) else None
+        stored, known = self._loaded.threshold, threshold_of(self._loaded, source, model)
+        # Also where its own validation found nothing: a threshold would then be of other data.
+        if not chosen or any(each and each.weights == chosen.weights for each in (stored, known)):
+            return
+        if not (stored or known) or self._is_own_validation(cfg):
+            _note(Path(source).parent, chosen)
 
     def _is_own_validation(self, cfg: Any) -> bool:
         made_by: Any = self._loaded.config or {}
@@ -112,6 +114,8 @@ def _same_labels(first: Any, second: Any) -> bool:
 
 
 def _note(folder: Path, chosen: Threshold) -> None:
+    if not chosen.value:
+        return
     contents = {"format": FORMAT, "chosen": {"threshold": chosen.value}}
     try:
         write_json(folder / "thresholds" / f"{chosen.weights}.json", contents)

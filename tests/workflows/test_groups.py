@@ -46,6 +46,13 @@ def test_a_group_stays_on_one_side_of_the_hold_out_and_of_folds(kind):
     assert len({(number // 4, fold) for number, fold in dealt}) == len(sides[0])
 
 
+def test_the_column_of_groups_is_not_taken_for_the_classes():
+    photo(0, [0])[0].save("0.png")
+    Path("a.csv").write_text("image,site\n0.png,north\n")
+    with pytest.raises(reot_mm.Refusal, match="--label"):
+        reot_mm.inspect("a.csv", group_by="site")
+
+
 def test_a_burst_that_reaches_into_the_users_validation_set_is_not_trained_on():
     fields = {x: dict(seq_id=f"s{x // 3}") for x in range(12)}
     write_objects("data/train.json", NAMES, photos_of([0, 1], 10), fields)

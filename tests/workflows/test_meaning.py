@@ -96,6 +96,21 @@ def test_a_detector_that_goes_on_needs_no_flag_and_keeps_its_threshold():
     assert not Path("run/thresholds").exists()
 
 
+def test_a_model_whose_validation_found_nothing_takes_no_threshold_from_later_labels():
+    config = reot_mm.init(write_splits("data"), epochs=12, **SMALL)
+    labels = json.loads((val := Path("data/val.json")).read_text())
+    nowhere = [each | dict(bbox=[0, 62, 2, 2]) for each in labels["annotations"]]
+    val.write_text(json.dumps(labels | dict(annotations=nowhere)))
+    options = FEW_BOXES | {"randomness.seed": 0, "param_scheduler": None}
+    reot_mm.train(config, work_dir="run", cfg_options=options)
+    before = reot_mm.load("run").threshold
+    val.write_text(json.dumps(labels))
+    flags = [f"{key}={value}" for key, value in FEW_BOXES.items()]
+    assert main(["test", str(config.path), "run", "--work-dir", "t", "--cfg-options", *flags]) == 0
+    (scores,) = (json.loads(x.read_text()) for x in Path("t").glob("*/2*.json"))
+    assert scores["coco/bbox_macro_F1_threshold"] > 0 and reot_mm.load("run").threshold == before
+
+
 def test_load_from_matches_classes_by_name():
     write_images("data", NAMES, photos_of([0, 1, 2], 18))
     flags = dict(fine_tune=True, epochs=1, force=True, **SMALL)

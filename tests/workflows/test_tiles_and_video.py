@@ -18,8 +18,8 @@ from reot_mm.data.counts import photo_counts
 from reot_mm.data.folds import Fold
 from reot_mm.data.video import Video
 from reot_mm.runtime.launch import build_dataset
-from reot_mm.tasks.detector.tiled_objects import Patch, PlacedMasks, tiled_objects
-from reot_mm.tasks.detector.tiles import seen_in
+from reot_mm.tasks.detector.tiled_objects import PlacedMasks, tiled_objects
+from reot_mm.tasks.detector.tiles import Patch, seen_in
 from tests.helpers import drafted, edit_json, scene
 from tests.workflows.test_predict import MODEL, predict, trained
 

@@ -159,7 +159,7 @@ def _read(
         split = None
     if source.split_column:
         split = table.column(source.split_column)
-    others = [i for i, each in enumerate(headers) if each and i not in (image, split)]
+    others = [i for i, each in enumerate(headers) if each and i not in (image, split, group)]
     named = [i for i in others if LABEL_HEADERS.fullmatch(headers[i])]
     if source.label:
         label = table.column(source.label[0])

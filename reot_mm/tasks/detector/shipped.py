@@ -12,7 +12,7 @@ import numpy as np
 from reot_mm.data.crops import square_crops
 from reot_mm.tasks.shipped import OnnxModel
 
-from .tiles import Found, objects_by_tiles, seen_in
+from .tiles import Found, Patch, joined_mask, objects_by_tiles, seen_in
 
 SAME_OBJECT = 0.5  # IoU; what the detectors' own NMS takes for one object within a class
 RUNNER_UP = 1e-4  # the lowest score that is reported as one
@@ -52,7 +52,11 @@ class OnnxDetector(OnnxModel):
                 part, factors = seen_in(rgb, window, side)
                 for each in self._detect(part, threshold, all_classes):
                     box = each["box"] * factors + np.array(window[:2] * 2, "f")
-                    found.append(each | {"box": box, "window": window})
+                    patch = None
+                    if (outline := each.pop("outline")) is not None and masks:
+                        mask = pasted(outline, each["box"], part.shape[:2])
+                        patch = Patch.of(mask, window, factors)
+                    found.append(each | {"box": box, "window": window, "patch": patch})
             boxes, scores, names, seen = (
                 np.array([x[key] for x in found]) for key in ("box", "score", "name", "window")
             )
@@ -62,11 +66,8 @@ class OnnxDetector(OnnxModel):
         for pieces, box in objects_by_tiles(look_at, (width, height), side):
             objects.append(whole := found[pieces[0]] | {"box": box.tolist()})
             del whole["window"]
-            if whole.pop("outline") is not None and masks:
-                parts = (
-                    pasted(found[x]["outline"], found[x]["box"], (height, width)) for x in pieces
-                )
-                whole["mask"] = np.any(list(parts), axis=0)
+            if whole.pop("patch") is not None:
+                whole["mask"] = joined_mask([found[x]["patch"] for x in pieces], (height, width))
         return sorted(objects, key=lambda each: -each["score"])
 
     def _detect(self, rgb: np.ndarray, threshold: float | None, all_classes: bool) -> list[dict]:

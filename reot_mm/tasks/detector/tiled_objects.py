@@ -1,33 +1,13 @@
 """Joins the detections of a photo's tiles, and keeps their masks small."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
-import cv2
 import numpy as np
 import torch
 from mmengine.structures import InstanceData
 
-from .tiles import Found, Window, objects_by_tiles
-
-
-class Patch(NamedTuple):
-    """The part of a mask that is not empty."""
-
-    left: int
-    top: int
-    pixels: np.ndarray
-
-    @classmethod
-    def of(cls, mask: np.ndarray, window: Window, factors: np.ndarray) -> "Patch":
-        """Of a mask that covers the window, at a size that ``factors`` enlarge to the window's."""
-        rows, columns = (np.flatnonzero(mask.any(axis)) for axis in (1, 0))
-        if not len(rows):
-            return cls(0, 0, mask[:0, :0].copy())
-        inner = np.array([columns[0], rows[0], columns[-1] + 1, rows[-1] + 1])
-        x1, y1, x2, y2 = (inner * factors).round().astype(int).tolist()
-        pixels = 255 * mask[inner[1] : inner[3], inner[0] : inner[2]].astype(np.uint8)
-        return cls(window[0] + x1, window[1] + y1, cv2.resize(pixels, (x2 - x1, y2 - y1)) > 127)
+from .tiles import Found, Patch, Window, joined_mask, objects_by_tiles
 
 
 class PlacedMasks(Sequence):
@@ -43,10 +23,7 @@ class PlacedMasks(Sequence):
         if not isinstance(index, int | np.integer):
             rows = np.arange(len(self))[index]
             return PlacedMasks([self._patches[row] for row in rows], self.shape[1:])
-        mask = np.zeros(self.shape[1:], bool, order="F")  # as COCO's encoder reads it
-        for left, top, pixels in self._patches[index]:
-            mask[top : top + pixels.shape[0], left : left + pixels.shape[1]] |= pixels
-        return mask
+        return joined_mask(self._patches[index], self.shape[1:])
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
         return np.array(list(self), dtype or bool).reshape(self.shape)

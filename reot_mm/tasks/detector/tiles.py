@@ -28,6 +28,34 @@ class Found(NamedTuple):
     windows: np.ndarray
 
 
+class Patch(NamedTuple):
+    """The part of a mask that is not empty."""
+
+    left: int
+    top: int
+    pixels: np.ndarray
+
+    @classmethod
+    def of(cls, mask: np.ndarray, window: Window, factors: np.ndarray) -> "Patch":
+        """Of a mask that covers the window, at a size that ``factors`` enlarge to the window's."""
+        rows, columns = (np.flatnonzero(mask.any(axis)) for axis in (1, 0))
+        if not len(rows):
+            return cls(0, 0, mask[:0, :0].copy())
+        inner = np.array([columns[0], rows[0], columns[-1] + 1, rows[-1] + 1])
+        x1, y1, x2, y2 = (inner * factors).round().astype(int).tolist()
+        pixels = 255 * mask[inner[1] : inner[3], inner[0] : inner[2]].astype(np.uint8)
+        size = x2 - x1, y2 - y1
+        enlarged = Image.fromarray(pixels).resize(size, Image.Resampling.BILINEAR)
+        return cls(window[0] + x1, window[1] + y1, np.array(enlarged) > 127)
+
+
+def joined_mask(patches: Sequence[Patch], shape: tuple[int, ...]) -> np.ndarray:
+    mask = np.zeros(shape, bool, order="F")  # as COCO's encoder reads it
+    for left, top, pixels in patches:
+        mask[top : top + pixels.shape[0], left : left + pixels.shape[1]] |= pixels
+    return mask
+
+
 def tiles_of(width: int, height: int, tile: int) -> list[Window]:
     def spans(side: int) -> list[tuple[int, int]]:
         count = 1 + math.ceil(max(side - tile, 0) / (tile * (1 - OVERLAP)))
