@@ -1,6 +1,7 @@
 """A model keeps its names, its input and its threshold, whatever goes on from it."""
 
 import json
+import os
 import shutil
 from pathlib import Path
 
@@ -106,7 +107,7 @@ def test_a_model_whose_validation_found_nothing_takes_no_threshold_from_later_la
     before = reot_mm.load("run").threshold
     val.write_text(json.dumps(labels))
     flags = [f"{key}={value}" for key, value in FEW_BOXES.items()]
-    assert main(["test", str(config.path), "run", "--work-dir", "t", "--cfg-options", *flags]) == 0
+    assert main(["test", os.fspath(config), "run", "--work-dir", "t", "--cfg-options", *flags]) == 0
     (scores,) = (json.loads(x.read_text()) for x in Path("t").glob("*/2*.json"))
     assert scores["coco/bbox_macro_F1_threshold"] > 0 and reot_mm.load("run").threshold == before
 
