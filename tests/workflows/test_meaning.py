@@ -26,7 +26,7 @@ from tests.workflows.small_models import (
     write_objects,
 )
 
-pytestmark = pytest.mark.usefixtures("local_weights")
+pytestmark = [pytest.mark.usefixtures("local_weights"), pytest.mark.one_stack]
 NAMES = {0: "red", 1: "green", 2: "blue"}
 
 

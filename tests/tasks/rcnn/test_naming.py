@@ -38,6 +38,7 @@ def without_masks(cfg):
     return cfg
 
 
+@pytest.mark.one_stack
 def test_the_namer_beats_its_detector_on_a_long_tail(tmp_path):
     categories = write_digit_scenes(tmp_path, colours=2, train_images=120, val_images=40)
     cfg = without_masks(digits_config(tmp_path, categories))
