@@ -14,6 +14,9 @@ import torch
 import torch.nn.functional as F
 from mmengine.registry import MODELS
 
+from mmpretrain.structures import DataSample
+
+from reot_mm.data.counts import ClassCounts
 from reot_mm.core.discriminant import label_weights
 from reot_mm.core.prototype_fit import fit_prototypes
 from reot_mm.data.samples import labels_and_groups, samples_of_images
@@ -38,7 +41,8 @@ def main(config: str) -> None:
     own, truth = labels[~held], torch.from_numpy(labels)
     weights = label_weights(own, groups[~held], head.num_classes)
     fit_prototypes(head.prototypes, vectors[~held], weights, groups[~held])
-    prior = torch.from_numpy(np.bincount(own, minlength=head.num_classes)).clamp(min=1).log()
+    counts = np.bincount(own, minlength=head.num_classes).tolist()
+    head.loss_module.set_class_counts(ClassCounts(counts, counts))
     print("rate | balanced | top-1 | confidence | calibration error")
     for rate in RATES:
         head.log_gain.data.zero_()
@@ -52,7 +56,8 @@ def main(config: str) -> None:
         schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, len(batches))
         for batch in batches if rate else ():
             optimizer.zero_grad()
-            F.cross_entropy(head((vectors[batch],)) + prior, truth[batch]).backward()
+            labelled = [DataSample(gt_label=label) for label in truth[batch, None]]
+            head.loss((vectors[batch],), labelled)["loss"].backward()
             optimizer.step()
             schedule.step()
         confidence, said = head((vectors[held],)).detach().softmax(1).max(1)

@@ -128,13 +128,28 @@ class ModelRecord:
     def config(self) -> Config | None:
         """The settings that give the weights their meaning, read without the config's imports."""
         settings = {}
-        with suppress(SyntaxError, NameError, TypeError):
+        with suppress(SyntaxError, ValueError, TypeError):
             for node in ast.parse(self.config_text).body:
                 names = map(ast.unparse, node.targets) if isinstance(node, ast.Assign) else ()
                 for name in (name for name in names if name in SETTINGS):
-                    text, allowed = ast.unparse(node.value), {"dict": dict, "float": float}  # type: ignore[attr-defined]
-                    settings[name] = eval(text, {"__builtins__": allowed})
+                    settings[name] = _plain_value(node.value)  # type: ignore[attr-defined]
         return Config(settings) if "model" in settings else None
+
+
+def _plain_value(node: ast.expr) -> Any:
+    """A checkpoint may be a stranger's, so nothing in its config is run."""
+    match node:
+        case ast.Call(ast.Name("dict"), given, named):
+            return dict(*map(_plain_value, given), **{x.arg: _plain_value(x.value) for x in named})  # type: ignore[misc]
+        case ast.Call(ast.Name("float"), [text], []):
+            return float(ast.literal_eval(text))
+        case ast.Dict(keys, values):
+            return {_plain_value(x): _plain_value(y) for x, y in zip(keys, values, strict=True)}  # type: ignore[arg-type]
+        case ast.List(items):
+            return list(map(_plain_value, items))
+        case ast.Tuple(items):
+            return tuple(map(_plain_value, items))
+    return ast.literal_eval(node)
 
 
 def amend(checkpoint: dict[str, Any], **fields: Any) -> None:

@@ -48,7 +48,7 @@ class CosineClsHead(LinearClsHead):
         self.register_buffer("centre", centre)
         self.register_buffer("offset", None)
         self.prototypes = Prototypes(num_classes, **prototypes) if prototypes else None
-        # Trained weights spread out, and would be too unsure at the scale that suits prototypes.
+        # Trained weights spread out, and are too unsure at the scale that suits prototypes.
         self.log_gain = nn.Parameter(torch.zeros(())) if prototypes else None
         self.names = Names(**names or {})
         if "init_cfg" not in stock:
@@ -77,8 +77,18 @@ class CosineClsHead(LinearClsHead):
                 logits = self.scale * F.linear(self.directions(features), weights)
             else:  # of length 0 for a class without photos, which training must leave alone
                 lengths = known.directions.square().sum(1, keepdim=True).sqrt()
-                logits = known.logits(features, self.log_gain.exp() * lengths * weights)
+                logits = self.log_gain.detach().exp() * known.logits(features, lengths * weights)
         return logits if self.offset is None else logits + self.offset
+
+    def _get_loss(self, logits: Tensor, data_samples: list, **options: Any) -> dict:
+        """The gain only calibrates. Weights that trained through it would overfit rare classes."""
+        if self.log_gain is None:
+            return super()._get_loss(logits, data_samples, **options)
+        gain = self.log_gain.exp()
+        plain = logits / gain.detach()
+        losses = super()._get_loss(plain, data_samples, **options)
+        of_gain = super()._get_loss(gain * plain.detach(), data_samples, **options)["loss"]
+        return losses | {"loss": losses["loss"] + (of_gain - of_gain.detach())}
 
     def familiarity(self, feats: tuple[Tensor, ...]) -> Tensor | None:
         """``[N]``: below 0 where an image is like no class. None if the head cannot tell."""
