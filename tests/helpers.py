@@ -172,6 +172,7 @@ def browser_at(page):
     offline = ["background-networking", "component-update", "sync", "quic", "gpu"]
     for flag in ("headless", "no-first-run", *(f"disable-{each}" for each in offline)):
         options.add_argument(f"--{flag}")
+    options.add_experimental_option("prefs", {"download.default_directory": str(Path.cwd())})
     if os.geteuid() == 0:
         options.add_argument("--no-sandbox")
     with webdriver.Chrome(

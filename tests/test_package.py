@@ -1,3 +1,5 @@
+import re
+import subprocess
 import sys
 
 import mmdet.registry
@@ -6,6 +8,7 @@ import mmengine.registry
 import mmpretrain.registry
 import mmpretrain.utils
 
+from reot_mm.cli import COMMANDS
 from tests.helpers import ROOT, python_without, run
 
 
@@ -68,3 +71,13 @@ def test_the_example_draws_its_figure(tmp_path):
         cwd=tmp_path,
     )
     assert (tmp_path / "transport_plans.png").stat().st_size > 20_000
+
+
+def test_help_and_a_refused_flag_do_not_wait_for_torch():
+    for words in ([name, "--help"] for name in COMMANDS):
+        command = [sys.executable, "-X", "importtime", "-m", "reot_mm", *words]
+        done = subprocess.run(command, capture_output=True, text=True)
+        assert done.returncode == 0 and "reot_mm.errors" in done.stderr
+        assert not re.search(r"\b(torch|numpy|mmengine)$", done.stderr, re.M)
+    done = subprocess.run([*command[:-1], "--no-such-flag"], capture_output=True, text=True)
+    assert done.returncode == 2 and not re.search(r"\btorch$", done.stderr, re.M)

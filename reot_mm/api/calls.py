@@ -28,6 +28,10 @@ def as_path(path: PathLike | None) -> Path | None:
     return None if path is None else Path(path)
 
 
+def as_text(path: PathLike | None) -> str | None:
+    return None if path is None else os.fspath(path)
+
+
 def several(values: Any) -> list[Any]:
     """Where a list is wanted, one name, path or number will do."""
     return [values] if isinstance(values, str | os.PathLike | int) else list(values)

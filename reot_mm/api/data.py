@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Sequence
 from contextlib import redirect_stdout
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
@@ -14,29 +14,17 @@ from reot_mm.data.scan import check_images
 from reot_mm.data.survey import Source, Survey
 from reot_mm.errors import BadValue, ExistingFile
 from reot_mm.files import written_whole
-from reot_mm.reports.audit import PAGE, TABLE, write_audit
+from reot_mm.reports.audit import AUDIT, write_audit
 from reot_mm.reports.survey import draw_counts
 from reot_mm.tasks.recipe import RecipeOptions
 from reot_mm.workflows.audit import Audit, audit_labels, describe
 from reot_mm.workflows.init import ConfigWriter, with_weights
 from reot_mm.workflows.progress import with_bar
 
-from .calls import Device, PathLike, as_path, call, several
-
-AS_GIVEN = (
-    "family",
-    "backbone",
-    "freeze",
-    "fine_tune",
-    "adapt",
-    "about",
-    "epochs",
-    "image_size",
-    "tile",
-)
+from .calls import Device, PathLike, as_text, call, several
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class DataReport:
     """What ``inspect`` has found.
 
@@ -66,6 +54,21 @@ class DataReport:
     unused: list[str]
     copies: dict[str, list[str]]
 
+    def __repr__(self) -> str:
+        return (
+            f"<DataReport: {sum(self.counts.values()):,} training {self.unit} of "
+            f"{len(self.counts):,} classes, {len(self.rare):,} rare; {len(self.faults):,} faults>"
+        )
+
+    @property
+    def rows(self) -> list[dict[str, Any]]:
+        """A table, as ``pandas.DataFrame`` takes it: each class with its count in each split."""
+        rare, splits = set(self.rare), self.splits
+        return [
+            {"name": name, "rare": name in rare} | {x: splits[x]["counts"][name] for x in splits}
+            for name in self.counts
+        ]
+
 
 class NewConfig(type(Path())):  # type: ignore[misc]
     """The path of the config that ``init`` has written.
@@ -87,28 +90,15 @@ def inspect(
     path: PathLike,
     *,
     plot: PathLike | None = None,
-    val: PathLike | None = None,
-    images: PathLike | None = None,
-    val_images: PathLike | None = None,
-    decode: bool = True,
-    copies: Literal["similar", "identical", "keep"] = "similar",
-    group_by: str | None = None,
-    format: str | None = None,
-    subset: str | Sequence[str] = (),
-    class_level: Literal["outer", "inner", "both"] | None = None,
-    yolo_lines: Literal["polygons", "keypoints"] | None = None,
-    single_label: bool = False,
-    image_column: str | None = None,
-    label: str | Sequence[str] = (),
-    smiles_column: str = "smiles",
-    split_column: str | None = None,
-    classes: Sequence[str] = ("0", "1"),
+    **data: Any,
 ) -> DataReport:
     """Count a dataset's classes, and list the problems in its files. Nothing is changed.
 
     Args:
         path: The data or its folder: COCO, YOLO, VOC, CVAT, LabelMe, class folders or a CSV file.
         plot: Draw the counts into this image file.
+
+    ``data`` are these keywords:
         val: The validation data, if it is not found by its name.
         images: The folder of the images, if it is not found.
         val_images: That of the validation images, if it is another one.
@@ -116,6 +106,7 @@ def inspect(
         copies: Which images count as copies of each other.
         group_by: What keeps images on one side of every split: a field of COCO's images, a
             CSV's column, ``"folder"`` or ``"none"``. By default ``seq_id``, where there is one.
+        decisions: The CSV file of an audit, filled in. The data is read as it corrects it.
         format: What a folder holds, where that is not clear.
         subset: The split of a subset with another name, such as ``"Eval=val"``.
         class_level: Of folders inside class folders, which name the classes.
@@ -127,9 +118,8 @@ def inspect(
         split_column: The column that holds train, val or test.
         classes: How a file of molecules spells the negative and the positive label.
     """
-    flags = locals()
     with call():
-        found = _surveyed(flags).to_dict()
+        found = surveyed(path, data).to_dict()
         if plot:
             draw_counts(found, Path(plot))
     return DataReport(**found)
@@ -142,44 +132,31 @@ def audit(
     force: bool = False,
     backbone: str | None = None,
     encoder: PathLike | None = None,
+    about: str | None = None,
     image_size: int | None = None,
     device: Device = "auto",
-    val: PathLike | None = None,
-    images: PathLike | None = None,
-    val_images: PathLike | None = None,
-    decode: bool = True,
-    copies: Literal["similar", "identical", "keep"] = "similar",
-    group_by: str | None = None,
-    format: str | None = None,
-    subset: str | Sequence[str] = (),
-    class_level: Literal["outer", "inner", "both"] | None = None,
-    yolo_lines: Literal["polygons", "keypoints"] | None = None,
-    single_label: bool = False,
-    image_column: str | None = None,
-    label: str | Sequence[str] = (),
-    smiles_column: str = "smiles",
-    split_column: str | None = None,
-    classes: Sequence[str] = ("0", "1"),
+    **data: Any,
 ) -> Audit:
     """Look for wrong labels, classes that look like one, and copies. No label is changed.
 
-    ``path``, and the arguments from ``val`` on, are those of ``inspect``.
+    ``path`` and ``data`` are as in ``inspect``.
 
     Args:
         out: A folder to write ``audit.html`` and ``suspects.csv`` into.
         force: Overwrite those.
         backbone: The pretrained timm model that looks at the images.
-        encoder: The vision-language model beside it, as in ``init``.
+        encoder, about: As in ``init``.
         image_size: The side of an image, or of an object's crop, for that model.
         device: ``"cpu"`` uses the CPU even if there is a GPU.
     """
-    flags = locals()
     if image_size is not None:
         check_integer("image_size", image_size, 32)
-    _refuse_overwriting([Path(out, name) for name in (PAGE, TABLE)] if out else [], force)
+    refuse_overwriting([Path(out, name) for name in AUDIT[:2]] if out else [], force)
     with call(device):
-        survey = _surveyed(flags)
-        options = RecipeOptions(backbone=backbone, image_size=image_size, encoder=_text(encoder))
+        survey = surveyed(path, data)
+        options = RecipeOptions(
+            backbone=backbone, image_size=image_size, encoder=as_text(encoder), about=about
+        )
         found = audit_labels(survey, describe(survey, options))
         if out:
             write_audit(found, Path(out))
@@ -200,31 +177,17 @@ def init(
     encoder: PathLike | None = None,
     about: str | None = None,
     add_class: str | Sequence[str] = (),
+    unlabelled: PathLike | None = None,
     namer: bool = True,
     weights: PathLike | None = None,
     epochs: int | None = None,
     image_size: int | None = None,
     tile: int | None = None,
-    val: PathLike | None = None,
-    images: PathLike | None = None,
-    val_images: PathLike | None = None,
-    decode: bool = True,
-    copies: Literal["similar", "identical", "keep"] = "similar",
-    group_by: str | None = None,
-    format: str | None = None,
-    subset: str | Sequence[str] = (),
-    class_level: Literal["outer", "inner", "both"] | None = None,
-    yolo_lines: Literal["polygons", "keypoints"] | None = None,
-    single_label: bool = False,
-    image_column: str | None = None,
-    label: str | Sequence[str] = (),
-    smiles_column: str = "smiles",
-    split_column: str | None = None,
-    classes: Sequence[str] = ("0", "1"),
+    **data: Any,
 ) -> NewConfig:
     """Write a config that trains on a dataset, and return its path.
 
-    ``path``, and the arguments from ``val`` on, are those of ``inspect``.
+    ``path`` and ``data`` are as in ``inspect``.
 
     Args:
         out: The config to write; ``NAME_reot.py`` by default.
@@ -239,6 +202,7 @@ def init(
             folder, or ``"none"``. By default SigLIP 2, unless ``backbone`` is given.
         about: What all the classes are, such as ``"a plant leaf"``.
         add_class: Classes without photos, which are to be known by their names alone.
+        unlabelled: A folder of further images. Training learns from them if that helps.
         namer: Give the default R-CNN the stage that classifies each object again from its crop.
         weights: Start from a trained model: a run's folder, a file, a URL, or ``"published"``.
             Its classes are matched by name, and its image size and other settings are kept.
@@ -246,44 +210,49 @@ def init(
         image_size: A classifier's square side, or a detector's shorter side.
         tile: Detectors: cut large photos into tiles of this many pixels, beside the config.
     """
-    flags = locals()
     config = NewConfig(out or f"{Path(path).resolve().stem}_reot.py")
     if config.suffix != ".py":
         raise BadValue(f"--out must end in .py, got {config}.")
-    for name in ("epochs", "image_size", "tile"):
-        if flags[name] is not None:
-            check_integer(name, flags[name], SMALLEST_TILE if name == "tile" else 1)
-    _refuse_overwriting([config], force)  # before the slow survey
-    given = {name: flags[name] for name in AS_GIVEN}
-    given |= {name: _text(flags[name]) for name in ("base", "weights", "encoder")}
-    added = tuple(map(str, several(add_class)))
-    options = RecipeOptions(**given, no_namer=not namer, add_class=added)
+    for name, value in {"epochs": epochs, "image_size": image_size, "tile": tile}.items():
+        if value is not None:
+            check_integer(name, value, SMALLEST_TILE if name == "tile" else 1)
+    refuse_overwriting([config], force)  # before the slow survey
+    options = RecipeOptions(
+        base=as_text(base),
+        family=family,
+        backbone=backbone,
+        freeze=freeze,
+        fine_tune=fine_tune,
+        adapt=adapt,
+        encoder=as_text(encoder),
+        about=about,
+        add_class=tuple(map(str, several(add_class))),
+        unlabelled=as_text(unlabelled),
+        no_namer=not namer,
+        weights=as_text(weights),
+        epochs=epochs,
+        image_size=image_size,
+        tile=tile,
+    )
     with call():
         options = with_weights(options)
-        config.data = DataReport(**(survey := _surveyed(flags)).to_dict())
+        config.data = DataReport(**(survey := surveyed(path, data)).to_dict())
         writer = ConfigWriter(survey, options, Path(config))
     config.files, config.notes, config.finder = list(writer.files), writer.notes, writer.finder
-    _refuse_overwriting(config.files, force)
+    refuse_overwriting(config.files, force)
     for file, contents in writer.files.items():
         with written_whole(file) as partial:
             partial.write_bytes(contents.encode() if isinstance(contents, str) else contents)
     return config
 
 
-def _text(path: PathLike | None) -> str | None:
-    return None if path is None else str(path)
-
-
-def _surveyed(flags: dict[str, Any]) -> Survey:
-    given = {field.name: flags[field.name] for field in fields(Source)}
-    given |= {key: as_path(given[key]) for key in ("path", "val", "images", "val_images")}
-    given |= {key: tuple(map(str, several(given[key]))) for key in ("label", "classes", "subset")}
+def surveyed(path: PathLike, data: dict[str, Any]) -> Survey:
     with redirect_stdout(sys.stderr):  # libraries print as they load
-        survey = survey_data(Source(**given))
-        check_images(survey, flags["decode"], with_bar)
+        survey = survey_data(source := Source.of(path, **data))
+        check_images(survey, source.decode, with_bar)
     return survey
 
 
-def _refuse_overwriting(paths: Sequence[Path], force: bool) -> None:
+def refuse_overwriting(paths: Sequence[Path], force: bool) -> None:
     for path in (each for each in paths if each.exists() and not force):
         raise ExistingFile(f"{path} exists. Give another --out, or --force to overwrite it.")

@@ -1,23 +1,23 @@
 """``load``, and the model that it gives."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
-from reot_mm.checks import check_choice
-from reot_mm.data.survey import CHOICES
+from reot_mm.checks import check_choice, check_integer
+from reot_mm.choices import CHOICES
 from reot_mm.errors import BadValue, ExistingFile
 from reot_mm.files import refuse_existing
 from reot_mm.reports.contact_sheet import write_picks
 from reot_mm.tasks import family_of
 from reot_mm.tasks.predictor import Prediction, PredictOptions, Predictor, Reporter, Written
 from reot_mm.workflows.export import Export, export
-from reot_mm.workflows.find_rare import RareImages, find_rare
+from reot_mm.workflows.find_rare import RareImages, Search, find_rare
 from reot_mm.workflows.progress import TerminalReporter
 from reot_mm.workflows.work_folder import trained_model
 
-from .calls import Device, PathLike, as_path, call
+from .calls import Device, PathLike, as_path, call, several
 
 
 class Model:
@@ -90,6 +90,8 @@ class Model:
         path: PathLike,
         count: int,
         *,
+        look_for: str | Sequence[str] = (),
+        unknown: bool = False,
         out: PathLike | None = None,
         image_column: str | None = None,
         copies: Literal["similar", "identical", "keep"] = "similar",
@@ -97,7 +99,11 @@ class Model:
     ) -> RareImages:
         """The ``count`` images that most likely hold rare classes, as ``picks``.
 
+        What it has read is stored, so another search of the same images takes seconds.
+
         Args:
+            look_for: The classes to look for, in the place of the rare ones.
+            unknown: Look for what is like no class.
             out: A CSV file to list them in. Beside it go a sheet of pictures and, of a detector,
                 their predictions as a COCO file. ``files`` names what was written.
             copies: Which copies of training images, or of each other, are skipped.
@@ -105,24 +111,29 @@ class Model:
         """
         options = self._checked({"image_column": image_column, "tile": tile})
         check_choice("--copies", copies, CHOICES["copies"])
+        search = Search(check_integer("count", count, 1), copies, several(look_for), unknown)
         files = _rare_files(Path(out), self._predictor) if out else []
         drafts = files[2] if len(files) > 2 else None
         with call():
             found = find_rare(
-                self._predictor, Path(path), count, options, copies, drafts, TerminalReporter()
+                self._predictor, Path(path), search, options, drafts, TerminalReporter()
             )
             if files:
                 write_picks(found.picks, *files[:2])
         return replace(found, files=list(filter(Path.exists, files)))
 
-    def export(self, out: PathLike, *, onnx: bool = False) -> Export:
+    def export(
+        self, out: PathLike, *, onnx: bool = False, thresholds: PathLike | None = None
+    ) -> Export:
         """Write a new folder that runs without this package, and check that it predicts the same.
 
         Args:
             onnx: Also write ``model.onnx``, and a ``predict.py`` that needs no torch.
+            thresholds: Detectors: a file with one for each class, which the export then obeys.
         """
+        options = self._checked({"thresholds": thresholds})
         with call("cpu"):
-            return export(self._predictor, Path(out), onnx)
+            return export(self._predictor, Path(out), onnx, options)
 
     @property
     def file_suffix(self) -> str:
@@ -164,7 +175,15 @@ def load(
         device: ``"cpu"`` uses the CPU even if there is a GPU.
     """
     with call(device):
-        cfg, weights = trained_model(config, checkpoint, loss, cfg_options)
-        family = family_of(cfg)
-        kind = family.predictor or family.refuse("Predicting")
-        return Model(kind(family, cfg, weights))
+        return Model(load_predictor(config, checkpoint, loss, cfg_options))
+
+
+def load_predictor(
+    config: PathLike,
+    checkpoint: PathLike | None = None,
+    loss: str | None = None,
+    cfg_options: Mapping[str, Any] | None = None,
+) -> Predictor:
+    cfg, weights = trained_model(config, checkpoint, loss, cfg_options)
+    family = family_of(cfg)
+    return (family.predictor or family.refuse("Predicting"))(family, cfg, weights)

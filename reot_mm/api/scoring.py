@@ -9,26 +9,31 @@ from typing import Literal
 from reot_mm.checks import check_choice
 from reot_mm.errors import BadValue
 from reot_mm.files import refuse_existing
-from reot_mm.reports.scores import as_flat_object, limit_warnings
+from reot_mm.reports.scores import as_flat_object, score_warnings
 from reot_mm.workflows.score import FileScores, score_files
 
 from .calls import PathLike, as_path, call
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Scores:
     """What ``score`` has measured.
 
     Attributes:
         metrics: Fractions, such as ``bbox_AP``; None for a group without objects. A second file
             adds ``other_NAME``, ``NAME_difference``, and that with ``_low`` and ``_high``.
-        warnings: Of each file whose threshold or limit has lowered its AP.
-        files: The same for each file, with its resamples and its thresholds.
+        warnings: Of a limit that has lowered AP, silenced classes, and unreviewed labels.
+        files: The same for each file, with its resamples, its thresholds and their ``price``.
     """
 
     metrics: dict[str, float | None]
     warnings: list[str]
     files: list[FileScores]
+
+    def __repr__(self) -> str:
+        shown = {x: own for x in ("bbox_AP", "segm_AP") if (own := self.metrics.get(x)) is not None}
+        figures = "".join(f"{name} {value:.3f}, " for name, value in shown.items())
+        return f"<Scores: {figures}{len(self.metrics)} metrics, {len(self.warnings)} warnings>"
 
 
 def score(
@@ -64,4 +69,4 @@ def score(
         files = score_files(Path(truth), paths, as_path(train), precision, unit)
     if out and precision and (thresholds := files[0].thresholds):
         thresholds.write(out, precision)
-    return Scores(as_flat_object(files), limit_warnings(files), files)
+    return Scores(as_flat_object(files), score_warnings(files), files)

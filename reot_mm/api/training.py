@@ -5,13 +5,26 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+from mmengine import dist
+from mmengine.config import Config
+
 from reot_mm.data.origin import check_unchanged
 from reot_mm.features.language import encoder_setting
+from reot_mm.reports.run import REPORT, next_command
 from reot_mm.runtime.launch import enable_amp, enable_auto_scale_lr, resume_from
 from reot_mm.runtime.recovery import latest_checkpoint
+from reot_mm.runtime.run_folder import VALIDATED
+from reot_mm.runtime.threshold_hook import best_threshold
 from reot_mm.runtime.tracking import Tracker, check_tracker, tracked
+from reot_mm.workflows.all_labels import (
+    check_has_validation,
+    keep_threshold,
+    on_all_labels,
+    put_in_place,
+)
 from reot_mm.workflows.naming import add_namer
-from reot_mm.workflows.runners import LastScores, run_config
+from reot_mm.workflows.run_scores import RunScores, ScoreKeeper
+from reot_mm.workflows.runners import run_config
 from reot_mm.workflows.terminal import terminal_runner
 from reot_mm.workflows.work_folder import (
     config_of_run,
@@ -20,24 +33,33 @@ from reot_mm.workflows.work_folder import (
     read_as_trained,
 )
 
-from .calls import Device, PathLike, call
+from .calls import Device, PathLike, as_path, call
+from .testing import Evaluation, evaluation
+
+ON_ALL_LABELS = (
+    f"These scores are of the model in {VALIDATED}/, which did not train on the validation set. "
+    "The folder's own model then trained on that too, and has no score."
+)
 
 
-@dataclass(frozen=True)
-class TrainedRun:
-    """What ``train`` has made.
+@dataclass(frozen=True, repr=False)
+class TrainedRun(Evaluation):
+    """What ``train`` has made. The fields of ``test``'s result are of its last validation.
 
     Attributes:
         config: As the run saved it, with its loss and options. Give this one to ``load``.
         checkpoint: The last one; None if the config saves none.
-        metrics: Of the last validation, as fractions or percent like the log's. Empty without one.
         work_dir: The folder of both, and of the logs.
+        next_command: One to try the model with.
     """
 
     config: Path
     checkpoint: Path | None
-    metrics: dict[str, float]
     work_dir: Path
+    next_command: str = ""
+
+    def __repr__(self) -> str:
+        return " ".join([f"<TrainedRun in {self.work_dir}.", *self.summary[:2]]) + ">"
 
 
 def train(
@@ -48,6 +70,7 @@ def train(
     cfg_options: Mapping[str, Any] | None = None,
     resume: bool | PathLike = False,
     validate: bool = True,
+    all_labels: bool = False,
     amp: bool = False,
     auto_scale_lr: bool = False,
     track: Literal["tensorboard", "mlflow", "wandb"] | None = None,
@@ -64,6 +87,8 @@ def train(
         cfg_options: Settings to override, such as ``{"train_cfg.max_epochs": 2}``.
         resume: Continue from the work folder's latest checkpoint, if it has one; or from this one.
         validate: Score the validation set as the config says.
+        all_labels: Then train again on the validation set too, and keep the threshold. The scores
+            are those of the first model, which moves to ``validated`` in the folder.
         amp: Mixed precision, on a GPU.
         auto_scale_lr: Scale the learning rate if the total batch size is not the config's.
         track: Also log to this tracker, whose local files go into the work folder.
@@ -82,25 +107,60 @@ def train(
             enable_auto_scale_lr(cfg)
         if isinstance(resume, bool):
             keep_its_start(cfg, may_move=not work_dir, to_resume=resume)
+        if not validate:
+            cfg.val_cfg = cfg.val_dataloader = cfg.val_evaluator = None
+        if all_labels:
+            check_has_validation(cfg)
+        as_given = Config(cfg.to_dict(), filename=cfg.filename)
         if resume:
             resume_from(cfg, "auto" if resume is True else str(resume))
         if not cfg.get("resume"):
             check_unchanged(Path(cfg.filename))
         elif cfg.get("load_from"):
             read_as_trained(cfg, cfg.load_from)
-        if not validate:
-            cfg.val_cfg = cfg.val_dataloader = cfg.val_evaluator = None
-        tracker = Tracker(check_tracker(track), cfg.work_dir) if track else None
-        with terminal_runner(cfg, verbose) as runner:
-            runner.register_hook(last := LastScores())
-            name = f"{loss or Path(cfg.filename).stem}, seed {runner.seed}"
-            with tracked(runner, tracker and tracker._replace(run=name)):
-                runner.train()
-        folder = Path(runner.work_dir)
-        # Another rank may look before the first has written it.
-        checkpoint = latest_checkpoint(folder) if runner.rank == 0 else None
-    saved = folder / Path(cfg.filename).name
-    return TrainedRun(saved, Path(checkpoint) if checkpoint else None, last.scores, folder)
+        tracker = Tracker(check_tracker(track), cfg.work_dir, loss or "") if track else None
+        folder, scores = _train(cfg, verbose, tracker, must_score=all_labels)
+        saved, model = folder / Path(cfg.filename).name, "The model after its last step."
+        if all_labels:
+            as_given.model = cfg.model
+            _train_on_all(as_given, scores, bool(cfg.get("resume")), verbose, tracker)
+            model = ON_ALL_LABELS
+        if not dist.is_main_process():  # it may look before the first has written anything
+            return TrainedRun(
+                (scores and dict(scores.metrics)) or {}, [], [], None, saved, None, folder
+            )
+        if all_labels:
+            put_in_place(saved)
+        found = evaluation(scores, folder / REPORT, model, say_which=all_labels)
+        checkpoint = as_path(latest_checkpoint(folder))
+    return TrainedRun(
+        *vars(found).values(), saved, checkpoint, folder, next_command(scores, folder)
+    )  # type: ignore[call-arg]
+
+
+def _train(
+    cfg: Config, verbose: bool, tracker: Tracker | None, must_score: bool = False
+) -> tuple[Path, RunScores | None]:
+    with terminal_runner(cfg, verbose) as runner:
+        runner.register_hook(keeper := ScoreKeeper(), "LOWEST")
+        name = f"{(tracker and tracker.run) or Path(cfg.filename).stem}, seed {runner.seed}"
+        with tracked(runner, tracker and tracker._replace(run=name)):
+            runner.train()
+        if must_score and not keeper.last:  # it had finished before
+            runner.val_loop.run()
+    return Path(runner.work_dir), keeper.last
+
+
+def _train_on_all(
+    cfg: Config, scores: RunScores | None, resume: bool, verbose: bool, tracker: Tracker | None
+) -> None:
+    cfg = on_all_labels(cfg)
+    if resume:
+        resume_from(cfg)
+    folder, _ = _train(cfg, verbose, tracker)
+    value = best_threshold(scores.metrics) if scores else None
+    if dist.is_main_process() and value and (checkpoint := latest_checkpoint(folder)):
+        keep_threshold(cfg, Path(checkpoint), value)
 
 
 def fit_namer(
@@ -132,4 +192,6 @@ def fit_namer(
         settings |= {"encoder": encoder_setting(str(encoder))} if encoder else {}
         cfg, weights = model_to_refit(config, checkpoint, loss, cfg_options)
         check_unchanged(Path(cfg.filename))
-        return TrainedRun(*add_namer(cfg, weights, Path(out), settings), {}, Path(out))
+        return TrainedRun(
+            {}, [], [], None, *add_namer(cfg, weights, Path(out), settings), Path(out)
+        )

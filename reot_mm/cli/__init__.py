@@ -1,4 +1,7 @@
-"""The ``reot`` command. Each subcommand is a module with ``add_arguments`` and ``run``."""
+"""The ``reot`` command. Each subcommand is a module with ``add_arguments`` and ``run``.
+
+Those import nothing slow before they run, so that ``--help`` and a refused flag answer at once.
+"""
 
 import argparse
 import errno
@@ -9,15 +12,16 @@ import sys
 import warnings
 from collections.abc import Sequence
 
+import reot_mm
 from reot_mm.errors import Refusal, is_out_of_memory, message_of
-from reot_mm.patches import force_cpu
 from reot_mm.version import __version__
 
 DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 COMMANDS = {
     "demo": "train a small Mask R-CNN with and without RE-OT; needs no download",
     "inspect": "count a dataset's classes, and list the problems in its files",
-    "audit": "show each class's examples, and look for wrong labels and copies",
+    "label": "draft labels for unlabelled images or objects, from the classes' names or examples",
+    "audit": "look for wrong labels and copies, on a page that takes your decisions",
     "init": "write a ready-to-train config for your dataset",
     "train": "train a model",
     "test": "score a checkpoint",
@@ -40,14 +44,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         name: subparsers.add_parser(name, help=text, description=text)
         for name, text in COMMANDS.items()
     }
-    # Only the chosen command is imported, so that `doctor` starts in a broken environment.
     name = parser.parse_args(argv[:1]).command
-    warnings.filterwarnings("ignore", "pkg_resources is deprecated")  # mmengine's, at every start
-    try:
-        module = importlib.import_module(f"reot_mm.cli.{name}")
-    except ImportError as error:
-        print(f"reot {name} cannot start: {error}. `reot doctor` has the fix.", file=sys.stderr)
-        return 1
+    module = importlib.import_module(f"reot_mm.cli.{name}")
     module.add_arguments(commands[name])
     if name not in ("inspect", "init", "score"):
         commands[name].add_argument(
@@ -57,7 +55,17 @@ def main(argv: Sequence[str] | None = None) -> int:
             help="cpu: use the CPU even if there is a GPU",
         )
     arguments = commands[name].parse_intermixed_args(argv[1:])
+    warnings.filterwarnings("ignore", "pkg_resources is deprecated")  # mmengine's, at every start
+    try:
+        reot_mm._register()
+        if name != "doctor":  # which must start in a broken environment
+            importlib.import_module("reot_mm.api")
+    except ImportError as error:
+        print(f"reot {name} cannot start: {error}. `reot doctor` has the fix.", file=sys.stderr)
+        return 1
     if getattr(arguments, "device", None) == "cpu":
+        from reot_mm.patches import force_cpu
+
         force_cpu()
     if isinstance(sys.stdout, io.TextIOWrapper):  # for a name that the terminal has no letters for
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -1,28 +1,27 @@
 """Arguments that several subcommands share."""
 
 import os
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from typing import Any
+from argparse import Action, ArgumentParser, ArgumentTypeError, Namespace
+from typing import TYPE_CHECKING, Any
 
-from mmengine.config import Config, DictAction
+from reot_mm.choices import TRACKERS
 
-from reot_mm.api import Model, load
-from reot_mm.runtime.tracking import TRACKERS
-from reot_mm.tasks import FAMILIES
-from reot_mm.workflows.work_folder import trained_model
+if TYPE_CHECKING:
+    from mmengine.config import Config
+
+    from reot_mm.api import Model
 
 LOSS_HELP = (
-    "NAME or NAME:key=value,key=value. `stock` is the model's usual loss. A name with + is added "
-    "to a loss, as in reot+paste. "
-) + " ".join(
-    dict.fromkeys(
-        f"For {family.title}: {', '.join(family.methods)}"
-        + "".join(f", +{name}" for name in family.addition_names)
-        + "."
-        for family in FAMILIES
-        if family.methods
-    )
+    "NAME or NAME:key=value,key=value, such as reot, balanced_softmax, or `stock` for the model's "
+    "usual loss. A name with + is added to a loss, as in reot+paste. `help` lists a model's names."
 )
+
+
+class _Settings(Action):
+    def __call__(self, *arguments: Any, **named: Any) -> None:
+        from mmengine.config import DictAction
+
+        DictAction(self.option_strings, self.dest)(*arguments, **named)
 
 
 def seed(text: str) -> int:
@@ -41,7 +40,7 @@ def add_cfg_options(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--cfg-options",
         nargs="+",
-        action=DictAction,
+        action=_Settings,
         metavar="KEY=VALUE",
         help='override settings, such as train_cfg.max_epochs=2 or key="[a,b]"',
     )
@@ -97,13 +96,17 @@ def add_run_arguments(parser: ArgumentParser) -> None:
     )
 
 
-def trained_config(arguments: Namespace) -> tuple[Config, str]:
+def trained_config(arguments: Namespace) -> "tuple[Config, str]":
+    from reot_mm.workflows.work_folder import trained_model
+
     return trained_model(
         arguments.config, arguments.checkpoint, arguments.loss, arguments.cfg_options
     )
 
 
-def loaded_model(arguments: Namespace) -> Model:
+def loaded_model(arguments: Namespace) -> "Model":
+    from reot_mm.api import load
+
     return load(
         arguments.config,
         arguments.checkpoint,
@@ -115,6 +118,11 @@ def loaded_model(arguments: Namespace) -> Model:
 def flags(arguments: Namespace, *left_out: str) -> dict[str, Any]:
     """As the keywords of the API's function. The device is already chosen for the process."""
     return {key: x for key, x in vars(arguments).items() if key not in (*left_out, "device")}
+
+
+def print_summary(scored: Any) -> None:
+    if scored.report:
+        print(*scored.summary, f"See the mistakes in {os.path.relpath(scored.report)}.", sep="\n")
 
 
 def join_ranks(arguments: Namespace) -> None:
@@ -133,3 +141,13 @@ def add_encoder(parser: ArgumentParser) -> None:
 
 def add_about(parser: ArgumentParser) -> None:
     parser.add_argument("--about", metavar="TEXT", help='what all the classes are: "a plant leaf"')
+
+
+def add_reader(parser: ArgumentParser) -> None:
+    """For the commands that describe pictures as the default model does."""
+    parser.add_argument("--backbone", help="the pretrained timm model that looks at the images")
+    add_encoder(parser)
+    add_about(parser)
+    parser.add_argument(
+        "--image-size", type=positive, metavar="PIXELS", help="the side of an image or crop for it"
+    )

@@ -1,9 +1,6 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from reot_mm.api import compare
-from reot_mm.reports.comparison import print_comparison
-
 from .arguments import (
     LOSS_HELP,
     add_cfg_options,
@@ -76,6 +73,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
+    from reot_mm.api import compare
+    from reot_mm.reports.comparison import print_comparison
+
     table = compare(**flags(arguments))
     print_comparison(table, arguments.metrics)
     print(f"Wrote comparison.html, .md, .csv and .json in {arguments.work_dir}")

@@ -1,16 +1,21 @@
 """The arguments that `inspect`, `audit` and `init` share."""
 
-from argparse import ArgumentParser
+from argparse import SUPPRESS, ArgumentParser
 from pathlib import Path
 
-from reot_mm.data.formats import FORMATS
-from reot_mm.data.survey import CHOICES, Source
+from reot_mm.choices import CHOICES
 
 
 def add_data_arguments(parser: ArgumentParser) -> None:
-    kinds = "; ".join(kind.TITLE for kind in FORMATS)
-    parser.add_argument("path", type=Path, help=f"your data, or its folder: {kinds}")
-    images = parser.add_argument_group("images")
+    """Those that are not given stay out of the arguments, so that ``Source`` has the defaults."""
+    parser.add_argument(
+        "path",
+        type=Path,
+        help="your data, or its folder: COCO, LVIS, YOLO, Pascal VOC, CVAT, LabelMe, a folder for "
+        "each class, or a list or CSV file of images or of molecules",
+    )
+    add_decisions(parser)
+    images = parser.add_argument_group("images", argument_default=SUPPRESS)
     images.add_argument(
         "--val", type=Path, help="the validation data, if it is not found by its name"
     )
@@ -35,7 +40,6 @@ def add_data_arguments(parser: ArgumentParser) -> None:
     images.add_argument(
         "--copies",
         choices=CHOICES["copies"],
-        default=Source.copies,
         help="the copies of scored images that init takes out of training: similar (the default: "
         "also mirrored, resized and recompressed ones), identical files, or keep them all",
     )
@@ -45,12 +49,13 @@ def add_data_arguments(parser: ArgumentParser) -> None:
         help="keep a group, such as a burst, on one side of every split: a field of COCO's images, "
         "a CSV's column, `folder` or `none`; default: seq_id, where there is one",
     )
-    unclear = parser.add_argument_group("where the data can be read in two ways")
+    unclear = parser.add_argument_group(
+        "where the data can be read in two ways", argument_default=SUPPRESS
+    )
     unclear.add_argument("--format", choices=CHOICES["format"], help="what a folder holds")
     unclear.add_argument(
         "--subset",
         action="append",
-        default=[],
         metavar="NAME=SPLIT",
         help="the split of a subset with another name, such as Eval=val; repeat it for several",
     )
@@ -67,20 +72,18 @@ def add_data_arguments(parser: ArgumentParser) -> None:
     unclear.add_argument(
         "--single-label", action="store_true", help="a label such as scab|rust is one class"
     )
-    tables = parser.add_argument_group("CSV files")
+    tables = parser.add_argument_group("CSV files", argument_default=SUPPRESS)
     tables.add_argument("--image-column", metavar="COLUMN", help="the column of image files")
     tables.add_argument(
         "--label",
         action="append",
-        default=[],
         metavar="COLUMN",
         help="the column of labels; for molecules, repeat it for several tasks",
     )
     tables.add_argument(
         "--smiles-column",
-        default=Source.smiles_column,
         metavar="COLUMN",
-        help="default: %(default)s",
+        help="default: smiles",
     )
     tables.add_argument(
         "--split-column",
@@ -90,7 +93,16 @@ def add_data_arguments(parser: ArgumentParser) -> None:
     tables.add_argument(
         "--classes",
         nargs=2,
-        default=Source.classes,
         metavar=("NEGATIVE", "POSITIVE"),
         help="molecules: how the file spells the two labels; default: 0 1",
+    )
+
+
+def add_decisions(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--decisions",
+        type=Path,
+        metavar="FILE.csv",
+        help="correct the labels as this file says: one that the page to review them has saved, or "
+        "the list beside that page, filled in",
     )

@@ -1,8 +1,6 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from reot_mm.environment import require
-
 from .arguments import add_no_fixed_ap, seed
 
 
@@ -15,6 +13,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
+    from reot_mm.environment import require
+
     require("mmdet.models", purpose="The demo")
     from reot_mm.reports.demo import show_demo
     from reot_mm.workflows.demo.run import run_demo

@@ -3,7 +3,6 @@ import tempfile
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from reot_mm.environment import JOBS, describe_machine, find_fault, job_faults, stack
 from reot_mm.version import __version__
 
 
@@ -15,6 +14,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
+    from reot_mm.environment import JOBS, describe_machine, find_fault, job_faults, stack
+
     print(f"reot-mm {__version__}, Python {platform.python_version()}, {stack()} stack")
     if not (find_fault("torch") or find_fault("mmengine")):
         from reot_mm.runtime.configs import SHIPPED

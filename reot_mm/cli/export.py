@@ -1,8 +1,6 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from reot_mm.reports.predictions import describe_export
-
 from .arguments import add_trained_model, loaded_model
 
 
@@ -12,8 +10,15 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--onnx", action="store_true", help="also write model.onnx, and a predict.py without torch"
     )
+    parser.add_argument(
+        "--thresholds", type=Path, metavar="FILE", help="one for each class, from `reot score`"
+    )
 
 
 def run(arguments: Namespace) -> None:
-    export = loaded_model(arguments).export(arguments.out, onnx=arguments.onnx)
+    from reot_mm.reports.predictions import describe_export
+
+    export = loaded_model(arguments).export(
+        arguments.out, onnx=arguments.onnx, thresholds=arguments.thresholds
+    )
     print(*describe_export(export), sep="\n")

@@ -3,11 +3,6 @@ import shlex
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from reot_mm.api import init
-from reot_mm.reports.survey import print_faults, print_notes
-from reot_mm.tasks import FAMILIES
-from reot_mm.workflows.progress import plain_console
-
 from .arguments import add_about, add_encoder, flags, positive
 from .data_arguments import add_data_arguments
 
@@ -21,7 +16,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     parser.add_argument(
         "--family",
-        choices=list(dict.fromkeys(x.recipe.name for x in FAMILIES if x.recipe and x.recipe.name)),
+        choices=["rcnn", "dense"],
         help="which of our light detectors: rcnn (the default), or dense, an FCOS without masks",
     )
     parser.add_argument(
@@ -51,6 +46,9 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="a class without photos, known by its name alone; repeat it for several",
     )
     parser.add_argument(
+        "--unlabelled", metavar="FOLDER", help="further images, which training uses if they help"
+    )
+    parser.add_argument(
         "--weights",
         metavar="RUN|FILE|URL|published",
         help="start from a trained model, whose classes are matched by name; `published` takes the "
@@ -74,6 +72,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
+    from reot_mm.api import init
+    from reot_mm.reports.survey import print_faults, print_notes
+    from reot_mm.workflows.progress import plain_console
+
     config = init(**flags(arguments, "no_namer"), namer=not arguments.no_namer)
     if config.data.faults:
         print_faults(config.data.faults, plain_console())

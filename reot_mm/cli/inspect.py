@@ -2,10 +2,6 @@ import json
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from reot_mm.api import inspect
-from reot_mm.reports.survey import print_survey
-from reot_mm.workflows.progress import plain_console
-
 from .arguments import flags
 from .data_arguments import add_data_arguments
 
@@ -19,6 +15,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
+    from reot_mm.api import inspect
+    from reot_mm.reports.survey import print_survey
+    from reot_mm.workflows.progress import plain_console
+
     default = None if arguments.json else Path(f"{arguments.path.resolve().stem}-classes.png")
     plot = arguments.plot or default
     found = vars(inspect(**flags(arguments, "json", "plot"), plot=plot))

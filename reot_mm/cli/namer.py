@@ -2,8 +2,6 @@ import shlex
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from reot_mm.api import fit_namer
-
 from .arguments import add_about, add_encoder, add_trained_model, flags
 
 
@@ -21,6 +19,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
+    from reot_mm.api import fit_namer
+
     done = fit_namer(**flags(arguments))
     print(f"Wrote {done.config} and {done.checkpoint}. Next, to score it and choose its threshold:")
     print(f"  reot test {shlex.quote(str(done.work_dir))}")

@@ -3,11 +3,9 @@ from argparse import ArgumentParser, Namespace
 from dataclasses import fields
 from pathlib import Path
 
-from reot_mm.data.survey import CHOICES
+from reot_mm.choices import CHOICES
 from reot_mm.errors import BadValue
 from reot_mm.files import refuse_existing
-from reot_mm.reports.predictions import describe_rare, describe_written
-from reot_mm.tasks.predictor import PredictOptions
 
 from .arguments import add_trained_model, loaded_model, positive
 
@@ -39,6 +37,16 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="list only the N images that most likely hold rare classes, with a contact sheet",
     )
     parser.add_argument(
+        "--look-for",
+        action="append",
+        default=[],
+        metavar="CLASS",
+        help="--find-rare looks for this class, not for the rare ones; repeat it for several",
+    )
+    parser.add_argument(
+        "--unknown", action="store_true", help="--find-rare looks for what is like no class"
+    )
+    parser.add_argument(
         "--copies",
         choices=CHOICES["copies"],
         default="similar",
@@ -61,6 +69,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
+    from reot_mm.reports.predictions import describe_written
+    from reot_mm.tasks.predictor import PredictOptions
+
     (source := arguments.path).stat()  # both before the model loads
     if arguments.out:
         refuse_existing(arguments.out)
@@ -68,6 +79,8 @@ def run(arguments: Namespace) -> None:
     if arguments.find_rare:
         _list_rare(arguments, arguments.out or named.with_name(f"{named.stem}-rare.csv"))
         return
+    if arguments.look_for or arguments.unknown:
+        raise BadValue("--look-for and --unknown are for a search. Add --find-rare N.")
     model = loaded_model(arguments)
     out = arguments.out or named.with_name(f"{named.stem}-scored{model.file_suffix}")
     options = {each.name: getattr(arguments, each.name) for each in fields(PredictOptions)}
@@ -76,6 +89,8 @@ def run(arguments: Namespace) -> None:
 
 
 def _list_rare(arguments: Namespace, out: Path) -> None:
+    from reot_mm.reports.predictions import describe_rare
+
     if arguments.show_dir:
         raise BadValue("--find-rare draws a contact sheet of its own. Leave out --show-dir.")
     if arguments.every:
@@ -83,6 +98,8 @@ def _list_rare(arguments: Namespace, out: Path) -> None:
     found = loaded_model(arguments).find_rare(
         arguments.path,
         arguments.find_rare,
+        look_for=arguments.look_for,
+        unknown=arguments.unknown,
         out=out,
         image_column=arguments.image_column,
         copies=arguments.copies,

@@ -2,9 +2,6 @@ from argparse import ArgumentParser, Namespace
 from dataclasses import fields
 from pathlib import Path
 
-from reot_mm.reports.before_after import print_before_after
-from reot_mm.workflows.rebalance.run import Request, rebalance
-
 from .arguments import add_trained_model, trained_config
 
 
@@ -47,6 +44,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
+    from reot_mm.reports.before_after import print_before_after
+    from reot_mm.workflows.rebalance.run import Request, rebalance
+
     cfg, checkpoint = trained_config(arguments)
     source = Path(checkpoint)
     out = arguments.out or source.with_name(f"{source.stem}-rebalanced.pth")

@@ -3,11 +3,6 @@ import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from rich.console import Console
-
-from reot_mm.api import score
-from reot_mm.reports.scores import describe_thresholds, print_scores
-
 from .arguments import flags
 
 
@@ -44,6 +39,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
+    from rich.console import Console
+
+    from reot_mm.api import score
+    from reot_mm.reports.scores import describe_thresholds, print_scores
+
     scores = score(**flags(arguments, "json"))
     if arguments.json:
         print(json.dumps(scores.metrics))
@@ -52,6 +52,6 @@ def run(arguments: Namespace) -> None:
         print_scores(scores.files, Console(highlight=False, markup=False, width=width))
     for warning in scores.warnings:
         print(warning, file=sys.stderr)
-    if thresholds := scores.files[0].thresholds:
-        described = describe_thresholds(thresholds)
+    if (first := scores.files[0]).thresholds and first.price:
+        described = describe_thresholds(first.thresholds, first.price)
         print(f"Wrote {arguments.thresholds_out}: {described}", file=sys.stderr)

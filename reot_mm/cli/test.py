@@ -1,12 +1,8 @@
-import os
 from argparse import ArgumentParser, Namespace
 
-from reot_mm.errors import BadValue
-from reot_mm.tasks import family_of
-from reot_mm.workflows.evaluate import enable_visualization, score_checkpoint
-from reot_mm.workflows.runners import placed
+import reot_mm
 
-from .arguments import add_checkpoint, add_run_arguments, join_ranks, trained_config
+from .arguments import add_checkpoint, add_run_arguments, flags, join_ranks, print_summary
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -26,11 +22,4 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     join_ranks(arguments)
-    cfg, checkpoint = trained_config(arguments)
-    run_folder = arguments.config if os.path.isdir(arguments.config) else None
-    placed(cfg, arguments.loss, arguments.work_dir or run_folder, arguments.launcher)
-    if arguments.show or arguments.show_dir:
-        enable_visualization(cfg, arguments.show, arguments.show_dir, arguments.wait_time)
-    if arguments.fixed_ap and (fault := family_of(cfg).add_fixed_ap(cfg)):
-        raise BadValue(f"Fixed AP {fault}.")
-    score_checkpoint(cfg, checkpoint, arguments.out, arguments.tta, arguments.verbose)
+    print_summary(reot_mm.test(**flags(arguments, "local_rank")))

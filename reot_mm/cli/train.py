@@ -1,10 +1,14 @@
 import os
-import shlex
 from argparse import ArgumentParser, Namespace
 
-from reot_mm.api import train
-
-from .arguments import add_run_arguments, add_speed_flags, add_tracker, flags, join_ranks
+from .arguments import (
+    add_run_arguments,
+    add_speed_flags,
+    add_tracker,
+    flags,
+    join_ranks,
+    print_summary,
+)
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -19,13 +23,20 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_speed_flags(parser)
     add_tracker(parser)
     parser.add_argument("--no-validate", action="store_true", help="skip validation")
+    parser.add_argument(
+        "--all-labels",
+        action="store_true",
+        help="validate as usual, then train again on all labels, and keep the threshold",
+    )
 
 
 def run(arguments: Namespace) -> None:
+    from reot_mm.api import train
+
     join_ranks(arguments)
     given = flags(arguments, "no_validate", "local_rank", "resume")
     resume = arguments.resume == "auto" or arguments.resume
     done = train(**given, resume=resume, validate=not arguments.no_validate)
+    print_summary(done)
     if done.checkpoint:
-        checkpoint, folder = (os.path.relpath(each) for each in (done.checkpoint, done.work_dir))
-        print(f"The checkpoint is {checkpoint}. Next:\n  reot test {shlex.quote(folder)}")
+        print(f"The checkpoint is {os.path.relpath(done.checkpoint)}. Next:\n  {done.next_command}")

@@ -11,6 +11,7 @@ from .transport import (
     ConvergenceWarning,
     SinkhornResult,
     barycentric_projection,
+    relaxed_sinkhorn,
     sinkhorn,
     triplet_loss,
 )
@@ -28,6 +29,7 @@ __all__ = [
     "focal_loss",
     "linear_ramp",
     "prior_cross_entropy",
+    "relaxed_sinkhorn",
     "reot_prior",
     "sinkhorn",
     "sinkhorn_offsets",

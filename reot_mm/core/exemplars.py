@@ -17,9 +17,18 @@ ONE_IN = 15  # of a class's exemplars counts as near: a fixed number would favou
 class Exemplars:
     """Unlike a class's mean, they can follow a class that has several looks."""
 
-    def __init__(self, descriptions: Tensor, labels: np.ndarray, photos: np.ndarray, classes: int):
+    def __init__(
+        self,
+        descriptions: Tensor,
+        labels: np.ndarray,
+        photos: np.ndarray,
+        classes: int,
+        among: np.ndarray | None = None,
+    ) -> None:
+        """``among`` are the rows that may be chosen; by default all."""
         most = int(np.clip(IN_ALL // classes, 2, IN_A_CLASS))
-        rows = capped(labels, photos, most)
+        among = among if among is not None and len(among) else np.arange(len(labels))
+        rows = among[capped(labels[among], photos[among], most)]
         vectors = descriptions[torch.from_numpy(rows)].float()
         self._centre, self._spread = vectors.mean(0), floored(vectors.std(0, correction=0))
         self._vectors, self._photos = self._scaled(vectors), torch.from_numpy(photos[rows])

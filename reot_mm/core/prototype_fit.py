@@ -5,6 +5,7 @@ Shapes: N samples, K classes, B networks, T numbers in a text vector, F kinds of
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -14,16 +15,26 @@ from scipy.optimize import minimize
 from scipy.stats import rankdata
 from torch import Tensor
 
-from .discriminant import FOLDS, Discriminants, only_rows, photo_counts, photo_folds
-from .exemplars import capped
+from .discriminant import FOLDS, ROWS_AT_ONCE, Discriminants
 from .prototypes import NEVER, SCALE, Prototypes
+from .trials import Labelled, Learn, Trial, labelled, roughness
+from .unlabelled import Pool, self_trained
 
 KEPT = 0.95  # of the known samples, by `unknown`
-JUDGED = 5000  # samples are enough to fit a few weights
-TEXT_SCALE = 100.0  # of the texts' cosines, so that their weight is about 1
+POOL_TRIED = 10_000  # samples are enough to tell whether a pool helps
 DOUBT = 0.5  # the deviation of a weight around its start, before any photo is seen
 CLEAR_GAIN = 3.0  # in log-likelihood: less can be luck
 UNCHECKED_NAME = 0.8, 0.0  # a lone name's weight and offset, where the others' mean nothing
+
+
+class PoolTrial(NamedTuple):
+    """Mean recall on held-out photos, without a pool and with it; None if there are too few."""
+
+    size: int  # its samples, without the unknown ones
+    unknown: int
+    without: float | None
+    with_it: float | None
+    is_used: bool
 
 
 @dataclass(frozen=True)
@@ -43,79 +54,7 @@ class Fit:
     by_both: float | None
     unknown_auroc: float | None
     unknown_found: float | None
-
-
-class _Trial(NamedTuple):
-    """Samples as they looked to discriminants that had not seen them."""
-
-    labels: Tensor  # [N]
-    weights: Tensor  # [N]
-    cosines: Tensor  # [N, K, B]
-    names: Tensor  # [N, K]: how well each class's name fits
-    photos: Tensor  # [N, K]: how many each class had in that fit
-
-    def where(self, kept: Tensor) -> "_Trial":
-        return _Trial(*(each[kept] for each in self))
-
-    @property
-    def had_examples(self) -> Tensor:
-        return self.photos.gather(1, self.labels[:, None])[:, 0] > 0
-
-    @property
-    def fair_weights(self) -> Tensor:
-        """The same sum for each class, and in all what so uneven a sample is worth."""
-        fair = self.weights / self.labels.bincount(self.weights)[self.labels]
-        return fair * (fair.sum() / fair.square().sum()).clamp(max=self.weights.sum() / fair.sum())
-
-    def evidence(self) -> Tensor:
-        """``[N, K, B + 3]``. With few photos, a class's mean is rough and its name counts more."""
-        rough = _roughness(self.photos)
-        more = torch.stack([rough, self.names, rough * self.names], 2)
-        return torch.cat([SCALE * self.cosines, more], 2)
-
-    def logits(self, weights: Tensor) -> Tensor:
-        return (self.evidence() @ weights).masked_fill(self.photos == 0, NEVER)
-
-    def accuracy(self, logits: Tensor) -> float | None:
-        right, fair = logits.argmax(1) == self.labels, self.fair_weights
-        return float(fair[right].sum() / fair.sum()) if len(right) else None
-
-
-def _roughness(photos: Tensor) -> Tensor:
-    return photos.clamp(min=1) ** -0.5
-
-
-class _Data(NamedTuple):
-    vectors: Tensor
-    widths: Sequence[int]
-    weights: Tensor
-    labels: np.ndarray
-    groups: np.ndarray
-    texts: Tensor | None  # [K, T], around their mean
-    middle: Tensor | None  # [T]: the classes' mean picture, which some names fit better than others
-
-    def photos(self, fitted: np.ndarray) -> Tensor:
-        counts = photo_counts(self.labels[fitted], self.groups[fitted], self.weights.shape[1])
-        return torch.from_numpy(counts).float()
-
-    def trial(self, splits: list[tuple[np.ndarray, np.ndarray]]) -> _Trial:
-        """Each split is the samples to fit to and those to judge, as ``[N]`` booleans."""
-        (classes, blocks), parts = (self.weights.shape[1], len(self.widths)), []
-        sums = self.weights @ torch.ones(classes, 1)
-        for fitted, judged in splits:
-            rows, photos = torch.from_numpy(np.flatnonzero(judged)), self.photos(fitted)
-            vectors, cosines = self.vectors[rows].float(), torch.zeros(len(rows), classes, blocks)
-            if len(rows) and (photos > 0).sum() > 1:
-                own = only_rows(self.weights, torch.from_numpy(fitted))
-                cosines = Discriminants.fit(self.vectors, self.widths, own).cosines(vectors)
-            else:
-                photos = 0 * photos
-            names = torch.zeros(len(rows), classes)
-            if self.texts is not None and self.middle is not None:
-                names = (vectors[:, -len(self.middle) :] - self.middle) @ self.texts.T
-            labels = torch.from_numpy(self.labels)[rows]
-            parts.append((labels, sums[rows, 0], cosines, names, photos.expand(len(rows), -1)))
-        return _Trial(*map(torch.cat, zip(*parts, strict=True)))
+    pool: PoolTrial | None = None
 
 
 @torch.no_grad()
@@ -127,6 +66,7 @@ def fit_prototypes(
     texts: Tensor | None = None,
     added: Sequence[int] = (),
     examples: bool = True,
+    pool: Pool | None = None,
 ) -> Fit:
     """Fills ``prototypes``. A class without samples is never predicted, unless it is ``added``.
 
@@ -136,10 +76,12 @@ def fit_prototypes(
         texts: ``[K, T]``, of length 1.
         added: The classes that are to be known by their names alone.
         examples: False knows every class by its name alone.
+        pool: Unlabelled samples. They are learnt from only if that helps on held-out photos.
     """
-    data = _data(vectors, prototypes.widths, weights, groups, texts)
+    data = labelled(vectors, prototypes.widths, weights, groups, texts)
     photos = data.photos(np.ones(len(vectors), bool))
-    held, left_out = _trials(data, photos > 0)
+    learn: Learn = data.learn
+    held = data.held_out(learn)
     known = held.where(held.had_examples)
 
     absent = NEVER * (photos == 0)
@@ -150,11 +92,18 @@ def fit_prototypes(
         mix = _mix(known, float(alone))
     if not examples:
         mix = F.pad(alone[None], (len(mix) - 2, 1))
+    scores = [known.accuracy(known.logits(each)) for each in (plain, mix)]
+    tried, quick = None, learn
+    if pool and examples:
+        tried, better = _try_pool(data, pool, known, mix, float(alone) if uses_names else None)
+        if better:
+            learn, quick, known, mix = better
+    left_out = data.left_out(quick)
     lone_name = _lone_name(left_out, mix) if uses_names else torch.tensor(UNCHECKED_NAME)
     bar, slope = _bar(known, mix)
 
-    fitted = Discriminants.fit(vectors, prototypes.widths, weights).parts
-    (*of_networks, of_rough, of_name, of_rough_name), rough = mix, _roughness(photos)
+    fitted = learn(weights, photos).parts
+    (*of_networks, of_rough, of_name, of_rough_name), rough = mix, roughness(photos)
     name_weights, offsets = of_name + of_rough_name * rough, of_rough * rough + absent
     by_name = [label for label in added if not photos[label]]
     name_weights[by_name], offsets[by_name] = lone_name if examples else (alone, 0.0)
@@ -177,56 +126,67 @@ def fit_prototypes(
     for name, values in (state | {"offsets": offsets, "format": torch.tensor(2)}).items():
         getattr(prototypes, name).copy_(values)
 
-    def familiarity(trial: _Trial) -> Tensor:
-        return (trial.logits(mix) - slope * _roughness(trial.photos)).amax(1) - bar
+    def familiarity(trial: Trial) -> Tensor:
+        return (trial.logits(mix) - slope * roughness(trial.photos)).amax(1) - bar
 
     return Fit(
         (mix[:-3] / mix[:-3].sum().clamp(min=1e-6)).tolist(),
         uses_names,
-        known.accuracy(known.logits(plain)),
+        scores[0],
         None if texts is None else held.accuracy(held.names + absent),
-        known.accuracy(known.logits(mix)),
+        scores[1],
         *_unknown_scores(familiarity(left_out), left_out.had_examples),
+        tried,
     )
 
 
-def _data(
-    vectors: Tensor,
-    widths: Sequence[int],
-    weights: Tensor,
-    groups: np.ndarray,
-    texts: Tensor | None,
-) -> _Data:
-    (rows, classes), values = weights.indices(), weights.values()
-    labels, order = np.zeros(len(vectors), int), values.argsort(stable=True)
-    labels[rows[order]] = classes[order]  # the last one written, and so the heaviest, stays
-    if texts is None:
-        return _Data(vectors, widths, weights, labels, groups, None, None)
-    totals = classes.bincount(values)
-    shares = torch.zeros(len(vectors)).index_add_(0, rows, values / totals[classes].float())
-    middle = shares @ vectors[:, -texts.shape[1] :].float() / shares.sum()
-    texts = TEXT_SCALE * (texts - texts[classes.unique()].mean(0))
-    return _Data(vectors, widths, weights, labels, groups, texts, middle)
+def _logits(
+    data: Labelled, mix: Tensor, photos: Tensor, model: Discriminants, vectors: Tensor
+) -> Tensor:
+    """As ``Trial.logits``, without holding each kind of evidence."""
+    rough, (of_rough, of_name, of_rough_name) = roughness(photos), mix[-3:]
+    logits = SCALE * model.cosines(vectors) @ mix[:-3] + of_rough * rough
+    if of_name or of_rough_name:
+        logits += (of_name + of_rough_name * rough) * data.names(vectors)
+    return logits.masked_fill_(photos == 0, NEVER)
 
 
-def _trials(data: _Data, present: Tensor) -> tuple[_Trial, _Trial]:
-    """With a fifth of the photos held out in turn; and with a fifth of the classes left out too."""
-    labels, folds = data.labels, photo_folds(data.labels, data.groups)
-    judged = np.zeros(len(labels), bool)
-    judged[capped(labels, data.groups, max(2, JUDGED // int(present.sum())))] = True
-    # Unlike Generator, RandomState gives the same draw in every version of numpy.
-    turns = np.random.RandomState(0).permutation(np.flatnonzero(present.numpy()))
-    held, left_out = [], []
-    for fold in range(FOLDS):
-        fitted, left = folds != fold, np.isin(labels, turns[fold::FOLDS])
-        held.append((fitted, judged & ~fitted))
-        left_out.append((fitted & ~left, judged & (~fitted | left) & left.any()))
-    second = data.trial(left_out)
-    return data.trial(held), second.where(second.photos.any(1))
+def _try_pool(
+    data: Labelled, pool: Pool, known: Trial, mix: Tensor, names_alone: float | None
+) -> tuple[PoolTrial, tuple[Learn, Learn, Trial, Tensor] | None]:
+    """If it helps, also how to learn from all of it and from a part; that trial; and its mix."""
+    photos, (bar, slope) = data.photos(np.ones(len(data.labels), bool)), _bar(known, mix)
+    model, bars = data.learn(data.weights, photos), bar + slope * roughness(photos)
+    parts = (_logits(data, mix, photos, model, x) for x in pool.vectors.split(ROWS_AT_ONCE))
+    is_known = torch.cat([(logits >= bars).any(1) for logits in parts]).numpy()
+    pool, sizes = pool.take(np.flatnonzero(is_known)), (int(is_known.sum()), int((~is_known).sum()))
+    if not (len(known.labels) and sizes[0]):
+        return PoolTrial(*sizes, None, None, False), None
+
+    def learner(own: Pool) -> Learn:
+        return lambda weights, photos: self_trained(
+            data.vectors, data.widths, weights, own, partial(_logits, data, mix, photos)
+        )
+
+    quick = learner(pool.take(np.random.RandomState(0).permutation(sizes[0])[:POOL_TRIED]))
+    held = data.held_out(quick)
+    trial = held.where(held.had_examples)
+    own_mix = _mix(trial, names_alone)
+    before, after = known.logits(mix), trial.logits(own_mix)
+    scores = known.accuracy(before) or 0, trial.accuracy(after) or 0
+    losses = (F.cross_entropy(each, trial.labels, reduction="none") for each in (before, after))
+    gain = float(trial.fair_weights @ (next(losses) - next(losses)))
+    helps = gain > CLEAR_GAIN and scores[1] > scores[0]
+    return PoolTrial(*sizes, *scores, helps), (
+        learner(pool),
+        quick,
+        trial,
+        own_mix,
+    ) if helps else None
 
 
 def _fitted(
-    trial: _Trial,
+    trial: Trial,
     evidence: Tensor,
     given: Tensor,
     start: Sequence[float],
@@ -254,7 +214,7 @@ def _fitted(
     return torch.from_numpy(best.x).float(), loss(np.array(start))[0] - float(best.fun)
 
 
-def _mix(known: _Trial, names_alone: float | None) -> Tensor:
+def _mix(known: Trial, names_alone: float | None) -> Tensor:
     """The weights of ``evidence``. ``names_alone`` is what names get without examples."""
     blocks = known.cosines.shape[2]
     start = [1 / blocks] * blocks + [0.0] + ([] if names_alone is None else [names_alone / 4] * 2)
@@ -263,7 +223,7 @@ def _mix(known: _Trial, names_alone: float | None) -> Tensor:
     return F.pad(weights, (0, blocks + 3 - len(start)))
 
 
-def _lone_name(left_out: _Trial, mix: Tensor) -> Tensor:
+def _lone_name(left_out: Trial, mix: Tensor) -> Tensor:
     """The weight and the offset that let a name alone compete fairly with examples."""
     lone = left_out.photos == 0
     lone &= torch.isin(torch.arange(lone.shape[1]), left_out.labels)
@@ -272,7 +232,7 @@ def _lone_name(left_out: _Trial, mix: Tensor) -> Tensor:
     return _fitted(_in_proportion(left_out), evidence, given, UNCHECKED_NAME, signed=[1])[0]
 
 
-def _lone_bar(left_out: _Trial, lone_name: Tensor) -> float:
+def _lone_bar(left_out: Trial, lone_name: Tensor) -> float:
     """What a class's own pictures reach by its name alone, which is on another scale."""
     if not len((lone := left_out.where(~left_out.had_examples)).labels):
         return NEVER
@@ -280,18 +240,18 @@ def _lone_bar(left_out: _Trial, lone_name: Tensor) -> float:
     return float((lone_name[0] * own + lone_name[1]).quantile(1 - KEPT))
 
 
-def _in_proportion(left_out: _Trial) -> _Trial:
+def _in_proportion(left_out: Trial) -> Trial:
     """A left-out class was judged on all its photos at once, and a known one on a fifth."""
     return left_out._replace(
         weights=left_out.weights / torch.where(left_out.had_examples, 1, FOLDS)
     )
 
 
-def _bar(known: _Trial, mix: Tensor) -> tuple[float, float]:
+def _bar(known: Trial, mix: Tensor) -> tuple[float, float]:
     """The logit below which a sample is unknown, and how it falls with a class's roughness."""
     if not len(known.labels):
         return NEVER, 0.0
-    logits, rough, fair = known.logits(mix), _roughness(known.photos), known.fair_weights
+    logits, rough, fair = known.logits(mix), roughness(known.photos), known.fair_weights
     own = rough.gather(1, known.labels[:, None])[:, 0]
     own = own - fair @ own / fair.sum()
     slope = min(0.0, float(fair @ (own * logits.amax(1)) / (fair @ own.square() + 1)))

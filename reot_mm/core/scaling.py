@@ -77,8 +77,12 @@ def scale_to_marginals(
     *,
     tol: float,
     max_iter: int,
+    firmness: float = 1,
 ) -> Scaling:
-    """Scale ``exp(scores)`` to row sums ``a`` and column sums ``b``, in the buffer."""
+    """Scale ``exp(scores)`` to row sums ``a`` and column sums ``b``, in the buffer.
+
+    A ``firmness`` under 1 keeps only that share of each column's log-scale, so its sum gives way.
+    """
     total = a.sum(-2, keepdim=True)
     a, b = a / total, b / b.sum(-1, keepdim=True)
     has_row, has_column = a > 0, b > 0
@@ -94,10 +98,13 @@ def scale_to_marginals(
     v = torch.ones_like(b)
     for iteration in range(1, max_iter + 1):
         u, reached = scale_rows(buffer, a, v)
-        error = float(((v * reached - b).abs().sum(-1, keepdim=True) * total).max())
+        # What a column's sum is at the optimum, given its scale.
+        give = ((absorbed + v.log()).nan_to_num(neginf=0) * (1 - 1 / firmness)).exp()
+        error = float(((v * reached - b * give).abs().sum(-1, keepdim=True) * total).max())
         if error <= tol or iteration == max_iter:
             break
-        next_v = torch.where(has_column, b / reached, 1)
+        kept = (b / reached) ** firmness * ((firmness - 1) * absorbed).exp()
+        next_v = torch.where(has_column, kept, 1)
         if next_v.log().abs().max() < math.log(SCALING_LIMIT):
             v = next_v
             continue
@@ -105,7 +112,7 @@ def scale_to_marginals(
         peak = exp_in_place(buffer.add_(_log_rows(u, row_max)), dim=-2)
         _refuse_stranded(has_column & peak.isneginf(), "column")
         log_reached = peak + buffer.sum(-2, keepdim=True).log()
-        absorbed = torch.where(has_column, b.log() - log_reached, -math.inf)
+        absorbed = torch.where(has_column, firmness * (b.log() - log_reached), -math.inf)
         row_max, v = build_kernel(absorbed), torch.ones_like(b)
     for rows, scales in _row_blocks(buffer, u * total):
         rows.mul_(scales).mul_(v)

@@ -15,7 +15,7 @@ from torch import Tensor
 from reot_mm.errors import BadValue
 
 from .losses import at_least_float32, without_autocast
-from .scaling import empty_matrix, scale_to_marginals
+from .scaling import Scaling, empty_matrix, scale_to_marginals
 
 MASS_TOLERANCE = 1e-5  # relative; float32 histograms sum to 1 within it
 
@@ -68,17 +68,10 @@ def sinkhorn(
             [0.1345, 0.3655]])
     """
     check_settings(epsilon, tol, max_iter)
-    cost = at_least_float32(torch.as_tensor(cost))
-    halved = any(getattr(mass, "dtype", None) in (torch.half, torch.bfloat16) for mass in (a, b))
-    a, b = (torch.as_tensor(mass, dtype=cost.dtype, device=cost.device) for mass in (a, b))
-    if prior is not None:
-        prior = torch.as_tensor(prior, dtype=cost.dtype, device=cost.device)
-    shape = _check_problem(cost, a, b, prior, halved)
-    _check_cost(cost, epsilon)
-    a, b = a.expand(shape[:-1]), b.expand((*shape[:-2], shape[-1]))
+    cost, a, b, prior = _problem(cost, a, b, prior, epsilon)
     with without_autocast(cost.device):
         plan, log_u, log_v, iterations, error = _Solve.apply(
-            cost.expand(shape), a, b, prior, epsilon, tol, max_iter
+            cost, a, b, prior, epsilon, tol, max_iter
         )
     shift = (_pairing(log_v, b) / b.sum(-1))[..., None]
     f, g = epsilon * (log_u + shift), epsilon * (log_v - shift)
@@ -94,6 +87,75 @@ def sinkhorn(
         converged=warn_unless_converged("Sinkhorn", error, tol, iterations),
         iterations=iterations,
         error=error,
+    )
+
+
+@torch.no_grad()
+def relaxed_sinkhorn(
+    cost: Tensor,
+    a: Tensor,
+    b: Tensor,
+    *,
+    prior: Tensor | None = None,
+    epsilon: float,
+    penalty: float,
+    tol: float = 1e-4,
+    max_iter: int = 1000,
+) -> Tensor:
+    """The plan that minimises ``sinkhorn``'s objective plus ``penalty * KL(column sums | b)``.
+
+    Its row sums are ``a``, and its column sums only lean toward ``b`` (Chizat et al. 2018). That
+    suits a class mix which is a guess. A small penalty gives each row its softmax, and a large one
+    the plan of ``sinkhorn``. It has no gradient.
+
+    >>> cost, half = torch.tensor([[0.0, 2.0], [0.0, 2.0]]), torch.tensor([0.5, 0.5])
+    >>> relaxed_sinkhorn(cost, half, half, epsilon=1, penalty=1).sum(0)
+    tensor([0.7311, 0.2689])
+    """
+    check_settings(epsilon, tol, max_iter)
+    if not 0 < penalty < math.inf:
+        raise BadValue(f"penalty must be finite and above 0, got {penalty}.")
+    cost, a, b, prior = _problem(cost, a, b, prior, epsilon)
+    with without_autocast(cost.device):
+        found = _scaled(cost, a, b, prior, epsilon, tol, max_iter, penalty / (penalty + epsilon))
+    warn_unless_converged("Sinkhorn", found.error, tol, found.iterations)
+    return found.plan
+
+
+def _problem(
+    cost: Tensor, a: Tensor, b: Tensor, prior: Tensor | None, epsilon: float
+) -> tuple[Tensor, Tensor, Tensor, Tensor | None]:
+    """Checked, of one type, and with the batch's shape."""
+    cost = at_least_float32(torch.as_tensor(cost))
+    halved = any(getattr(mass, "dtype", None) in (torch.half, torch.bfloat16) for mass in (a, b))
+    a, b = (torch.as_tensor(mass, dtype=cost.dtype, device=cost.device) for mass in (a, b))
+    if prior is not None:
+        prior = torch.as_tensor(prior, dtype=cost.dtype, device=cost.device)
+    shape = _check_problem(cost, a, b, prior, halved)
+    _check_cost(cost, epsilon)
+    return cost.expand(shape), a.expand(shape[:-1]), b.expand((*shape[:-2], shape[-1])), prior
+
+
+def _scaled(
+    cost: Tensor,
+    a: Tensor,
+    b: Tensor,
+    prior: Tensor | None,
+    epsilon: float,
+    tol: float,
+    max_iter: int,
+    firmness: float = 1,
+) -> Scaling:
+    log_prior = None if prior is None else prior.log()
+
+    def write_scores(out: Tensor) -> None:
+        torch.mul(cost, -1 / epsilon, out=out)
+        if log_prior is not None:
+            out += log_prior
+
+    buffer, marginals = empty_matrix(cost, cost.shape), (a[..., None], b[..., None, :])
+    return scale_to_marginals(
+        write_scores, buffer, *marginals, tol=tol, max_iter=max_iter, firmness=firmness
     )
 
 
@@ -113,17 +175,8 @@ class _Solve(torch.autograd.Function):
         tol: float,
         max_iter: int,
     ) -> tuple[Tensor, Tensor, Tensor, int, float]:
-        log_prior = None if prior is None else prior.log()
-
-        def write_scores(out: Tensor) -> None:
-            torch.mul(cost, -1 / epsilon, out=out)
-            if log_prior is not None:
-                out += log_prior
-
-        buffer = empty_matrix(cost, cost.shape)
-        plan, log_u, log_v, iterations, error = scale_to_marginals(
-            write_scores, buffer, a[..., None], b[..., None, :], tol=tol, max_iter=max_iter
-        )
+        found = _scaled(cost, a, b, prior, epsilon, tol, max_iter)
+        plan, log_u, log_v, iterations, error = found
         ctx.save_for_backward(plan, prior)
         ctx.epsilon = epsilon
         return plan, log_u[..., 0], log_v[..., 0, :], iterations, error

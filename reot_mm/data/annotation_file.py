@@ -5,6 +5,8 @@ import json
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import cached_property
+from os.path import isdir
+from pathlib import Path
 from typing import Any
 
 import hotcoco
@@ -21,6 +23,9 @@ from .text import class_name, loosely, not_utf8
 TOO_SMALL = "has no area, or a box under a pixel wide or high"
 OUTSIDE = "has a box outside its image"
 NOTHING = ("empty", "blank", "background", "nothing")
+
+
+IMAGE_FOLDER = "reot_images"  # in the `info` of a file that we write away from its images
 
 
 class AnnotationFile:
@@ -60,6 +65,8 @@ class AnnotationFile:
         self.category_ids: list[int] = [_key(category["id"]) for category in self.categories]
         self._known_categories = set(self.category_ids)
         self._read_fields(keep_masks)
+        folder = info.get(IMAGE_FOLDER) if isinstance(info := contents.get("info"), dict) else None
+        self.image_folder = Path(folder) if isinstance(folder, str) and isdir(folder) else None
 
     def _read_fields(self, keep_masks: bool) -> None:
         for index, image in enumerate(self.images.values()):

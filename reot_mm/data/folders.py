@@ -21,6 +21,7 @@ OUR_ENDINGS = (
     ".test.json",
     ".split.json",
     ".source.json",
+    ".labels.csv",
     "-classes.png",
 )
 SIGNATURE = "Written by reot init"  # near the start of each JSON file that it writes

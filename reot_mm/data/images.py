@@ -50,12 +50,21 @@ def find_image_folder(file: Path, names: Sequence[str]) -> Path:
 
 
 def locate_images(
-    file: Path, names: list[str], source: Source, split: str, subset: str = ""
+    file: Path,
+    names: list[str],
+    source: Source,
+    split: str,
+    subset: str = "",
+    noted: Path | None = None,
 ) -> tuple[Path, list[str]]:
-    """Their folder, and their names in it. ``subset`` may be a folder of their own."""
+    """Their folder, and their names in it. ``subset`` may be a folder of their own, and ``noted``
+    is the one that the file itself names.
+    """
     flags = {"val": source.val_images, "train": source.images}
     others = [] if split == "train" else list(filter(None, flags.values()))
     folders = _folders(file, given := flags.get(split), others)
+    if noted and not given:
+        folders.insert(0, noted)
     if subset:
         folders[:0] = [(existing(given) if given else file.parent / "images") / subset]
     best = 0, existing(given) if given else file.parent, names

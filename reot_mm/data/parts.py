@@ -3,9 +3,10 @@
 from collections import Counter
 from collections.abc import Mapping, Set
 from pathlib import Path
+from typing import Any
 
 from .annotation_file import AnnotationFile, image_name
-from .survey import GROUP, Split, labelled_images
+from .survey import Split, labelled_images
 
 
 def objects_file(split: Split) -> tuple[AnnotationFile, Path]:
@@ -32,14 +33,16 @@ def part_of(whole: Split, kept: Set[str], classes: list[str]) -> Split:
     return Split(whole.path, counts, whole.dataset | {"ann_file": contents}, images, {}, objects)
 
 
-def with_groups(whole: Split, groups: Mapping[str, str], classes: list[str]) -> Split:
-    """Whose labels name each image's group, for the folds that are dealt later."""
-    split = part_of(whole, whole.images.keys(), classes)
+def with_field(whole: Split, field: str, values: Mapping[str, Any], classes: list[str]) -> Split:
+    """Whose labels give some images a value in that field, such as their group."""
+    split = whole
+    if not isinstance(whole.dataset.get("ann_file"), dict):
+        split = part_of(whole, whole.images.keys(), classes)
     contents, folder = (
         split.dataset["ann_file"],
         split.dataset.get("data_prefix", {}).get("img", ""),
     )
     for entry in contents.get("images") or contents["data_list"]:
-        if group := groups.get(entry.get("img_path") or str(Path(folder, image_name(entry)))):
-            entry[GROUP] = group
+        if value := values.get(entry.get("img_path") or str(Path(folder, image_name(entry)))):
+            entry[field] = value
     return split

@@ -119,9 +119,9 @@ def _photos_of(split: Split) -> Iterator[tuple[str, Any, list[Any]]]:
     file.annotations = [x for x in file.annotations if not file.fault_of(x) and is_trained_on(x)]
     classes, by_image = file.category_names(), file.annotations_by_image()
     for key, image in file.images.items():
-        labelled = [(classes[x["category_id"]], _corners(*x["bbox"])) for x in by_image[key]]
+        labelled = [(classes[x["category_id"]], corners_of(*x["bbox"])) for x in by_image[key]]
         yield str(folder / image_name(image)), (image["width"], image["height"]), labelled
 
 
-def _corners(left: float, top: float, width: float, height: float) -> Corners:
+def corners_of(left: float, top: float, width: float, height: float) -> Corners:
     return left, top, left + width, top + height

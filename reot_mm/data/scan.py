@@ -27,6 +27,7 @@ IMAGES_A_TASK = 32
 THREADS_FROM_BYTES = 5000  # on smaller files, threads only wait for each other
 LEAST_FILLED = 0.4  # of a camera's range; data that fills less is stretched
 FEW_LEVELS = 16
+UNREADABLE = -1
 Progress = Callable[[Iterable, int], Iterable]  # wraps so many steps, to show them
 
 
@@ -69,10 +70,11 @@ def scan_for_training(survey: Survey) -> Scan:
 
 
 def first_copies(paths: Sequence[str], similar: bool, progress: Progress | None) -> list[int]:
-    """For each image, the place of the first that it is a copy of, or its own."""
+    """For each image, the place of the first that it is a copy of, its own, or ``UNREADABLE``."""
     seen = _read_all(paths, _decoded if similar else _hashed, progress)
     digests, looks = [seen[x].digest for x in paths], [seen[x].look for x in paths]
-    return copy_groups(digests, looks, [()] * len(paths))
+    firsts = copy_groups(digests, looks, [()] * len(paths))
+    return [UNREADABLE if seen[x].fault else first for x, first in zip(paths, firsts, strict=True)]
 
 
 def _present(survey: Survey) -> list[str]:

@@ -1,19 +1,23 @@
 """Decides which images of a survey are trained on and which are scored, for ``reot init``."""
 
 import json
-from collections.abc import Collection, Set
+from collections import Counter
+from collections.abc import Collection, Mapping, Set
 from pathlib import Path
 from typing import Any
 
 from reot_mm.checks import some_of
 from reot_mm.errors import BadValue
 
+from .annotation_file import IMAGE_FOLDER
+from .drafts import LABELLED_BY, MODEL, UNREVIEWED
 from .folders import SIGNATURE
 from .holdout import earlier_sides, held_out_images, sides_file, sides_text
 from .image_loading import LoadImage
 from .manifest import DIGEST_LETTERS
-from .parts import part_of, with_groups
-from .survey import SEQUENCE, Scan, Survey
+from .parts import part_of, with_field
+from .spreadsheet import csv_text
+from .survey import GROUP, SEQUENCE, Review, Scan, Survey
 from .training_tiles import tiled
 
 
@@ -30,6 +34,7 @@ class Splits:
         self.seen = {path for path, own in scan.digests.items() if own[:DIGEST_LETTERS] in seen}
         self.files: dict[Path, str | bytes] = {}
         self.notes: list[str] = []
+        self._held: dict[str, bool] = {}  # by a hold-out, now or earlier
 
     def datasets(self, tile: int | None, by_name: Collection[str]) -> dict[str, dict[str, Any]]:
         """Their configs. ``by_name`` are the classes that need no training samples."""
@@ -42,11 +47,13 @@ class Splits:
         if untrained := [x for x in survey.missing()["train"] if x not in by_name]:
             self.notes.append(f"No training samples, so never learnt: {some_of(untrained)}.")
         if survey.groups:
-            survey.splits = {
-                k: with_groups(x, survey.groups, survey.classes) for k, x in survey.splits.items()
-            }
+            self._add_field(GROUP, survey.groups)
             field = survey.source.group_by or SEQUENCE
             self.notes.append(f"Images with the same {field} stay on one side of every split.")
+        if survey.drafts and survey.unit == "images":  # an object says so itself
+            self._add_field(UNREVIEWED, dict.fromkeys(survey.drafts, 1))
+        if survey.review:
+            self._tell_of_decisions(survey.review)
         if tile:
             self._cut_into_tiles(tile)
         found = {name: dict(split.dataset) for name, split in self.survey.splits.items()}
@@ -55,7 +62,10 @@ class Splits:
                 path = self.out.resolve().with_suffix(f".{name}.json")
                 if any(path == split.path.resolve() for split in self.survey.splits.values()):
                     raise BadValue(f"{self.out} would be written over {path}. Give another --out.")
-                self.files[path] = json.dumps({"info": {"description": SIGNATURE}} | contents)
+                info = {"description": SIGNATURE}
+                if survey.review and survey.unit == "objects":  # so that it reads as data too
+                    info[IMAGE_FOLDER] = dataset["data_prefix"]["img"]
+                self.files[path] = json.dumps({"info": info} | contents)
                 dataset["ann_file"] = str(path)
         if self.files:
             self.notes.append(
@@ -65,6 +75,36 @@ class Splits:
             self.notes.append("Found no validation set, so the test set is scored in its place.")
         scored = found.get("val") or found["test"]
         return {"train": found["train"], "val": scored, "test": found.get("test", scored)}
+
+    def _add_field(self, field: str, values: Mapping[str, Any]) -> None:
+        splits, classes = self.survey.splits, self.survey.classes
+        splits |= {name: with_field(x, field, values, classes) for name, x in splits.items()}
+
+    def _tell_of_decisions(self, review: Review) -> None:
+        splits = self.survey.splits
+        counts = Counter({"train": 0, "val": 0})
+        for (split, path), count in review.changed.items():
+            counts["val" if split == "train" and self._held.get(path) else split] += count
+        self.notes.append(
+            f"The decisions change {counts['train']:,} labels in training and {counts['val']:,} in "
+            f"validation{f', and {x:,} in the test set' if (x := counts['test']) else ''}."
+            + " Scores do not compare with those on the old labels."
+            * bool(counts["val"] or counts["test"])
+        )
+        if self.survey.unit == "images":  # objects are written as COCO files anyway
+            rows = [(x, own.labels[x], name) for name, own in splits.items() for x in own.labels]
+            path = self.out.resolve().with_suffix(".labels.csv")
+            if any(path == split.path.resolve() for split in splits.values()):
+                raise BadValue(f"{self.out} would be written over {path}. Give another --out.")
+            self.files[path] = csv_text(self._with_origin(rows))
+
+    def _with_origin(self, rows: list[tuple[str, str, str]]) -> list[tuple[str, ...]]:
+        """With a header, and with each image's group and labeller, where those are known."""
+        groups, drafts = self.survey.groups, self.survey.drafts
+        more = {SEQUENCE: groups, LABELLED_BY: dict.fromkeys(drafts, MODEL)}
+        more = {name: values for name, values in more.items() if values}
+        filled = [(*row, *(values.get(row[0], "") for values in more.values())) for row in rows]
+        return [("path", "label", "split", *more), *filled]
 
     def _cut_into_tiles(self, side: int) -> None:
         """After the split, so that all tiles of a photo are on one side."""
@@ -116,6 +156,7 @@ class Splits:
         earlier = earlier_sides(config, whole)
         earlier |= {self.scan.digests[path]: False for path in self.seen}
         held = held_out_images(whole, self.scan, earlier, self.survey.groups)
+        self._held = earlier | {path: path in held for path in whole.images}
         train, val = (
             part_of(whole, side, self.survey.classes) for side in (whole.images.keys() - held, held)
         )

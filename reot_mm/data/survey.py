@@ -5,12 +5,13 @@ import re
 from array import array
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from reot_mm.checks import check_choice
-from reot_mm.errors import BadValue
+from reot_mm.choices import CHOICES
+from reot_mm.errors import BadType, BadValue
 
 from .copies import Look
 from .ledger import Ledger
@@ -24,13 +25,6 @@ SPLIT_NAME = re.compile(
     r"(?<![a-z])(train(ing)?|val(id(ation)?)?|test(ing)?)(?![a-z])", re.IGNORECASE
 )
 SPLIT_WORDS = {"val": ("val", "valid", "validation"), "test": ("test", "testing")}
-# The values of the flags that decide between two readings.
-CHOICES = {
-    "format": ("yolo", "voc", "labelme", "folders"),
-    "class_level": ("outer", "inner", "both"),
-    "yolo_lines": ("polygons", "keypoints"),
-    "copies": ("similar", "identical", "keep"),
-}
 Read = TypeVar("Read")
 Places = dict[str, list[str]]  # files; and folders, each with the suffixes of the files that count
 
@@ -55,6 +49,20 @@ class Source:
     yolo_lines: str | None = None
     copies: str = "similar"
     group_by: str | None = None
+    decode: bool = True
+    decisions: Path | None = None
+
+    @classmethod
+    def of(cls, path: Any, **flags: Any) -> "Source":
+        """Of a caller's values: texts for paths, and one name where a list is wanted."""
+        if strangers := flags.keys() - {each.name for each in fields(cls)}:
+            raise BadType(f"There is no argument {min(strangers)!r}.")
+        for name in flags.keys() & {"val", "images", "val_images", "decisions"}:
+            flags[name] = None if flags[name] is None else Path(flags[name])
+        for name in flags.keys() & {"label", "classes", "subset"}:
+            is_one = isinstance(flags[name], str | int)
+            flags[name] = tuple(map(str, [flags[name]] if is_one else flags[name]))
+        return cls(Path(path), **flags)
 
     def __post_init__(self) -> None:
         for name, allowed in CHOICES.items():
@@ -102,6 +110,15 @@ class Scan:
     value_range: tuple[int, int] | None  # of those with more than 8 bits
     all_ordinary: bool  # whether the toolkits' own loader reads each as we do
     looks: dict[str, Look] = field(default_factory=dict)  # of those that may count as similar
+
+
+class Review(NamedTuple):
+    """What ``--decisions`` has done."""
+
+    rows: list[Any]  # each ``Decision`` about a sample that was applied, with its class in the end
+    classes: dict[str, str | None]  # what has become of each
+    decided: set[tuple[str, str]]  # each such sample's path and id
+    changed: Counter[tuple[str, str]]  # how many labels, by split and image
 
 
 def labelled_images(path: Path, labels: dict[str, str], classes: list[str]) -> Split:
@@ -154,6 +171,9 @@ class Survey:
     copies: dict[str, list[str]] = field(default_factory=dict)  # in training, of each scored image
     groups: dict[str, str] = field(default_factory=dict)  # of the images that belong to one
     unboxed: set[str] = field(default_factory=set)  # the images with an object that has no box
+    # The model-labelled images, each with whether it has something that is marked as unknown.
+    drafts: dict[str, bool] = field(default_factory=dict)
+    review: Review | None = None
     labels_in: Places = field(default_factory=dict)
     source: Source = field(default_factory=lambda: Source(Path()))
     scan: Scan | None = None

@@ -84,7 +84,7 @@ def _find_header(path: Path, lines: list[str], wanted: list[str]) -> tuple[int, 
         first = next((line.strip() for line in lines if line.strip()), "")
         raise BadValue(
             f"{path} has no header with a column {wanted[0]!r}; it starts with {first[:100]!r}. "
-            "Add a header, or give the name of the column that holds the SMILES or the images."
+            "Add a header, or check the column's name."
         )
     return max(found, key=found.__getitem__)
 

@@ -16,10 +16,10 @@ from .cache import DEFAULT_FOLDER
 from .cached_backbone import CachedBackbone
 
 
-def cache_folder(cfg: Config, hook: str) -> Path:
-    """The one that the config gives that kind of hook, or else that of ``FeatureCacheHook``."""
+def cache_folder(cfg: Config) -> Path:
+    """That of the config's hook which fits prototypes, or else of ``FeatureCacheHook``."""
     hooks = list(parts_of([cfg.get("default_hooks"), cfg.get("custom_hooks")]))
-    kinds = (hook, "FeatureCacheHook")
+    kinds = ("FitNamerHook", "HeadStartHook", "FeatureCacheHook")
     named = (each.get("folder") for kind in kinds for each in hooks if type_name(each) == kind)
     return Path(next(filter(None, named), DEFAULT_FOLDER))
 

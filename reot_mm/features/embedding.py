@@ -6,8 +6,6 @@ weights and of how they are used, so nothing has to be invalidated.
 
 import hashlib
 import itertools
-import time
-import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
@@ -16,53 +14,39 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from reot_mm.checks import SECONDS_BETWEEN_LOGS, logged, tell
+from reot_mm.checks import logged, tell
 from reot_mm.core.losses import without_autocast
 from reot_mm.data.samples import Corners, Sample, sample_id
 
-from .cache import read_arrays, weights_digest, write_arrays
+from .cache import weights_digest
 from .encoder import PICTURES_AT_ONCE, Encoder
 from .language import WEIGHTS, model_file, read_phrases
+from .store import Rows
 
 FORMAT = 1
 Progress = Callable[[Iterable, int], Iterable]  # wraps so many steps, to show them
-
-
-class _Rows:
-    """The vectors of one network."""
-
-    def __init__(self, folder: Path) -> None:
-        self.folder, self.rows, self._unsaved = folder, dict[bytes, Tensor](), list[bytes]()
-        for ids, vectors in filter(None, map(read_arrays, sorted(folder.glob("*.npz")))):
-            self.rows.update(zip(map(bytes, ids.numpy()), vectors, strict=True))
-
-    def add(self, ids: Sequence[bytes], vectors: Tensor) -> None:
-        self.rows.update(zip(ids, vectors.half().cpu(), strict=True))
-        self._unsaved += ids
-
-    def of(self, ids: Sequence[bytes]) -> Tensor:
-        return torch.stack([self.rows[each] for each in ids])
-
-    def save(self) -> None:
-        if ids := self._unsaved:
-            table = torch.frombuffer(bytearray().join(ids), dtype=torch.uint8).view(len(ids), -1)
-            write_arrays(self.folder / f"{uuid.uuid4().hex}.npz", (table, self.of(ids)))
-            self._unsaved = []
 
 
 class Embedder:
     """An encoder behind the store. Its vectors are float16, whoever has computed them."""
 
     def __init__(self, encoder: Encoder, folder: Path) -> None:
-        self.encoder, self.folder, self._saved = encoder, folder, time.monotonic()
+        self.encoder, self.folder = encoder, folder
         self._stores = []
         for network in encoder.networks:
             use = type(encoder).__name__, encoder.side_of(network), network.model_name
             settings = f"vectors {FORMAT} {use} {getattr(network, 'mean_patch', False)}"
-            self._stores.append(_Rows(folder / weights_digest(settings, network.state_dict())))
+            self._stores.append(Rows(folder / weights_digest(settings, network.state_dict())))
 
     def embed(self, samples: Sequence[Sample], progress: Progress | None = None) -> Tensor:
         """``[N, D]``. Samples of one photo should follow each other, so that it is decoded once."""
+        try:
+            return self.embed_some(samples, progress)
+        finally:
+            self.save()
+
+    def embed_some(self, samples: Sequence[Sample], progress: Progress | None = None) -> Tensor:
+        """The same, for one batch of many. Call ``save`` after the last."""
         ids = [each.id for each in samples]
         missing = {
             key: sample
@@ -73,7 +57,6 @@ class Embedder:
         steps = range(0, len(missing), PICTURES_AT_ONCE)
         for _ in progress(steps, len(steps)) if progress else logged(steps, len(steps), tell):
             self._read(list(itertools.islice(waiting, PICTURES_AT_ONCE)))
-        self.save()
         return self._joined(ids, torch.tensor([each.box for each in samples]))
 
     def describe(self, rgb: np.ndarray, boxes: Tensor) -> Tensor:
@@ -89,7 +72,7 @@ class Embedder:
         source = self.encoder.networks[-1].source
         weights = model_file(source, WEIGHTS)
         known_by = f"texts {FORMAT} {self._stores[-1].folder.name} {weights.stat().st_size}"
-        store = _Rows(self.folder / hashlib.sha256(known_by.encode()).hexdigest()[:16])
+        store = Rows(self.folder / hashlib.sha256(known_by.encode()).hexdigest()[:16])
         ids = {x: hashlib.sha256(x.encode()).digest() for own in phrases for x in own}
         if missing := [phrase for phrase, key in ids.items() if key not in store.rows]:
             store.add([ids[each] for each in missing], read_phrases(source, missing))
@@ -100,7 +83,6 @@ class Embedder:
     def save(self) -> None:
         for store in self._stores:
             store.save()
-        self._saved = time.monotonic()
 
     @torch.no_grad()
     def _read(self, pictures: list[tuple[bytes, np.ndarray, Corners]]) -> None:
@@ -111,8 +93,6 @@ class Embedder:
                 with without_autocast(device):
                     vectors = encoder.read(network, torch.cat(cut).to(device))
                 store.add([key for key, *_ in new], vectors)
-        if time.monotonic() - self._saved > SECONDS_BETWEEN_LOGS:  # a stopped run keeps its work
-            self.save()
 
     def _joined(self, ids: Sequence[bytes], boxes: Tensor) -> Tensor:
         return self.encoder.joined([store.of(ids) for store in self._stores], boxes)

@@ -12,6 +12,7 @@ from reot_mm.core.discriminant import label_weights, photo_weights
 from reot_mm.core.exemplars import capped
 from reot_mm.core.prototype_fit import KEPT, Fit, fit_prototypes
 from reot_mm.core.prototypes import Prototypes
+from reot_mm.core.unlabelled import Pool
 from reot_mm.data.annotation_file import AnnotationFile
 from reot_mm.data.samples import Sample, labels_and_groups
 from reot_mm.data.text import class_name
@@ -56,12 +57,14 @@ def fit_recogniser(
     names: Names,
     most: int | None = None,
     vectors: Tensor | None = None,
+    pool: Pool | None = None,
 ) -> list[int]:
     """Every rank must call it, and reads a share of the samples.
 
     Args:
         most: The most samples of a class that are read.
         vectors: Of all the samples, if they have been read already.
+        pool: Unlabelled samples.
 
     Returns:
         The classes that it knows by their names alone.
@@ -82,10 +85,16 @@ def fit_recogniser(
         weights = label_weights(labels[rows], groups[rows], count)
         texts = embedder.texts(phrases) if phrases else None
         examples = names.evidence != "names"
-        fit = fit_prototypes(prototypes, vectors, weights, groups[rows], texts, added, examples)
+        fit = fit_prototypes(
+            prototypes, vectors, weights, groups[rows], texts, added, examples, pool
+        )
         prototypes.counts.copy_(torch.from_numpy(counts))
         unit = "objects" if samples[0].box else "images"
-        for line in (f"Fitted the classes to {len(rows):,} {unit}.", *findings(fit, embedder)):
+        for line in (
+            f"Fitted the classes to {len(rows):,} {unit}.",
+            *findings(fit, embedder),
+            *_of_pool(fit, unit),
+        ):
             tell(line)
         if added and not fit.uses_names:
             warn(
@@ -103,6 +112,21 @@ def embedded_by_all(embedder: Embedder, samples: Sequence[Sample]) -> Tensor:
     own = samples[borders[dist.get_rank()] : borders[dist.get_rank() + 1]]
     parts = dist.all_gather_object(embedder.embed(own) if own else None)
     return torch.cat([part for part in parts if part is not None])
+
+
+def _of_pool(fit: Fit, unit: str) -> list[str]:
+    if not (pool := fit.pool):
+        return []
+    found = (
+        f"Of the unlabelled {unit}, {pool.unknown:,} are like no class and {pool.size:,} are left."
+    )
+    if pool.without is None:
+        return [f"{found} Nothing can show whether they help, so they are not used."]
+    return [
+        f"{found} Held-out training photos give {pool.without:.1%} without them and "
+        f"{pool.with_it:.1%} with them (mean recall), "
+        + ("so they are used." if pool.is_used else "which is no clear gain, so they are not used.")
+    ]
 
 
 def findings(fit: Fit, embedder: Embedder) -> list[str]:

@@ -50,7 +50,7 @@ class LongTailAccuracy(BaseMetric):
     """
 
     default_prefix = "accuracy"
-    # `reot compare` sets these for the last evaluation, and then reads `resampled` and `mistakes`.
+    # A command sets these for its report, and then reads `resampled` and `mistakes`.
     resamples, describes = 0, False
     resampled: dict[str, list[float]] | None = None
     mistakes: dict[str, Any] | None = None

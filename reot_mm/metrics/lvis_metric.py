@@ -51,8 +51,9 @@ class FastLVISMetric(BaseMetric):
     default_prefix = "lvis"
     file_type: Any = LVISFile
     results: list[tuple[Detections, Any]]
-    # `reot compare` sets these for the last evaluation, and then reads `resampled` and `mistakes`.
-    resamples, describes = 0, False
+    # A command sets these for its report, and then reads `resampled` and `mistakes`.
+    resamples, describes, counts_photos = 0, False, False
+    model_threshold: float | None = None
     mistakes: dict[str, Any] | None = None
 
     def __init__(
@@ -181,8 +182,9 @@ class FastLVISMetric(BaseMetric):
             more = detector_scores(self.truth, matches, every, len(self.iou_thrs), self.resamples)
             summary |= more.values
             if self.describes and metric == self.metrics[-1]:
-                threshold = more.values["macro_F1_threshold"]
+                threshold = self.model_threshold or more.values["macro_F1_threshold"]
                 self.mistakes = describe_detector(self.truth, results, matches, threshold)
+                self.mistakes["counted"] = "photos" if self.counts_photos else "objects"
             if absent := [item for item in self.metric_items or () if item not in summary]:
                 warn(f"{absent[0]} is left out: FixedAPHook did not run in this evaluation.")
             items = [item for item in self.metric_items or AP_ITEMS + MORE_ITEMS if item in summary]

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -52,6 +52,26 @@ def thresholds_for(precision: float, matches: Matches, names: list[str]) -> Thre
         rows = matches.labels == label
         own[names[label]] = _lowest(precision, matches.scores[rows], right[rows])
     return Thresholds(_lowest(precision, matches.scores, right), own)
+
+
+class Price(NamedTuple):
+    """What thresholds leave, on the images that have chosen them."""
+
+    recall: float  # over all objects
+    rare_recall: float | None
+    silenced: list[str]  # the classes that are never reported, or none of whose objects is
+
+
+def price_of(thresholds: Thresholds, matches: Matches, names: list[str], rare: np.ndarray) -> Price:
+    lowest, objects = thresholds.of(names), np.asarray(matches.objects.sum(axis=0))[0]
+    kept = matches.right[:, 0] & (matches.scores.astype(float) >= lowest[matches.labels])
+    found = np.bincount(matches.labels[kept], minlength=len(names))
+    silenced = (lowest == NEVER) | ((objects > 0) & (found == 0))
+    return Price(
+        float(found.sum() / max(objects.sum(), 1)),
+        float(found[rare].sum() / objects[rare].sum()) if objects[rare].any() else None,
+        [names[label] for label in np.flatnonzero(silenced)],
+    )
 
 
 def _lowest(precision: float, scores: np.ndarray, right: np.ndarray) -> float:

@@ -15,13 +15,13 @@ from reot_mm.data.spreadsheet import write_csv
 from reot_mm.errors import BadValue
 from reot_mm.files import write_json, write_text
 from reot_mm.metrics.names import headline_metrics, matching
-from reot_mm.runtime.data_hook import seen_warning
 from reot_mm.tasks import FAMILIES
 from reot_mm.workflows.compare.comparison import Comparison
 from reot_mm.workflows.compare.summary import CONFIDENCE, Row
 
 from .numbers import change_text, images_only, number_format
 from .page import write_page
+from .run import REPORT, write_report
 from .verdict import verdict
 
 
@@ -112,9 +112,7 @@ def _legend(comparison: Comparison) -> str:
             f"Up to {unscored} of the {comparison.folds} folds lack a class, so their samples are "
             "in NO SCORE. Lower --folds."
         )
-    seen = ((run.result() or {}).get("seen_in_training", {}) for run in comparison.runs)
-    if count := max(each.get(comparison.split, 0) for each in seen):
-        sentences.append(seen_warning(count, "scored"))
+    sentences += max((run.caveats(comparison.split) for run in comparison.runs), key=len)
     if older := list(dict.fromkeys(run.method for run in comparison.runs if not run.files_checked)):
         sentences.append(
             "From an earlier release, and so unchecked for images and labels that have since "
@@ -154,6 +152,9 @@ def write_comparison(
         choose_metrics(comparison.rows, metrics),
     )
     write_page(comparison, cells, _legend(comparison), chosen, folder / "comparison.html")
+    for run in (run for run in comparison.runs if not (run.folder / REPORT).exists()):
+        if scores := run.scores(comparison.split):
+            write_report(run.folder / REPORT, scores, f"{run.method}, with seed {run.seed}.")
 
 
 def markdown_report(comparison: Comparison, metrics: Sequence[str] | None = None) -> str:

@@ -42,8 +42,8 @@ def can_draw(text: str) -> bool:
     return all(font.get_char_index(ord(each)) for each in text)
 
 
-def thumbnail(path: str, box: Sequence[float] = (), size: Sequence[int] = ()) -> Image.Image | None:
-    """Of the whole image, or of a box with its surroundings; None if the image is not here.
+def whole_photo(path: str, size: Sequence[int] = (), side: int | None = None) -> Image.Image | None:
+    """No larger than ``side``; None if the image is not here.
 
     ``size`` is the width and height that the annotations give the image. An image of more than 8
     bits is shown in its own range, since a report outlives the config.
@@ -53,6 +53,17 @@ def thumbnail(path: str, box: Sequence[float] = (), size: Sequence[int] = ()) ->
     except FileFault:
         return None
     image = Image.fromarray(picture.rgb(usable_range(picture)))
+    image.thumbnail((side, side) if side else image.size)
+    return image
+
+
+def thumbnail(path: str, box: Sequence[float] = (), size: Sequence[int] = ()) -> Image.Image | None:
+    image = whole_photo(path, size)
+    return thumbnail_of(image, box) if image else None
+
+
+def thumbnail_of(image: Image.Image, box: Sequence[float]) -> Image.Image:
+    """Of the whole image, or of a box with its surroundings."""
     if not box:
         return ImageOps.contain(image, (THUMBNAIL_SIDE, THUMBNAIL_SIDE))
     left, top, width, height = box

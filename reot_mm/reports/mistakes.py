@@ -1,6 +1,7 @@
-"""The part of the page that shows what each method gets wrong."""
+"""The parts of a page that show what a model gets wrong."""
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -13,17 +14,19 @@ PAIRS = 8
 ByMethod = dict[str, list[tuple[int, dict[str, Any]]]]  # each seed with its mistakes
 
 
-def confused_pairs(runs: list[tuple[int, dict[str, Any]]]) -> list[tuple[str, str, float, int]]:
+def confused_pairs(
+    runs: list[tuple[int, dict[str, Any]]], count: int = PAIRS
+) -> list[tuple[str, str, float, int]]:
     """The true class, the predicted one, how often in a run, and the true class's examples."""
     times = Counter[tuple[str, str]]()
     for _, mistakes in runs:
         times.update({(true, said): count for true, said, count in mistakes["confusions"]})
     examples = runs[0][1]["examples"]
-    return [(*pair, n / len(runs), examples[pair[0]]) for pair, n in times.most_common(PAIRS)]
+    return [(*pair, n / len(runs), examples[pair[0]]) for pair, n in times.most_common(count)]
 
 
-def gallery(mistakes: dict[str, Any]) -> list[dict[str, Any]]:
-    pictures = ((x, thumbnail(x["path"], x["box"], x["size"])) for x in mistakes["rare_errors"])
+def gallery(errors: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
+    pictures = ((x, thumbnail(x["path"], x["box"], x["size"])) for x in errors)
     return [error | {"url": as_jpeg_url(image)} for error, image in pictures if image]
 
 
@@ -47,5 +50,6 @@ def threshold_plot(by_method: ByMethod, methods: list[str]) -> str | None:
                     )
             axes.set(title=f"{group} classes", xlabel="score threshold", xlim=(0, 1), ylim=(0, 102))
             axes.set_ylabel("precision (solid), recall (dashed), %")
-            axes.legend(lines.values(), [f" {method}" for method in lines], fontsize="small")
+            if any(lines):
+                axes.legend(lines.values(), [f" {method}" for method in lines], fontsize="small")
         return as_data_url(figure)

@@ -1,7 +1,6 @@
 """A comparison as one self-contained HTML page."""
 
 import json
-import os
 import statistics
 from collections import defaultdict
 from collections.abc import Sequence
@@ -10,9 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from reot_mm.data.wrappers import source_datasets
 from reot_mm.metrics.names import is_fraction
-from reot_mm.runtime.config_parts import type_name
 from reot_mm.runtime.configs import with_test_set
 from reot_mm.workflows.compare.comparison import Comparison
 from reot_mm.workflows.compare.folds import pooled_datasets
@@ -20,6 +17,7 @@ from reot_mm.workflows.compare.runs import Run
 
 from .figures import as_data_url, plain_figure
 from .mistakes import ByMethod, confused_pairs, gallery, threshold_plot
+from .run import places_of
 from .templates import write_html
 from .trade_off import STRENGTHS, trade_off_plot, trade_offs
 from .verdict import title_of, verdict
@@ -59,7 +57,7 @@ def write_page(
         examples=examples,
         threshold_plot=threshold_plot(mistakes, methods),
         errors={
-            method: (confused_pairs(runs), *runs[0], gallery(runs[0][1]))
+            method: (confused_pairs(runs), *runs[0], gallery(runs[0][1]["rare_errors"]))
             for method, runs in mistakes.items()
         },
         cells=cells,
@@ -81,7 +79,7 @@ def write_page(
 
 def _data(comparison: Comparison) -> dict[str, str]:
     """Where the samples that were trained on, and those that were scored, come from."""
-    places = defaultdict(list)
+    places: dict[str, list[str]] = defaultdict(list)
     for run in comparison.runs:
         cfg = with_test_set(run.cfg)
         if comparison.folds:
@@ -91,17 +89,8 @@ def _data(comparison: Comparison) -> dict[str, str]:
             loaders = {title: cfg.get(f"{split}_dataloader") for title, split in splits.items()}
             sets = [(title, loader["dataset"]) for title, loader in loaders.items() if loader]
         for title, outer in sets:
-            for dataset in source_datasets(outer):
-                whole = dataset is outer or title == "Trained on"
-                places[title].append(("" if whole else "a part of ") + _place(dataset))
+            places[title] += places_of(outer, whole=title == "Trained on")
     return {title: ", ".join(dict.fromkeys(names)) for title, names in places.items()}
-
-
-def _place(dataset: dict[str, Any]) -> str:
-    inner = dataset.get("ann_file") or dataset.get("data_prefix")
-    place = os.path.join(dataset.get("data_root") or "", inner if isinstance(inner, str) else "")
-    part = f" ({dataset['split']})" if "split" in dataset else ""
-    return (place.rstrip("/") or type_name(dataset)) + part
 
 
 def _shown_checkpoint(run: Run) -> str:

@@ -18,9 +18,9 @@ def describe_written(written: Written, all_classes: bool) -> str:
 
 
 def describe_rare(found: RareImages) -> str:
+    rare = f"the {found.classes} classes with at most {found.limit} training {found.unit}"
     return (
-        f"{len(found.picks):,} of {found.searched:,} images, for the {found.classes} classes with "
-        f"at most {found.limit} training {found.unit}."
+        f"{len(found.picks):,} of {found.searched:,} images, for {', '.join(found.asked) or rare}."
     ) + (f" Copies skipped: {found.copies:,}; see --copies." if found.copies else "")
 
 

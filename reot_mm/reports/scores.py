@@ -7,9 +7,9 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from reot_mm.checks import some_of
+from reot_mm.data.drafts import unreviewed_warning
 from reot_mm.metrics.detector_scores import GROUPS
-from reot_mm.metrics.thresholds import ENOUGH_OBJECTS, NEVER, Thresholds
+from reot_mm.metrics.thresholds import ENOUGH_OBJECTS, NEVER, Price, Thresholds
 from reot_mm.workflows.compare.summary import CONFIDENCE
 from reot_mm.workflows.score import FileScores, differences
 
@@ -26,7 +26,18 @@ def as_flat_object(files: Sequence[FileScores]) -> dict[str, float | None]:
     return flat
 
 
-def limit_warnings(files: Sequence[FileScores]) -> list[str]:
+def score_warnings(files: Sequence[FileScores]) -> list[str]:
+    found = [unreviewed_warning(count)] if (count := files[0].unreviewed) else []
+    if (price := files[0].price) and price.silenced:
+        found.append(
+            f"Warning: these thresholds silence {len(price.silenced)} classes, of which no object "
+            f"is reported: {', '.join(map(repr, price.silenced))}. Lower --precision, or edit "
+            "their thresholds."
+        )
+    return _limit_warnings(files) + found
+
+
+def _limit_warnings(files: Sequence[FileScores]) -> list[str]:
     return [
         f"Warning: {each.path} looks limited ({each.limit.sign}), so these are too low: "
         f"{', '.join(each.limit.lowers).replace('_', ' ')}. For the true ones, export without a "
@@ -77,12 +88,12 @@ def _difference(numbers: tuple[float, float, float] | None) -> Text:
     )
 
 
-def describe_thresholds(thresholds: Thresholds) -> str:
-    never = [name for name, each in thresholds.classes.items() if each == NEVER]
+def describe_thresholds(thresholds: Thresholds, price: Price) -> str:
     shared = (
         "are never reported" if thresholds.shared == NEVER else f"share {thresholds.shared:.3f}"
     )
+    rare = "" if price.rare_recall is None else f", and {price.rare_recall:.0%} on rare classes"
     return (
         f"{len(thresholds.classes)} classes have a threshold of their own. Those with under "
-        f"{ENOUGH_OBJECTS} objects {shared}."
-    ) + (f" Too imprecise at any score, so never reported: {some_of(never)}." if never else "")
+        f"{ENOUGH_OBJECTS} objects {shared}. The recall that remains is {price.recall:.0%}{rare}."
+    )

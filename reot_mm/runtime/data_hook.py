@@ -9,6 +9,7 @@ from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
 from reot_mm.data.counts import distinct_counts, photo_counts
+from reot_mm.data.drafts import UNREVIEWED, unreviewed_warning
 from reot_mm.data.manifest import Manifest
 from reot_mm.data.wrappers import source_datasets
 from reot_mm.errors import BadValue
@@ -23,13 +24,28 @@ PROBED = 200
 NO_MEANING = ("init_cfg", "test_cfg", "train_cfg", "data_preprocessor", "_scope_", "source")
 
 
-def seen_in_training(runner: Runner) -> dict[str, int]:
-    """Of each split that has been scored, the samples that the model was trained on."""
-    return next(hook.seen for hook in runner.hooks if isinstance(hook, DataRecordHook))
+def data_record(runner: Runner) -> "DataRecordHook":
+    return next(hook for hook in runner.hooks if isinstance(hook, DataRecordHook))
 
 
-def seen_warning(count: int, split: str) -> str:
-    return f"The model was trained on {count:,} of the {split} samples, so the scores are too high."
+def caveats(runner: Runner, split: str) -> list[str]:
+    """Of a split that has been scored."""
+    hook = data_record(runner)
+    return score_caveats(split, hook.seen.get(split, 0), hook.unreviewed.get(split, 0))
+
+
+def score_caveats(split: str, seen: int, unreviewed: int) -> list[str]:
+    sentences = [
+        f"The model was trained on {seen:,} of the {split} samples, so the scores are too high."
+    ] * bool(seen)
+    return sentences + [unreviewed_warning(unreviewed)] * bool(unreviewed)
+
+
+def _unreviewed_in(dataset: Any) -> int:
+    infos = (
+        map(dataset.get_data_info, range(len(dataset))) if hasattr(dataset, "get_data_info") else ()
+    )
+    return sum(info.get(UNREVIEWED, 0) for info in infos)
 
 
 def _longest_side(dataset: Any) -> int:
@@ -59,7 +75,9 @@ class DataRecordHook(Hook):
 
     def __init__(self, config: Path | None, settings: dict[str, Any]) -> None:
         self.config, self.settings = config, settings
+        # Of each scored split: the samples that it has trained on, and the labels of a model.
         self.seen: dict[str, int] = {}
+        self.unreviewed: dict[str, int] = {}
         self._record = ModelRecord()  # of the weights that it starts from, and then of its own
 
     def after_load_checkpoint(self, runner: Runner, checkpoint: dict) -> None:
@@ -122,5 +140,7 @@ class DataRecordHook(Hook):
             dataset = getattr(runner, f"{split}_dataloader").dataset
             manifest = Manifest.of(getattr(dataset, "scored_part", dataset))
             self.seen[split] = manifest.count_among(self._record.seen) if manifest else 0
-        if count := self.seen.get(split):
-            runner.logger.warning(f"Epoch({split}): {seen_warning(count, split)}")
+        if runner.rank == 0 and split not in self.unreviewed:
+            self.unreviewed[split] = _unreviewed_in(getattr(runner, f"{split}_dataloader").dataset)
+        for sentence in caveats(runner, split):
+            runner.logger.warning(f"Epoch({split}): {sentence}")

@@ -11,7 +11,8 @@ from reot_mm.errors import FileFault
 from .checkpoints import read_checkpoint
 
 CHECKPOINTS = ("epoch_*.pth", "iter_*.pth", "best_*.pth", "named.pth")
-BESIDE_THEM = ("last_checkpoint", "data.json", "thresholds", "result.json")
+VALIDATED = "validated"  # the folder of the scored model, after `--all-labels`
+BESIDE_THEM = ("last_checkpoint", "data.json", "thresholds", "result.json", "report.html")
 
 
 def checkpoints_in(folder: Path) -> list[Path]:
@@ -35,16 +36,33 @@ def config_behind(folder: Path) -> Path | None:
 
 def set_aside(new_config: Path) -> None:
     """Moves any model that was trained in that config's folder into a run's folder of its own."""
-    if not (checkpoints := checkpoints_in(folder := new_config.parent)):
+    if not checkpoints_in(folder := new_config.parent):
         return
-    place = next(x for number in count(1) if not (x := folder / "earlier" / str(number)).exists())
-    place.mkdir(parents=True)
-    if config := config_behind(folder):
+    place = free_place(folder)
+    config = config_behind(folder)
+    _move_weights(folder, place)
+    if config:
         shutil.copyfile(config, place / config.name)
         if config != new_config and folder.resolve() != Path.cwd():  # there, it is the user's own
             config.unlink()
-    if (folder / "labels").is_dir():
-        shutil.copytree(folder / "labels", place / "labels")
-    for path in checkpoints + [x for name in BESIDE_THEM if (x := folder / name).exists()]:
-        path.rename(place / path.name)
+    if (folder / VALIDATED).is_dir():
+        (folder / VALIDATED).rename(place / VALIDATED)
     tell(f"The model that this folder held is now in {place}.")
+
+
+def free_place(folder: Path) -> Path:
+    """For what must make room in a folder."""
+    return next(x for number in count(1) if not (x := folder / "earlier" / str(number)).exists())
+
+
+def move_run(config: Path, place: Path) -> None:
+    _move_weights(config.parent, place)
+    config.replace(place / config.name)
+
+
+def _move_weights(folder: Path, place: Path) -> None:
+    place.mkdir(parents=True, exist_ok=True)
+    if (folder / "labels").is_dir():
+        shutil.copytree(folder / "labels", place / "labels", dirs_exist_ok=True)
+    for path in checkpoints_in(folder) + [x for n in BESIDE_THEM if (x := folder / n).exists()]:
+        path.replace(place / path.name)

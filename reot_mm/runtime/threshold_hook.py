@@ -5,6 +5,7 @@ chosen none, it leaves a note in the folder ``thresholds`` beside it.
 """
 
 import hashlib
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -22,17 +23,22 @@ from .record import ModelRecord, Threshold, amend
 FORMAT = 1  # of a note
 
 
-def _digest(model: nn.Module) -> str:
+def scoring_digest(model: nn.Module) -> str:
     digest = hashlib.sha256(getattr(model, "scoring_settings", "").encode())
     for weight in model.parameters():
         digest.update(weight.detach().float().cpu().numpy().tobytes())
     return digest.hexdigest()[:16]
 
 
-def chosen_threshold(model: nn.Module, metrics: dict[str, Any]) -> Threshold | None:
+def best_threshold(metrics: Mapping[str, Any]) -> float | None:
     """That of masks if they were scored, and else of boxes. Without a right detection it is 0."""
     values = [float(metrics[x]) for x in sorted(metrics) if x.endswith("_macro_F1_threshold")]
-    return Threshold(next(filter(None, values[::-1]), 0.0), _digest(model)) if values else None
+    return next(filter(None, values[::-1]), 0.0) if values else None
+
+
+def chosen_threshold(model: nn.Module, metrics: dict[str, Any]) -> Threshold | None:
+    value = best_threshold(metrics)
+    return None if value is None else Threshold(value, scoring_digest(model))
 
 
 def _noted(path: Path) -> float | None:
@@ -42,7 +48,7 @@ def _noted(path: Path) -> float | None:
 
 def threshold_of(record: ModelRecord, checkpoint: str, model: nn.Module) -> Threshold | None:
     """The one that these very weights have chosen, or else one that was carried over."""
-    own = _digest(model)
+    own = scoring_digest(model)
     if record.threshold and record.threshold.weights == own:
         return record.threshold if record.threshold.value else None
     if value := _noted(Path(checkpoint).parent / "thresholds" / f"{own}.json"):
@@ -64,6 +70,7 @@ class ThresholdHook(Hook):
 
     def __init__(self) -> None:
         self._chosen: Threshold | None = None
+        self._known: Threshold | None = None  # of the model that is tested
         self._is_saved, self._loaded = False, ModelRecord()
 
     def after_load_checkpoint(self, runner: Runner, checkpoint: dict) -> None:
@@ -88,13 +95,21 @@ class ThresholdHook(Hook):
         elif self._chosen and not runner.iter:  # a stage of a comparison that does not train
             _note(Path(runner.work_dir), self._chosen)
 
+    def before_test_epoch(self, runner: Runner) -> None:
+        source, self._known = runner.cfg.get("load_from") or "", None
+        metrics = [x for x in runner.test_evaluator.metrics if hasattr(x, "model_threshold")]
+        if metrics and Path(source).is_file():
+            self._known = threshold_of(self._loaded, source, unwrapped(runner.model))
+        for metric in metrics if self._known and self._known.weights else ():
+            metric.model_threshold = self._known and self._known.value
+
     def after_test_epoch(self, runner: Runner, metrics: dict[str, Any] | None = None) -> None:
         cfg, model = runner.cfg, unwrapped(runner.model)
         source, is_augmented = cfg.get("load_from") or "", "module" in cfg.model
         if runner.rank != 0 or is_augmented or not Path(source).is_file():
             return
         chosen = chosen_threshold(model, metrics or {}) if scores_val_as_test(cfg) else None
-        stored, known = self._loaded.threshold, threshold_of(self._loaded, source, model)
+        stored, known = self._loaded.threshold, self._known
         # Also where its own validation found nothing: a threshold would then be of other data.
         if not chosen or any(each and each.weights == chosen.weights for each in (stored, known)):
             return

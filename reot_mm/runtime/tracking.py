@@ -15,10 +15,10 @@ from mmengine.runner import Runner
 from mmengine.visualization import MLflowVisBackend, TensorboardVisBackend, WandbVisBackend
 
 from reot_mm.checks import check_choice
+from reot_mm.choices import TRACKERS
 from reot_mm.environment import require
 from reot_mm.patches import replaced
 
-TRACKERS = ("tensorboard", "mlflow", "wandb")
 PARAMETERS = ("model", "optim_wrapper", "train_cfg", "randomness")
 # Of what Weights & Biases would gather by itself.
 NOTHING_ELSE = {

@@ -1,6 +1,7 @@
 """What a command may ask of a model family. A family has only the parts that it can serve."""
 
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, NoReturn, Protocol
 
 import torch
@@ -9,15 +10,18 @@ from mmengine.registry import MODELS, Registry
 from torch import Tensor
 
 from reot_mm.data.counts import ClassCounts
+from reot_mm.data.survey import existing
 from reot_mm.errors import BadValue
 from reot_mm.losses.method import Method
-from reot_mm.runtime.config_parts import as_list, type_name
+from reot_mm.runtime.config_parts import as_list, parts_of, type_name
 
 from .exporter import Exporter
+from .pool import NEEDS_PROTOTYPES, SETTING
 from .predictor import Predictor
 from .recipe import Recipe
 
 NAMER_NAMES = ("namer", "no_namer")  # as `--loss` spells them
+POOL_NAMES = ("unlabelled", "no_unlabelled")
 Site = tuple[dict[str, Any], str]  # a head's config, and the key of its loss
 
 
@@ -54,6 +58,7 @@ class Family:
     predictor: type[Predictor] | None = None
     exporter: type[Exporter] | None = None
     naming: Naming | None = None
+    fitting_hook = ""  # its key in `default_hooks`, if one fits prototypes
 
     # By their names in `--loss`: losses; edits of a stage; edits into a later stage that trains;
     # and later stages that only correct the biases, each of which gives its strength.
@@ -91,7 +96,23 @@ class Family:
     @property
     def addition_names(self) -> list[str]:
         stages = [*self.second_stages, *self.corrections]
-        return [*self.additions, *stages, *(NAMER_NAMES if self.naming else ())]
+        return [
+            *self.additions,
+            *stages,
+            *NAMER_NAMES * bool(self.naming),
+            *POOL_NAMES * bool(self.fitting_hook),
+        ]
+
+    def use_unlabelled(self, cfg: Config, folder: str | None) -> None:
+        """Let the config's prototypes learn from those images, or from none."""
+        hook = (cfg.get("default_hooks") or {}).get(self.fitting_hook)
+        fitted = any(part.get("prototypes") or "namer" in part for part in parts_of([cfg.model]))
+        if folder and not (hook and fitted):
+            raise BadValue(NEEDS_PROTOTYPES)
+        if hook:
+            hook.pop(SETTING, None)
+        if hook and folder:
+            hook[SETTING] = str(existing(Path(folder)))
 
     def why_no_methods(self, cfg: Config) -> str:
         return f"The loss of {self.title} cannot be swapped by name. Write a config."

@@ -1,13 +1,12 @@
-"""What the predictors of classifiers and detectors share: reading images, and drawing on them."""
+"""What the predictors of classifiers and detectors share: reading images."""
 
 import os
 import threading
 from abc import abstractmethod
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import closing
-from functools import cached_property
-from itertools import groupby
+from contextlib import contextmanager
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,14 +22,15 @@ from reot_mm.data.counts import distinct_counts, photo_counts
 from reot_mm.data.decoder import file_bytes
 from reot_mm.data.image_loading import LoadImage
 from reot_mm.data.unlabelled import images_named_by, other_files
-from reot_mm.data.video import Frame, Video, VideoWriter
+from reot_mm.data.video import Frame
 from reot_mm.data.wrappers import source_datasets
 from reot_mm.errors import BadType, BadValue, FileFault
-from reot_mm.files import written_whole
 from reot_mm.runtime.config_parts import in_data_root
 from reot_mm.runtime.configs import LOADERS, with_test_set
 
-from .image_inputs import ImageFile, Pictures, common_folder, frames_of, opened
+from .drawing import saved_drawings
+from .image_inputs import ImageFile, Pictures, frames_of, opened
+from .pool import images_of
 from .predictor import Prediction, PredictOptions, Predictor, Reporter
 
 THIN = 30  # times as long as wide
@@ -43,18 +43,29 @@ class Prepared(NamedTuple):
     path: str | None
     frame: int | None = None
     time: float | None = None
+    load: Callable[[], np.ndarray] | None = None  # gives those pixels again
 
     @property
     def origin(self) -> dict[str, Any]:
         """The fields of a ``Prediction`` that tell of its image."""
         size = self.pixels.shape[1::-1]
-        return {"path": self.path, "size": size, "frame": self.frame, "time": self.time}
+        when = {"frame": self.frame, "time": self.time}
+        return {"path": self.path, "size": size, "_load": self.load} | when
 
 
 class ClassScores(NamedTuple):
     path: Any
-    scores: np.ndarray  # [K]: how likely the image is to hold each class
-    boxes: np.ndarray | None = None  # [K, 4]: where, as x1, y1, x2 and y2
+    scores: np.ndarray  # [K + 1]: how likely the image is to hold each class, and what is of none
+    boxes: np.ndarray | None = None  # [K + 1, 4]: where, as x1, y1, x2 and y2
+
+
+def _pixels(load: LoadImage, source: Any, path: str | None, declared: Any) -> np.ndarray:
+    return load.pixels(source if path is None else file_bytes(path), declared, path, strict=True)
+
+
+def _frame_pixels(load: LoadImage, path: str, number: int) -> np.ndarray:
+    frame = next(each for each in opened(path, None) if each.number == number)
+    return load.pixels(frame.rgb, (), path, True)
 
 
 def scored_dataset(cfg: Config) -> Any:
@@ -78,15 +89,17 @@ class ImagePredictor(Predictor):
     def class_count(self) -> int: ...
 
     @abstractmethod
-    def drawn(self, rgb: np.ndarray, found: Prediction) -> np.ndarray: ...
-
-    @abstractmethod
     def class_scores(
         self, files: Sequence[ImageFile], options: PredictOptions, reporter: Reporter
     ) -> Iterator[ClassScores]: ...
 
     def write_drafts(
-        self, files: Sequence[ImageFile], options: PredictOptions, root: Path, out: Path
+        self,
+        files: Sequence[ImageFile],
+        options: PredictOptions,
+        root: Path,
+        out: Path,
+        reporter: Reporter | None = None,
     ) -> None:
         """Write their predictions for a labelling tool, if ``drafts_suffix`` says that it can."""
         raise NotImplementedError
@@ -95,12 +108,18 @@ class ImagePredictor(Predictor):
         """Those that are on this machine."""
         try:
             with self.scope():
-                sources = source_datasets(DATASETS.build(self.cfg["train_dataloader"]["dataset"]))
+                return images_of(DATASETS.build(self.cfg["train_dataloader"]["dataset"]))
         except (KeyError, TypeError, OSError):  # an export, or a model away from its data
             return []
-        infos = (each.get_data_info(index) for each in sources for index in range(len(each)))
-        paths = dict.fromkeys(x.get("tile_of") or x.get("img_path") or "" for x in infos)
-        return list(filter(os.path.isfile, paths))
+
+    @property
+    def tells_unknown(self) -> bool:
+        return any(getattr(part, "tells_unknown", False) for part in self.model.modules())
+
+    @contextmanager
+    def storing_vectors(self) -> Iterator["ImagePredictor"]:
+        """A twin whose encoder, if it has one, uses the store that audits and fits share."""
+        yield self
 
     @cached_property
     def classes(self) -> list[str]:  # type: ignore[override]
@@ -189,15 +208,16 @@ class ImagePredictor(Predictor):
             prepared = self.prepared(
                 self.load.pixels(source.rgb, (), source.path, True), source.path
             )
-            return prepared._replace(frame=source.number, time=source.time)
+            again = partial(_frame_pixels, self.load, source.path, source.number)
+            return prepared._replace(frame=source.number, time=source.time, load=again)
         source = ImageFile(os.fspath(source)) if isinstance(source, str | os.PathLike) else source
         path, declared = source if isinstance(source, ImageFile) else (None, ())
         if not isinstance(source, ImageFile | np.ndarray | Image.Image | bytes):
             raise BadType(
                 f"An image is a path, an RGB array or a PIL image, got {type(source).__name__}."
             )
-        contents = source if path is None else file_bytes(path)
-        return self.prepared(self.load.pixels(contents, declared, path, strict=True), path)
+        load = partial(_pixels, self.load, source, path, declared)
+        return self.prepared(load(), path)._replace(load=load)
 
     def prepared(self, pixels: np.ndarray, path: str | None) -> Prepared:
         given = np.ascontiguousarray(pixels[..., ::-1]) if self.wants_rgb else pixels
@@ -230,45 +250,9 @@ class ImagePredictor(Predictor):
     def predictions_of(
         self, inputs: Any, options: PredictOptions, reporter: Reporter
     ) -> Iterator[Prediction]:
-        """With ``show_dir``, each is drawn below it as its image lies below the others' folder."""
-        if not (folder := options.show_dir):
-            yield from self.predictions(inputs, options, reporter)
-            return
-        root, videos = (
-            common_folder(inputs.sources),
-            [x for x in inputs.films if isinstance(x, Video)],
-        )
-        stems = Counter(os.path.splitext(each.path)[0] for each in videos)
-        pictures = self._with_pictures(inputs, options, reporter)
-        for path, own in groupby(pictures, lambda each: str(each[0].path)):
-            inner = folder / Path(os.path.abspath(path)).relative_to(root)
-            if not (video := next((each for each in videos if each.path == path), None)):
-                for found, picture in own:
-                    _save_picture(picture, inner, found.frame)
-                    yield found
-                continue
-            has_namesake = stems[os.path.splitext(path)[0]] > 1
-            film = Path(f"{inner}.mp4") if has_namesake else inner.with_suffix(".mp4")
-            with closing(VideoWriter(film, video.rate)) as writer:
-                for found, picture in own:
-                    writer.add(picture, found.time)
-                    yield found
-
-    def _with_pictures(
-        self, inputs: Any, options: PredictOptions, reporter: Reporter
-    ) -> Iterator[tuple[Prediction, np.ndarray]]:
-        for prepared, output in self.outputs(inputs, options, reporter):
-            found, bgr = self.postprocess(prepared, output), prepared.pixels
-            rgb = bgr[..., 2::-1] if bgr.ndim == 3 else np.dstack([bgr] * 3)
-            yield found, self.drawn(np.ascontiguousarray(rgb, np.uint8), found)
-
-    @property
-    def drawn_names(self) -> list[str]:
-        """The toolkits draw with matplotlib, which takes text between dollar signs for maths."""
-        return [name.replace("$", r"\$") for name in self.classes]
-
-
-def _save_picture(rgb: np.ndarray, named: Path, page: int | None) -> None:
-    named = named if page is None else Path(f"{named}.{page}")
-    with written_whole(named if named.suffix == ".jpg" else Path(f"{named}.jpg"), False) as partial:
-        Image.fromarray(rgb).save(partial, "JPEG", quality=95)
+        """With ``show_dir``, each is drawn too."""
+        if not options.show_dir:
+            return self.predictions(inputs, options, reporter)
+        outputs = self.outputs(inputs, options, reporter)
+        results = ((self.postprocess(*each), each[0].pixels) for each in outputs)
+        return saved_drawings(results, inputs, options.show_dir)

@@ -1,11 +1,13 @@
 """A trained model without a Runner and without its data: preprocess, forward, postprocess."""
 
 import copy
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, fields
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -16,15 +18,16 @@ from mmengine.config import Config
 from mmengine.device import get_device
 from mmengine.model import revert_sync_batchnorm
 from mmengine.registry import MODELS, DefaultScope
+from PIL import Image
 
-from reot_mm.checks import check_integer, some_of, warn
+from reot_mm.checks import check_integer, logged, some_of, warn
 from reot_mm.environment import require
-from reot_mm.errors import FileFault
+from reot_mm.errors import BadValue, FileFault
 from reot_mm.runtime.checkpoints import load_weights, read_checkpoint
 from reot_mm.runtime.record import ModelRecord
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Prediction:
     """What a model says of one input, best first.
 
@@ -60,9 +63,35 @@ class Prediction:
     frame: int | None = None
     time: float | None = None
     unknown: Any = None
+    _load: Callable[[], np.ndarray] | None = None  # again, since a result must not hold its pixels
 
     def __len__(self) -> int:
         return len(self.names)
+
+    def __repr__(self) -> str:
+        best = ", ".join(f"{x['name']!r} {x['score']:.2f}" for x in self.rows[:3])
+        more = f" and {len(self) - 3:,} more" * (len(self) > 3)
+        return f"<Prediction{f' of {self.path}' if self.path else ''}: {best or 'nothing'}{more}>"
+
+    @property
+    def rows(self) -> list[dict[str, Any]]:
+        """A table, as ``pandas.DataFrame`` takes it: a row for each class, or for each object."""
+        columns: dict[str, Any] = {"name": self.names, "score": self.scores.tolist()}
+        if self.boxes is not None:
+            columns |= zip(("x1", "y1", "x2", "y2"), self.boxes.T.tolist(), strict=True)
+        if self.unknown is not None:
+            columns["unknown"] = np.broadcast_to(self.unknown, len(self)).tolist()
+        own = {x: getattr(self, x) for x in ("path", "frame") if getattr(self, x) is not None}
+        rows = zip(*columns.values(), strict=True)
+        return [own | dict(zip(columns, row, strict=True)) for row in rows]
+
+    def plot(self) -> Image.Image:
+        """The image with this drawn on it. A notebook shows it, and ``.save(PATH)`` writes it."""
+        from .drawing import drawn
+
+        if self._load is None:
+            raise BadValue("Only a prediction of an image can be plotted.")
+        return Image.fromarray(drawn(self._load(), self))
 
 
 @dataclass(frozen=True)
@@ -94,7 +123,7 @@ class Written:
 
 
 class Reporter:
-    """Hears how a prediction goes. This one stays silent, and lets a bad input stop the rest."""
+    """Hears how a prediction goes. This one tells only of a long wait, and stops at a bad input."""
 
     def skipped(self, error: Exception) -> None:
         raise error
@@ -104,7 +133,9 @@ class Reporter:
         warn(f"{len(files):,} files are no images, and are left out: {some_of(files)}.")
 
     def progress(self, inputs: Sequence[Any]) -> Iterable[Any]:
-        return inputs
+        """Lines and not a bar, which threads could not share."""
+        say = partial(print, file=sys.stderr)
+        return logged(inputs, len(inputs), say) if isinstance(inputs, Sized) else inputs
 
 
 def _kept(source: Any) -> Any:
@@ -114,6 +145,7 @@ def _kept(source: Any) -> Any:
 
 class Predictor(ABC):
     """Args:
+    checkpoint: A file, or its contents.
     model: The config's model, if it has been built already. It gets the checkpoint's weights.
     """
 
@@ -123,15 +155,17 @@ class Predictor(ABC):
     threshold: float | None = None
     classes: list[str]
 
-    def __init__(self, family: Any, cfg: Config, checkpoint: str, model: Any = None) -> None:
+    def __init__(
+        self, family: Any, cfg: Config, checkpoint: str | dict[str, Any], model: Any = None
+    ) -> None:
         require(*family.packages, purpose="Predicting")
-        self.family, self.checkpoint = family, checkpoint
+        self.family, self.checkpoint = family, checkpoint if isinstance(checkpoint, str) else ""
         self.cfg = self.prepared_config(Config(cfg.to_dict()))
-        stored = read_checkpoint(checkpoint)
+        stored = read_checkpoint(checkpoint) if isinstance(checkpoint, str) else checkpoint
         self.meta, self.record = stored.get("meta", {}), ModelRecord.of(stored)
         with self.scope():
             model = MODELS.build(copy.deepcopy(self.cfg.model)) if model is None else model
-        load_weights(model, stored, checkpoint)
+        load_weights(model, stored, self.checkpoint)
         self.model: Any = revert_sync_batchnorm(model).to(get_device()).eval()
 
     def prepared_config(self, cfg: Config) -> Config:

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from mmengine.config import Config
@@ -11,6 +12,8 @@ from mmengine.config import Config
 from reot_mm.data.survey import Split, Survey
 from reot_mm.runtime.config_parts import parts_of
 from reot_mm.runtime.record import ModelRecord
+
+from .pool import pool_files
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,7 @@ class RecipeOptions:
     encoder: str | None = None
     about: str | None = None
     add_class: tuple[str, ...] = ()
+    unlabelled: str | None = None
     checkpoint: dict[str, Any] | None = field(default=None, repr=False)  # what `weights` holds
 
     @cached_property
@@ -94,6 +98,11 @@ class Recipe(ABC):
         phrases = {x: own for x, own in (earlier.get("phrases") or {}).items() if x in known}
         names = earlier | self.options.names | {"added": added, "phrases": phrases}
         return {key: value for key, value in names.items() if value}
+
+    @cached_property
+    def pool_size(self) -> int:
+        """The unlabelled images."""
+        return len(pool_files(Path(self.options.unlabelled))) if self.options.unlabelled else 0
 
     @property
     def trained_and_scored(self) -> tuple[Split, Split]:

@@ -1,9 +1,12 @@
 """Scores a checkpoint, with the options of the toolkits' test.py."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from mmengine.config import Config
 from mmengine.registry import METRICS
+from mmengine.runner import Runner
 
 from reot_mm.data.wrappers import source_datasets
 from reot_mm.errors import BadValue
@@ -20,6 +23,15 @@ from reot_mm.workflows.terminal import terminal_runner
 def score_checkpoint(
     cfg: Config, checkpoint: str, out: str | None = None, tta: bool = False, verbose: bool = True
 ) -> dict[str, Any]:
+    with testing(cfg, checkpoint, out, tta, verbose) as runner:
+        return runner.test()
+
+
+@contextmanager
+def testing(
+    cfg: Config, checkpoint: str, out: str | None, tta: bool, verbose: bool
+) -> Iterator[Runner]:
+    """A Runner that is ready to test."""
     if out is not None and not out.endswith((".pkl", ".pickle")):
         raise BadValue(f"--out must end in .pkl or .pickle, got {out}.")
     family, cfg = family_of(cfg), with_test_set(cfg)
@@ -37,7 +49,7 @@ def score_checkpoint(
             dump = METRICS.build({"type": family.dump_metric, "out_file_path": out})
             runner.test_evaluator.metrics.append(dump)
         with drawn_as_loaded(runner):
-            return runner.test()
+            yield runner
 
 
 def enable_visualization(cfg: Config, show: bool, folder: str | None, wait_time: float) -> None:

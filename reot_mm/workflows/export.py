@@ -26,6 +26,7 @@ from reot_mm.runtime.config_parts import as_list, parts_of, type_name
 from reot_mm.runtime.config_source import Code, config_source
 from reot_mm.runtime.standalone import standalone_source
 from reot_mm.tasks.image_predictor import scored_dataset
+from reot_mm.tasks.predictor import PredictOptions
 
 CHECKED_IMAGES = 3
 PARTS = "The parts of an exported model that the toolkit lacks."
@@ -72,12 +73,15 @@ class Export:
     tile: int | None = None
 
 
-def export(trained: Any, out: Path, onnx: bool) -> Export:
+def export(trained: Any, out: Path, onnx: bool, options: PredictOptions) -> Export:
     """Of a predictor, which stays as it is. ``out`` appears only once all checks have passed."""
     family = trained.family
     kind = family.exporter or family.refuse("`reot export`")
     refuse_existing(out, as_folder=True)
     trained = _on_cpu(trained)
+    if options.thresholds:
+        own = {"score_thresholds": trained.lowest_scores(options)[0].tolist()}
+        trained.cfg = Config(trained.cfg.to_dict() | own)
     exporter = kind(trained, stock := _on_cpu(trained))
     if onnx:
         exporter.check_onnx()

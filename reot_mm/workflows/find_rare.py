@@ -1,17 +1,25 @@
-"""Picks the unlabelled images that are most likely to hold rare classes."""
+"""Picks the unlabelled images that are most likely to hold rare classes, or none that is known."""
 
+import hashlib
 import heapq
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 
+from reot_mm.checks import some_of
 from reot_mm.data.manifest import file_digest
 from reot_mm.data.rarity import rare_limit
-from reot_mm.data.scan import first_copies
+from reot_mm.data.scan import UNREADABLE, first_copies
+from reot_mm.data.text import class_name
+from reot_mm.errors import BadValue, FileFault
+from reot_mm.features.cache import read_arrays, weights_digest, write_arrays
+from reot_mm.features.cache_hook import cache_folder
+from reot_mm.features.store import Rows
 from reot_mm.runtime.config_parts import parts_of
 from reot_mm.tasks.image_inputs import ImageFile, common_folder
 from reot_mm.tasks.image_predictor import ClassScores, ImagePredictor
@@ -20,6 +28,8 @@ from reot_mm.tasks.predictor import PredictOptions, Reporter
 from .progress import with_bar
 
 RAREST_SHARE = 0.2  # of the classes, where none is rare by its count
+FORMAT = 1  # of what is stored
+UNKNOWN = "(unknown)"  # in the place of a class
 
 
 class Pick(NamedTuple):
@@ -30,7 +40,14 @@ class Pick(NamedTuple):
     size: tuple[int, ...] = ()  # of the image, if a COCO file gives one
 
 
-@dataclass(frozen=True)
+class Search(NamedTuple):
+    count: int  # type: ignore[assignment]
+    copies: str = "similar"
+    look_for: Sequence[str] = ()
+    unknown: bool = False
+
+
+@dataclass(frozen=True, repr=False)
 class RareImages:
     picks: list[Pick]
     searched: int  # images
@@ -39,54 +56,131 @@ class RareImages:
     unit: str
     copies: int  # the images that were skipped as copies of training images or of each other
     files: Sequence[Path] = ()
+    asked: Sequence[str] = ()  # what was looked for in the place of the rare classes
+
+    def __repr__(self) -> str:
+        return f"<RareImages: {len(self.picks):,} picks of {self.searched:,} images>"
 
 
 def find_rare(
     predictor: Any,
     source: Path,
-    size: int,
+    search: Search,
     options: PredictOptions,
-    copies: str,
     drafts: Path | None,
     reporter: Reporter,
 ) -> RareImages:
     """``drafts`` gets the picked images' predictions, for a labelling tool."""
     if not isinstance(predictor, ImagePredictor):
         predictor.family.refuse("--find-rare")
+    names, asked = [*predictor.classes, UNKNOWN], _asked(predictor, search)
+    labels, limit, unit = (asked, 0, "") if asked else _rare(predictor)
     files = predictor.still_images(source, options.image_column, reporter)
+    digests = {x.path: file_digest(x.path) for x in files if os.path.isfile(x.path)}
+    store = cache_folder(predictor.cfg)
+    fresh = files
+    if search.copies != "keep":
+        copies = _copies(predictor, digests, search.copies == "similar", store)
+        fresh = [each for each in files if each.path not in copies]
+    with predictor.storing_vectors() as twin:
+        scored = _remembered(twin, fresh, digests, options, reporter, store)
+        by_path, picks = (
+            {x.path: x for x in fresh},
+            spread_over(labels, scored, search.count, names),
+        )
+        picks = [each._replace(size=tuple(by_path[each.path].declared)) for each in picks]
+        if drafts and picks:
+            twin.write_drafts(
+                [by_path[x.path] for x in picks], options, common_folder(files), drafts
+            )
+    skipped = len(files) - len(fresh)
+    return RareImages(
+        picks, len(files), len(labels), limit, unit, skipped, (), [names[x] for x in asked]
+    )
+
+
+def _asked(predictor: ImagePredictor, search: Search) -> list[int]:
+    classes, named = (
+        list(map(class_name, predictor.classes)),
+        list(map(class_name, search.look_for)),
+    )
+    if strangers := [name for name in named if name not in classes]:
+        raise BadValue(
+            f"The model has no class {some_of(strangers)}; it has {some_of(classes)}. To look for "
+            "a new one, add it with `reot init --add-class`."
+        )
+    if search.unknown and not predictor.tells_unknown:
+        raise BadValue("This model cannot tell what is unknown. The defaults of `reot init` can.")
+    return [*dict.fromkeys(map(classes.index, named)), *[len(classes)] * search.unknown]
+
+
+def _rare(predictor: ImagePredictor) -> tuple[list[int], int, str]:
+    """With the largest count that is rare, and what is counted."""
     known, unit = predictor.training_counts()
     counts, limit = np.array(known), rare_limit(predictor.family.recipe.unit)
     if (trained := counts[counts > 0]).min() > limit:
         limit = int(np.quantile(trained, RAREST_SHARE, method="lower"))
     settings = (part["names"] for part in parts_of([predictor.cfg.model]) if part.get("names"))
     by_name = np.isin(predictor.classes, [x for each in settings for x in each.get("added", ())])
-    rare = np.flatnonzero(((counts > 0) | by_name) & (counts <= limit)).tolist()
-    fresh = files if copies == "keep" else _without_copies(predictor, files, copies == "similar")
-    picks = spread_over(
-        rare, predictor.class_scores(fresh, options, reporter), size, predictor.classes
-    )
-    by_path = {each.path: each for each in fresh}
-    picks = [each._replace(size=tuple(by_path[each.path].declared)) for each in picks]
-    if drafts and picks:
-        predictor.write_drafts(
-            [by_path[x.path] for x in picks], options, common_folder(files), drafts
-        )
-    return RareImages(picks, len(files), len(rare), limit, unit, len(files) - len(fresh))
+    return np.flatnonzero(((counts > 0) | by_name) & (counts <= limit)).tolist(), limit, unit
 
 
-def _without_copies(
-    predictor: ImagePredictor, files: list[ImageFile], similar: bool
-) -> list[ImageFile]:
+def _copies(
+    predictor: ImagePredictor, digests: dict[str, str], similar: bool, store: Path
+) -> set[str]:
     """Away from its training images, a checkpoint still knows identical files."""
     trained, seen = predictor.training_images(), predictor.record.seen or ()
-    present = [each.path for each in files if os.path.isfile(each.path)]
-    firsts = first_copies([*trained, *present], similar, with_bar)[len(trained) :]
-    copies = {
+    question = repr([FORMAT, similar, list(map(file_digest, trained)), list(digests.values())])
+    answer = store / "copies" / f"{hashlib.sha256(question.encode()).hexdigest()[:32]}.npz"
+    if not (stored := read_arrays(answer)):
+        stored = (torch.tensor(first_copies([*trained, *digests], similar, with_bar)),)
+        write_arrays(answer, stored)
+    firsts = stored[0].tolist()[len(trained) :]
+    return {
         path
-        for place, (path, first) in enumerate(zip(present, firsts, strict=True), len(trained))
-        if first != place or file_digest(path) in seen
+        for place, (path, first) in enumerate(zip(digests, firsts, strict=True), len(trained))
+        if first not in (place, UNREADABLE) or digests[path] in seen
     }
-    return [each for each in files if each.path not in copies]
+
+
+def _remembered(
+    predictor: ImagePredictor,
+    files: list[ImageFile],
+    digests: dict[str, str],
+    options: PredictOptions,
+    reporter: Reporter,
+    store: Path,
+) -> Iterator[ClassScores]:
+    """A model reads each image once, whatever is looked for."""
+    settings = [
+        FORMAT,
+        predictor.cfg.model,
+        predictor.steps,
+        predictor.cfg.get("tile"),
+        options.tile,
+    ]
+    model = weights_digest(f"class scores {settings}", predictor.model.state_dict())
+    rows = Rows(store / model, torch.float32)
+    ids = {
+        x.path: hashlib.sha256(f"{digests.get(x.path)} {x.declared}".encode()).digest()
+        for x in files
+    }
+    known, new = (
+        [x for x in files if ids[x.path] in rows.rows],
+        [x for x in files if ids[x.path] not in rows.rows],
+    )
+    try:
+        for path, scores, boxes in predictor.class_scores(new, options, reporter):
+            table = scores[:, None] if boxes is None else np.column_stack([scores, boxes])
+            rows.add([ids[path]], torch.from_numpy(table)[None])
+    except FileFault:
+        if not known:  # or the only images that are left to read are broken, and have been named
+            raise
+    finally:
+        rows.save()
+    for path in (each.path for each in files if ids[each.path] in rows.rows):
+        table = rows.rows[ids[path]].numpy()
+        yield ClassScores(path, table[:, 0], table[:, 1:] if table.shape[1] > 1 else None)
 
 
 def spread_over(

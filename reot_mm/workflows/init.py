@@ -100,6 +100,11 @@ class ConfigWriter:
         for head, key in recipe.family.loss_sites(cfg):
             head[key].pop("class_counts", None)  # those of the base's own data
         self.notes += recipe.fit_model(cfg)
+        if options.unlabelled:
+            recipe.family.use_unlabelled(cfg, options.unlabelled)
+            self.notes.append(
+                f"Training uses the {recipe.pool_size:,} unlabelled images if they help."
+            )
         self.scan = scan_for_training(survey)
         if value_range := (options.earlier.input or Input()).value_range:
             self.scan = replace(self.scan, value_range=value_range)  # type: ignore[arg-type]

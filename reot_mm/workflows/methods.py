@@ -14,7 +14,8 @@ from reot_mm.errors import BadValue
 from reot_mm.losses.method import Method
 from reot_mm.runtime.config_parts import type_name
 from reot_mm.tasks import family_of
-from reot_mm.tasks.family import NAMER_NAMES
+from reot_mm.tasks.family import NAMER_NAMES, POOL_NAMES
+from reot_mm.tasks.pool import pool_folder
 
 from .plan import Plan, Stage
 
@@ -59,7 +60,10 @@ def plan_method(cfg: Config, text: str | None) -> Plan:
     naming = [(name, settings) for name, settings in named if name in NAMER_NAMES]
     if len(naming) > 1:
         raise BadValue(f"{text} has {naming[1][0]} too many. Give one of namer and no_namer.")
-    rest = [x for x, (name, _) in zip(parts, named, strict=True) if name not in NAMER_NAMES]
+    rest = [
+        x for x, (name, _) in zip(parts, named, strict=True) if name not in NAMER_NAMES + POOL_NAMES
+    ]
+    own_pool = pool_folder(cfg)
     cfg, namer = family.naming.detach(cfg) if family.naming else (cfg, None)
     stages = _stages(cfg, rest, text) if text else [Stage(cfg)]
     for name, settings in naming:
@@ -69,6 +73,11 @@ def plan_method(cfg: Config, text: str | None) -> Plan:
         namer = None if name == "no_namer" else naming_stage.with_settings(namer, settings)
     if family.naming and namer:
         stages.append(Stage(family.naming.attach(stages[-1].cfg, namer), "name"))
+    for name, settings in (each for each in named if each[0] in POOL_NAMES):
+        folder = settings.pop("folder", own_pool) if name == "unlabelled" else None
+        if settings or (name == "unlabelled" and not folder):
+            raise BadValue(f"Write unlabelled:folder=PATH, or no_unlabelled; got {text}.")
+        family.use_unlabelled(stages[-1].cfg, folder and str(folder))
     return Plan(tuple(stages))
 
 

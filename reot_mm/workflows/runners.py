@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from mmengine.config import Config
-from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
 from reot_mm.checks import check_choice
@@ -59,11 +58,3 @@ def build_runner(cfg: Config) -> Runner:
 
 def numbers_in(metrics: Mapping[str, Any]) -> dict[str, float]:
     return {key: float(value) for key, value in metrics.items() if isinstance(value, Real)}
-
-
-class LastScores(Hook):
-    def __init__(self) -> None:
-        self.scores: dict[str, float] = {}
-
-    def after_val_epoch(self, runner: Runner, metrics: dict[str, Any] | None = None) -> None:
-        self.scores = numbers_in(metrics or {})

@@ -8,13 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from reot_mm.data.annotation_file import AnnotationFile, has_mask, is_trained_on
+from reot_mm.data.drafts import is_unreviewed
 from reot_mm.data.memory import collector_paused
 from reot_mm.errors import BadValue
 from reot_mm.metrics.benchmark_ap import AP_ITEMS, tables_of
 from reot_mm.metrics.detector_scores import RESAMPLES, detector_scores, image_interval
 from reot_mm.metrics.matching import match
 from reot_mm.metrics.results_file import Limit, ResultsFile
-from reot_mm.metrics.thresholds import Thresholds, thresholds_for
+from reot_mm.metrics.thresholds import Price, Thresholds, price_of, thresholds_for
 from reot_mm.metrics.truth import Truth, read_truth
 
 from .compare.summary import CONFIDENCE
@@ -28,6 +29,8 @@ class FileScores(NamedTuple):
     resampled: dict[str, list[float]]
     limit: Limit
     thresholds: Thresholds | None
+    price: Price | None = None
+    unreviewed: int = 0  # of the truth's labels, those that only a model has given
 
 
 @collector_paused()
@@ -86,12 +89,15 @@ def _score(
         for item, value in ({item: summary[item] for item in AP_ITEMS} | more.values).items():
             values[f"{kind}_{item}"] = None if value == -1 else value
         resampled |= {f"{kind}_{item}": each for item, each in more.resampled.items()}
-    thresholds = None
+    thresholds = price = None
     if precision is not None:
         truth.category_names()  # refuses two of one name, which would share a threshold
         names = [each["name"] for each in truth.categories]
         thresholds = thresholds_for(precision, matches, names)
-    return FileScores(file.path, values, resampled, file.limit(), thresholds)
+        rare = np.array([each.get("frequency") == "r" for each in truth.categories])
+        price = price_of(thresholds, matches, names, rare)
+    unreviewed = sum(map(is_unreviewed, truth.annotations))
+    return FileScores(file.path, values, resampled, file.limit(), thresholds, price, unreviewed)
 
 
 def differences(first: FileScores, second: FileScores) -> dict[str, tuple[float, float, float]]:

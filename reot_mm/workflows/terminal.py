@@ -7,7 +7,6 @@ import sys
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
-from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -18,12 +17,12 @@ from mmengine.logging import print_log
 from mmengine.runner import Runner
 
 from reot_mm.losses.placement import find_losses
-from reot_mm.metrics.names import headline_metrics
+from reot_mm.metrics.names import headline_metrics, is_defined
 from reot_mm.runtime.checkpoints import unwrapped
 from reot_mm.runtime.isolation import isolated
 from reot_mm.tasks import family_of
 
-from .runners import build_runner
+from .runners import build_runner, numbers_in
 
 PACKAGE = str(Path(__file__).parents[1])
 PROGRESS = re.compile(r"(Epoch|Iter)\((train|val|test)\)")
@@ -96,9 +95,8 @@ class _Narrator(Hook):
         self._tell(runner, "Epoch(test)", metrics or {})
 
     def _tell(self, runner: Runner, title: str, metrics: dict[str, Any]) -> None:
-        names = [name for name, value in metrics.items() if isinstance(value, Real)]
-        if len(names) > METRICS_A_LINE:
-            names = headline_metrics(names, self.headlines)[:METRICS_A_LINE]
+        names = headline_metrics(list(numbers_in(metrics)), self.headlines)
+        names = [name for name in names if is_defined(name, metrics[name])][:METRICS_A_LINE]
         runner.logger.info("  ".join([title, *(f"{key}: {metrics[key]:.4f}" for key in names)]))
 
 

@@ -12,6 +12,7 @@ from reot_mm.core import (
     ConvergenceWarning,
     barycentric_projection,
     prior_cross_entropy,
+    relaxed_sinkhorn,
     sinkhorn,
     triplet_loss,
 )
@@ -239,3 +240,33 @@ def test_refusals(change, message):
 def test_autocast_is_switched_off_on_any_device(device):
     with torch.autocast("cpu", torch.bfloat16), without_autocast(device):
         assert (torch.ones(2, 2) @ torch.ones(2, 2)).dtype == torch.float32
+
+
+@pytest.mark.parametrize("epsilon", [1, 0.1, 0.01])
+@pytest.mark.parametrize("penalty", [0.03, 1, 30])
+def test_a_relaxed_plan_is_pots_unbalanced_one_with_exact_rows(epsilon, penalty):
+    cost, a, b, prior = problem(seed=3)
+    plan = relaxed_sinkhorn(cost, a, b, prior=prior, epsilon=epsilon, penalty=penalty, **EXACT)
+    expected = ot.unbalanced.sinkhorn_unbalanced(
+        *(each.numpy() for each in (a, b, cost)),
+        epsilon,
+        (math.inf, penalty),
+        c=prior.numpy(),
+        numItermax=200_000,
+        stopThr=1e-13,
+    )
+    assert plan.numpy() == pytest.approx(expected, abs=1e-8)
+    assert torch.allclose(plan.sum(1), a) and not torch.allclose(plan.sum(0), b, atol=1e-5)
+
+
+def test_a_relaxed_plan_lies_between_the_softmax_and_sinkhorns():
+    cost, a, b, _ = problem()
+    b[0], b[1] = 0, b[0] + b[1]
+    loose, firm = (
+        relaxed_sinkhorn(cost, a, b, epsilon=0.5, penalty=x, tol=1e-6, max_iter=10**5)
+        for x in (1e-6, 1e4)
+    )
+    assert torch.allclose(loose[:, 1:], a[:, None] * (-2 * cost[:, 1:]).softmax(1), atol=1e-5)
+    assert torch.allclose(firm, sinkhorn(cost, a, b, epsilon=0.5, **EXACT).plan, atol=1e-4)
+    with pytest.raises(ValueError, match="penalty"):
+        relaxed_sinkhorn(cost, a, b, epsilon=1, penalty=0)

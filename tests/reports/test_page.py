@@ -130,7 +130,9 @@ def test_a_detectors_mistakes(tmp_path):
     )
     truth = CocoFile("truth", contents=contents)
     truth.check_scorable(masks=False)
-    rows = np.array([(0, 0, 0.61), (0, 1, 0.9), (20, 1, 0.8), (40, 0, 0.11), (60, 1, 0.7)])
+    # Each as its left edge, its label and its score.
+    rows = [(0, 0, 0.91), (0, 1, 0.6), (20, 1, 0.8), (40, 0, 0.11), (65, 1, 0.7), (85, 1, 0.6)]
+    rows = np.array(rows)
     boxes = np.array([[x, 0, 9, 9] for x in rows[:, 0]])
     found = Detections(1, boxes, rows[:, 2], rows[:, 1].astype(int), path="a.png")
     mistakes = describe_detector(truth, [found], match(truth, [found], "bbox"), 0.5)
@@ -141,6 +143,14 @@ def test_a_detectors_mistakes(tmp_path):
         (40, None),
     ]
     assert mistakes["curves"]["rare"]["recall"][::25] == pytest.approx([2 / 3, 1 / 3, 0])
+    assert {x: (y["right"], y["said"]) for x, y in mistakes["classes"].items()} == dict(
+        rare=(1, 1), big=(0, 3)
+    )
+    assert {own["count"] for own in mistakes["errors"].values()} == {1}
+    # F1 is 2 * right / (objects + said): a half for "rare", and nothing for "big".
+    fixed = dict(missed=(4 / 5, 0), misnamed=(4 / 5, 0), misplaced=(1 / 2, 1 / 2), false=(1 / 2, 0))
+    for kind, scores in fixed.items():
+        assert mistakes["errors"][kind]["gain"] == pytest.approx(np.mean(scores) - 1 / 4)
 
 
 @pytest.mark.one_stack

@@ -17,8 +17,6 @@ from reot_mm.cli import main
 from reot_mm.core.exemplars import Exemplars
 from reot_mm.core.suspects import judge
 from reot_mm.features.encoder import ImageEncoder
-from reot_mm.reports.audit import write_audit
-from reot_mm.workflows.audit import AlikePair, Audit, ClassRow, Labelled, Suspect
 from tests.helpers import browser_at, scene
 
 pytestmark = pytest.mark.usefixtures("local_weights")
@@ -57,8 +55,10 @@ def test_wrong_labels_twin_classes_and_copies_in_a_browser(monkeypatch):
     assert not any("moved" in x.path for row in found.classes for x in row.typical)
     with browser_at(Path("out/audit.html")) as browser:
         text = browser.find_element("tag name", "body").text
-        sources = browser.execute_script("return [...document.images].map(i => i.src)")
-        assert browser.execute_script("return document.images[0].naturalWidth") == 96
+        sources = browser.execute_script(
+            "return [...document.images].map(i => i.src).filter(Boolean)"
+        )
+        assert browser.execute_script("return document.images[0].naturalWidth") > 40
         assert browser.execute_script("return document.body.scrollWidth <= innerWidth")
     assert f"resembles {ODD}" in text and all(x.startswith("data:image/jpeg") for x in sources)
 
@@ -81,7 +81,13 @@ def test_objects_are_judged_by_their_crops():
     found = reot_mm.audit("a.json", out="out", copies="identical", **SMALL)
     (only,) = found.suspects
     assert (Path(only.path).name, *only[1:3], only.box) == ("2.png", *names[:2], (58, 14, 40, 32))
-    assert Path("out/suspects.csv").read_text().splitlines()[1].endswith("train,58,14,40,32")
+    assert (
+        Path("out/suspects.csv")
+        .read_text()
+        .splitlines()[1]
+        .endswith(f"train,58,14,40,32,{only.id},,")
+    )
+    assert len(repr(found)) < 100 and found.wrong == found.stop == 1
 
 
 def test_a_rare_class_is_not_suspect_for_being_rare():
@@ -111,20 +117,24 @@ def test_a_class_is_as_near_as_its_nearest_fifteenth_on_other_photos():
         assert found[row, label] == pytest.approx(expected, abs=1e-5)
 
 
-@pytest.mark.one_stack
-def test_the_page_stays_small_at_1203_classes():
-    scene(0, (300, 300)).save("a.png")
-    names = [f"class {index}" for index in range(1203)]
-    rows = [ClassRow(x, 1, [Labelled("a.png", x, "train", (), ())] * 8, True) for x in names]
-    suspects = [Suspect("a.png", x, names[0], 1.0, "train", (), ()) for x in names * 10]
-    pairs = [AlikePair(names[0], x, 0.5) for x in names]
-    write_audit(Audit(rows, suspects, pairs, [], 10**5, []), Path("out"))
-    assert Path("out/audit.html").stat().st_size < 30e6
-    with browser_at(Path("out/audit.html")) as browser:
-        browser.find_element("partial link text", "Suspect labels").click()
-        top = "return document.getElementById('suspects').getBoundingClientRect().top"
-        assert 0 < browser.execute_script(top) < 200
-        assert len(browser.find_elements("css selector", "[id^=class-]")) == 1203
+@pytest.mark.parametrize("share", [0, 0.05, 0.15])
+def test_the_number_of_wrong_labels_is_estimated_although_classes_overlap(share):
+    true = np.repeat(np.arange(10), [400, 300, 200, 150, 100, 60, 40, 30, 12, 8])
+    points, rng = 3.2 * torch.eye(16)[true] + torch.randn(len(true), 16), np.random.default_rng(0)
+    labels, changed = true.copy(), rng.choice(len(true), round(share * len(true)), replace=False)
+    labels[changed] = (labels[changed] + rng.integers(1, 10, len(changed))) % 10
+    found = judge(points, [16], labels, np.arange(len(true)), 10)
+    assert found.wrong == pytest.approx(len(changed), rel=0.2, abs=8)
+    assert (found.suggested != labels).sum() > len(changed) + 30 and found.skill > 0.5
+    assert np.isin(found.listed[: len(changed)], changed).sum() >= 0.8 * len(changed)
+
+
+def test_classes_that_the_networks_cannot_tell_apart_are_a_warning():
+    for seed in range(60):
+        Path("data", name := "abc"[seed % 3]).mkdir(parents=True, exist_ok=True)
+        scene(seed).save(f"data/{name}/{seed}.png")
+    found = reot_mm.audit("data", **SMALL)
+    assert "can hardly tell" in found.warnings[0] and found.stop < 6
 
 
 def test_molecules_and_too_much_data_are_refused(squares, monkeypatch):

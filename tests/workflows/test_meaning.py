@@ -268,3 +268,11 @@ def test_a_folder_may_hold_films_stacks_and_odd_files():
 
     stream = model.stream(camera())
     assert [next(stream).names[0] for _ in NAMES] == ["red", "green", "blue"] and len(taken) < 6
+
+
+def test_a_checkpoints_config_is_read_and_never_run(tmp_path):
+    plain = "model = dict(a=[-1, (2.0,)], b={'x y': None}, c=float('inf'))"
+    assert ModelRecord(config_text=plain).config.model == dict(
+        a=[-1, (2.0,)], b={"x y": None}, c=float("inf")
+    )
+    assert ModelRecord(config_text="model = dict(a=().__class__.__name__)").config is None

@@ -30,7 +30,7 @@ LABEL_FOLDERS = (yolo, voc, labelme)  # a label file for each image
 # The first that recognises a path reads it.
 FORMATS = (*LABEL_FOLDERS, class_folders, coco, cvat, image_list, image_table, smiles)
 BY_FLAG = {"yolo": yolo, "voc": voc, "labelme": labelme, "folders": class_folders}  # --format
-COMMON_FLAGS = ("format", "copies", "group_by")
+COMMON_FLAGS = ("format", "copies", "group_by", "decode", "decisions")
 TRAINING_FILES = ("annotations/instances_*.json", "annotations/*.json", "*.json", "*.txt")
 TRAINING_TABLES = ("*.lst", "*.csv", "*.tsv")  # beside class folders, these only describe them
 FILES_LOOKED_AT = 100_000
@@ -52,10 +52,14 @@ def survey_data(source: Source) -> Survey:
     survey = kind.survey(path, source, ledger)
     _close(ledger, survey, top, whole=top.is_dir() or kind in LABEL_FOLDERS)
     survey.source, survey.notes, survey.unused = source, ledger.notes, ledger.unused
-    survey.faults = [*ledger.faults, *_ignored_flags(source, kind.FLAGS), *survey.namesakes()]
+    survey.faults = [*ledger.faults, *_ignored_flags(source, kind.FLAGS)]
     images = list(on_disk.IMAGE_SUFFIXES)
     survey.labels_in = {os.path.abspath(each.path): images for each in survey.splits.values()}
     survey.labels_in |= ledger.label_folders() if kind in LABEL_FOLDERS else {}
+    from reot_mm.data.relabelling import relabel  # which counts with the COCO reader
+
+    relabel(survey)
+    survey.faults += survey.namesakes()
     _add_groups(survey, source.group_by)
     return survey
 

@@ -14,6 +14,7 @@ from reot_mm.data.annotation_file import (
     image_name,
     is_trained_on,
 )
+from reot_mm.data.drafts import LABELLED_BY, MODEL, UNKNOWN
 from reot_mm.data.folders import matching
 from reot_mm.data.images import locate_images
 from reot_mm.data.ledger import Ledger
@@ -45,7 +46,7 @@ def survey(path: Path, source: Source, ledger: Ledger) -> Survey:
         file = AnnotationFile(str(file_path), keep_masks=False)
         ledger.open(file_path, len(file.annotations))
         listed = list(map(image_name, file.images.values()))
-        folder, names = locate_images(file_path, listed, source, name)
+        folder, names = locate_images(file_path, listed, source, name, noted=file.image_folder)
         if not file.annotations and name == "test":  # one for an evaluation server
             ledger.note(f"The test split is left out: {file_path} has no annotations")
             for each in names:
@@ -116,6 +117,9 @@ def add_split(
         elif is_trained_on(annotation):
             found.has_run_lengths |= isinstance(annotation.get("segmentation"), dict)
             objects[paths[annotation["image_id"]]].append(names[annotation["category_id"]])
+            if annotation.get(LABELLED_BY) == MODEL:
+                path = paths[annotation["image_id"]]
+                found.drafts[path] = found.drafts.get(path) or annotation.get(UNKNOWN) is True
             photo, (x, y, width, height) = file.images[annotation["image_id"]], annotation["bbox"]
             wide, high = photo["width"], photo["height"]
             corners = x / wide, y / high, (x + width) / wide, (y + height) / high

@@ -5,9 +5,11 @@ from collections import defaultdict
 from pathlib import Path
 
 from reot_mm.checks import some_of
+from reot_mm.data.drafts import LABELLED_BY, MODEL, UNKNOWN
 from reot_mm.data.folders import is_image
 from reot_mm.data.images import locate_images
 from reot_mm.data.ledger import Ledger
+from reot_mm.data.spreadsheet import from_cell
 from reot_mm.data.survey import (
     SEQUENCE,
     SPLITS,
@@ -59,11 +61,11 @@ def survey(path: Path, source: Source, ledger: Ledger) -> Survey:
         raise BadValue(f"{MULTI_LABEL}. Give --label once.")
     labels: dict[str, dict[str, str]] = defaultdict(dict)
     files = split_paths(path, source.val)
-    groups: dict[str, str] = {}
-    training, header = _read(path, "train", source, None, ledger, groups)
+    survey = Survey("table", "images", [], {})
+    training, header = _read(path, "train", source, None, ledger, survey)
     others = read_splits(
         {name: file for name, file in files.items() if name != "train"},
-        lambda name, file: _read(file, name, source, header, ledger, groups)[0],
+        lambda name, file: _read(file, name, source, header, ledger, survey)[0],
         ledger,
     )
     for table in (training, *others.values()):
@@ -74,19 +76,20 @@ def survey(path: Path, source: Source, ledger: Ledger) -> Survey:
     if not labels["train"]:
         raise BadValue(f"{path} has no training image with a class. {' '.join(ledger.faults[:1])}")
     classes = sorted_classes(name for found in labels.values() for name in found.values())
-    if not source.single_label:
+    if not (source.single_label or survey.drafts):
         refuse_joined_names(path, classes)
     words = [name for name in classes if not name.isdecimal()]
     if words and 2 * len(words) < len(classes):
         ledger.fault(f"{path} has codes as classes, but also {some_of(words)}. Check those rows")
     if twice := spelt_twice(classes):
         raise BadValue(f"{path}: {twice[0]}.")
-    splits = {
+    survey.classes = classes
+    survey.splits = {
         name: labelled_images(files.get(name, path), labels[name], classes)
         for name in SPLITS
         if labels[name]
     }
-    return Survey("table", "images", classes, splits, groups=groups)
+    return survey
 
 
 def read_image_table(path: Path, image_column: str | None = None) -> tuple[Table, int]:
@@ -137,11 +140,11 @@ def _read(
     source: Source,
     trained_on: str | None,
     ledger: Ledger,
-    groups: dict[str, str],
+    survey: Survey,
 ) -> tuple[dict[str, dict[str, str]], str]:
     """Each split's images with their classes, and the header of the classes.
 
-    ``trained_on`` is that header in the training file. It adds to ``groups``.
+    ``trained_on`` is that header in the training file. It adds to the survey's groups and drafts.
     """
     table, image = read_image_table(path, source.image_column)
     ledger.open(path, len(table.rows))
@@ -190,7 +193,7 @@ def _read(
                     "--subset"
                 )
             rows[own].append(row)
-    found = {}
+    found, by = {}, headers.index(x) if (x := loosely(LABELLED_BY)) in headers else None
     for own, part in rows.items():
         listed = [as_path(row.cells[image]).as_posix() for row in part]
         folder, files = locate_images(path, listed, source, own)
@@ -199,10 +202,13 @@ def _read(
             with ledger.reading(f"{path}, line {row.line}"):
                 if have_suffixes and not (is_image(file) or (folder / file).is_file()):
                     raise BadValue(f"{file!r} is no image")  # a total, or a second header
-                given = class_name(WHOLE_NUMBER.sub(r"\1", row.cells[label]))
+                given = class_name(WHOLE_NUMBER.sub(r"\1", from_cell(row.cells[label])))
                 pairs.append((str(folder / file), given))
                 if group is not None and not NO_VALUE.fullmatch(row.cells[group]):
-                    groups[str(folder / file)] = WHOLE_NUMBER.sub(r"\1", row.cells[group])
+                    survey.groups[pairs[-1][0]] = WHOLE_NUMBER.sub(r"\1", row.cells[group])
+                if by is not None and row.cells[by].lower() == MODEL:
+                    flag = row.cells[headers.index(UNKNOWN)] if UNKNOWN in headers else ""
+                    survey.drafts[pairs[-1][0]] = flag.lower() == "true"
         found[own] = one_class_each(path, pairs, ledger)
     return found, headers[label]
 

@@ -34,6 +34,7 @@ class Classifier(OnMMPreTrain):
     }
     methods: ClassVar = methods_of(*LOSSES)
     recipe, predictor, exporter = ClassifierRecipe, ClassifierPredictor, ClassifierExporter
+    fitting_hook = "head_start"
     has_folds = keeps_logits = True
     headlines = (
         ("balanced", "top1", "sinkhorn_whole_set_top1", "many", "medium", "few", "ece"),

@@ -52,7 +52,7 @@ class ClassifierExporter(Exporter):
 
     def _expected(self, paths: list[str]) -> np.ndarray:
         found = self.trained.class_scores(paths, PredictOptions(), Reporter())
-        return np.array([each.scores for each in found])
+        return np.array([each.scores[:-1] for each in found])
 
     def fault(self, folder: Path, paths: list[str]) -> str | None:
         gap = np.abs(self._expected(paths) - self.run_inferencer(folder, paths)).max()
@@ -65,8 +65,7 @@ class ClassifierExporter(Exporter):
         if len({each["inputs"].shape for each in prepared}) > 1:
             raise BadValue("--onnx needs images of one size. Add a Resize to the test pipeline.")
         images = model.data_preprocessor(pseudo_collate(prepared))["inputs"]
-        known = getattr(model.head, "prototypes", None)
-        outputs = ["probabilities", *(["familiarity"] if known and known.tells_unknown else [])]
+        outputs = ["probabilities", *["familiarity"] * self.stock.tells_unknown]
 
         def answers(images: Tensor) -> tuple[Tensor, ...]:
             features = model.extract_feat(images)

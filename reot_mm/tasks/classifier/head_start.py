@@ -7,18 +7,21 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from mmengine import dist
+from mmengine.config import Config
 from mmengine.hooks import Hook
 from mmengine.registry import DATASETS
 from mmengine.runner import Runner
 from torch import Tensor
 
 from reot_mm.checks import check_integer, check_positive
+from reot_mm.core.unlabelled import Pool
 from reot_mm.data.counts import count_classes
 from reot_mm.data.image_loading import guard_loading
-from reot_mm.data.samples import samples_of_images
+from reot_mm.data.samples import Photo, Sample, samples_of_images
 from reot_mm.data.wrappers import source_datasets
 from reot_mm.errors import BadValue
 from reot_mm.features.cache import DEFAULT_FOLDER
@@ -28,6 +31,7 @@ from reot_mm.runtime.checkpoints import unwrapped
 from reot_mm.runtime.record import ModelRecord
 from reot_mm.runtime.recovery import random_state_kept
 from reot_mm.tasks.image_predictor import scored_dataset
+from reot_mm.tasks.pool import NEEDS_PROTOTYPES, usable_pool
 
 from .heads import CosineClsHead
 
@@ -44,15 +48,22 @@ class HeadStartHook(Hook):
         lr: AdamW's learning rate for that, which falls along a cosine.
         batch_size: For that.
         folder: The feature cache.
+        unlabelled: A folder of further images, which the prototypes learn from if that helps.
     """
 
     priority = "VERY_LOW"  # after FeatureCacheHook, whose features it takes
 
     def __init__(
-        self, epochs: int = 0, lr: float = 1e-3, batch_size: int = 128, folder: str = DEFAULT_FOLDER
+        self,
+        epochs: int = 0,
+        lr: float = 1e-3,
+        batch_size: int = 128,
+        folder: str = DEFAULT_FOLDER,
+        unlabelled: str | None = None,
     ) -> None:
         self.epochs, self.lr = check_integer("epochs", epochs, 0), check_positive("lr", lr)
         self.batch_size, self.folder = check_integer("batch_size", batch_size, 1), Path(folder)
+        self.unlabelled = unlabelled
         self._untaught: list[int] = []
 
     def after_load_checkpoint(self, runner: Runner, checkpoint: dict) -> None:
@@ -65,6 +76,8 @@ class HeadStartHook(Hook):
                 "HeadStartHook needs a CosineClsHead and no neck. Use those, or set "
                 "default_hooks.head_start=None."
             )
+        if self.unlabelled and not model.head.prototypes:
+            raise BadValue(NEEDS_PROTOTYPES)
         keeps_head = runner.cfg.get("load_from") and not (self._untaught or model.head.prototypes)
         if runner.iter or keeps_head:
             return
@@ -84,7 +97,7 @@ class HeadStartHook(Hook):
         from reot_mm.features.embedding import Embedder
         from reot_mm.features.recogniser import fit_recogniser
 
-        head, folder = model.head, cache_folder(runner.cfg, "HeadStartHook")
+        head, embedder = model.head, Embedder(model.backbone, cache_folder(runner.cfg))
         infos = list(map(features.get_data_info, range(len(features))))
         samples = samples_of_images(features.dataset, infos)
         # Once each, however often a wrapper repeats it.
@@ -93,11 +106,12 @@ class HeadStartHook(Hook):
         with random_state_kept():
             fit_recogniser(
                 head.prototypes,
-                Embedder(model.backbone, folder),
+                embedder,
                 samples,
                 classes,
                 head.names,
                 vectors=features.vectors[rows].cpu(),
+                pool=_pool(runner.cfg, embedder, samples[0].photo.load),
             )
         head.log_gain.zero_()
         present = head.prototypes.directions.any(1)
@@ -134,6 +148,17 @@ class HeadStartHook(Hook):
                 optimizer.step()
                 optimizer.zero_grad()
                 schedule.step()
+
+
+def _pool(cfg: Config, embedder: Any, load: Any) -> Pool | None:
+    from reot_mm.features.recogniser import embedded_by_all
+
+    if not (paths := usable_pool(cfg)):
+        return None
+    if scored_dataset(cfg)["pipeline"][1:] != embedder.encoder.own_steps:
+        raise BadValue("Unlabelled images need the pipeline that `reot init` has written. Use it.")
+    samples = [Sample(Photo(path, load), None) for path in paths]
+    return Pool(embedded_by_all(embedder, samples), np.arange(len(paths)))
 
 
 def _epochs(features: FeatureSet, drawn: Sequence[float], seed: int) -> Iterator[Tensor]:

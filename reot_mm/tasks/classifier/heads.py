@@ -102,8 +102,8 @@ class CosineClsHead(LinearClsHead):
 
     def _flagged(self, feats: tuple[Tensor, ...], samples: list) -> list:
         if (familiarity := self.familiarity(feats)) is not None:
-            for sample, unknown in zip(samples, (familiarity < 0).tolist(), strict=True):
-                sample.unknown = unknown
+            for sample, own in zip(samples, familiarity.tolist(), strict=True):
+                sample.unknown, sample.familiarity = own < 0, own
         return samples
 
 

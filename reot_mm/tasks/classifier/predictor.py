@@ -1,6 +1,8 @@
 """Classifies new images."""
 
+import copy
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -10,8 +12,10 @@ import torch
 from mmengine.config import Config
 from torch import Tensor
 
+from reot_mm.data.samples import Photo, Sample
 from reot_mm.data.spreadsheet import write_csv
 from reot_mm.errors import BadValue
+from reot_mm.features.cache_hook import cache_folder
 from reot_mm.runtime.config_parts import type_name
 from reot_mm.tasks.image_inputs import ImageFile
 from reot_mm.tasks.image_predictor import (
@@ -22,8 +26,6 @@ from reot_mm.tasks.image_predictor import (
 )
 from reot_mm.tasks.image_recipes import loading_step, loads_files
 from reot_mm.tasks.predictor import Prediction, PredictOptions, Reporter, Written
-
-SHOWN_SIDE = 224  # at least, so that the text fits
 
 
 class ClassifierPredictor(ImagePredictor):
@@ -66,7 +68,29 @@ class ClassifierPredictor(ImagePredictor):
         self, files: Sequence[ImageFile], options: PredictOptions, reporter: Reporter
     ) -> Iterator[ClassScores]:
         for prepared, sample in self.outputs(files, options, reporter):
-            yield ClassScores(prepared.path, sample.pred_score.float().cpu().numpy())
+            strangeness = -np.expm1(min(sample.get("familiarity", 0), 0))
+            yield ClassScores(
+                prepared.path, np.append(sample.pred_score.float().cpu(), strangeness)
+            )
+
+    @contextmanager
+    def storing_vectors(self) -> Iterator[ImagePredictor]:
+        if self.steps[1:] != getattr(self.model.backbone, "own_steps", None):
+            yield self
+            return
+        from reot_mm.features.embedding import Embedder
+
+        embedder, head = Embedder(self.model.backbone, cache_folder(self.cfg)), self.model.head
+
+        def forward(batch: list[Prepared], model: Any = None) -> list[Any]:
+            samples = [Sample(Photo(str(each.path), self.load), None) for each in batch]
+            return head.predict((embedder.embed_some(samples).to(head.fc.weight),))
+
+        (twin := copy.copy(self)).forward = forward  # type: ignore[method-assign]
+        try:
+            yield twin
+        finally:
+            embedder.save()
 
     @torch.no_grad()
     def logits(self, batch: Any) -> Tensor:
@@ -81,28 +105,12 @@ class ClassifierPredictor(ImagePredictor):
 
         return torch.stack([x for _, x in self.outputs(files, PredictOptions(), reporter, forward)])
 
-    @cached_property
-    def _visualizer(self) -> Any:
-        from mmpretrain.visualization import UniversalVisualizer
-
-        return UniversalVisualizer()
-
-    def drawn(self, rgb: np.ndarray, found: Prediction) -> np.ndarray:
-        from mmpretrain.structures import DataSample
-
-        sample = DataSample().set_pred_label(int(found.labels[0]))
-        sample.set_pred_score(found.scores[found.labels.argsort()])
-        side = max(SHOWN_SIDE, min(rgb.shape[:2]))
-        visualizer, names = self._visualizer, self.drawn_names
-        return visualizer.visualize_cls(rgb, sample, names, draw_gt=False, resize=side)
-
     def write(
         self, source: Path, out: Path, options: PredictOptions, reporter: Reporter
     ) -> Written:
         inputs, predicted = self.inputs_of(source, options, reporter), 0
         when = ("frame", "time") if inputs.films else ()
-        known = getattr(self.model.head, "prototypes", None)
-        flag = ["unknown"] if known and known.tells_unknown else []
+        flag = ["unknown"] * self.tells_unknown
 
         def rows() -> Iterator[list[Any]]:
             nonlocal predicted

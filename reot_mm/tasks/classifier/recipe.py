@@ -36,7 +36,7 @@ class ClassifierRecipe(Recipe):
     unit = "images"
     takes = (
         *("backbone", "freeze", "fine_tune", "adapt", "image_size", "weights"),
-        *("encoder", "about", "add_class"),
+        *("encoder", "about", "add_class", "unlabelled"),
     )
 
     @property
@@ -48,7 +48,9 @@ class ClassifierRecipe(Recipe):
         """A frozen model without prototypes goes on with the head that it has trained."""
         options, earlier = self.options, self.earlier_model
         keeps_head = self.earlier_backbone.get("frozen") and not earlier["head"].get("prototypes")
-        return self._is_default and (options.asks_for_names or not keeps_head)
+        return self._is_default and bool(
+            options.asks_for_names or options.unlabelled or not keeps_head
+        )
 
     def starter(self) -> str:
         kind = "adapted" if self.options.adapt else "frozen" if self.options.frozen else "starter"
@@ -92,7 +94,7 @@ class ClassifierRecipe(Recipe):
     @cached_property
     def _encoder(self) -> EncoderChoice:
         pictures = sum(len(each.images) for each in self.survey.splits.values())
-        return choose_encoder(self, pictures, self.earlier_model.get("backbone"))
+        return choose_encoder(self, pictures + self.pool_size, self.earlier_model.get("backbone"))
 
     @cached_property
     def _reading(self) -> dict[str, Any]:
@@ -101,11 +103,11 @@ class ClassifierRecipe(Recipe):
         probe = timm_probe(name := options.backbone or FROZEN_BACKBONE, num_classes=0)
         side = options.image_size or _default_side(self.survey, probe, frozen=True)
         backbone = {"model_name": name} | _sized(name, probe, side)
-        self._widths = [_width(backbone, side)]
         return {"backbones": [backbone], "side": side, "encoder": self._encoder.setting}
 
     def reader(self) -> Any:
         settings = self._reading
+        _width(settings["backbones"][0], settings["side"])  # refuses a size that it cannot take
         from reot_mm.features.encoder import ImageEncoder
 
         return ImageEncoder(**settings)
@@ -113,7 +115,7 @@ class ClassifierRecipe(Recipe):
     def _fit_recogniser(self, cfg: Config) -> list[str]:
         (backbone,), side = self._reading["backbones"], self._reading["side"]
         text_width = self._encoder.width
-        widths = self._widths + [text_width] * bool(text_width)
+        widths = [_width(backbone, side)] + [text_width] * bool(text_width)
         resize(cfg, (side, side))
         cfg.model.update(neck=None)
         cfg.model.backbone = {"type": "ImageEncoder"} | self._reading
@@ -134,7 +136,9 @@ class ClassifierRecipe(Recipe):
         (backbone,) = cfg.model.backbone.get("backbones") or [cfg.model.backbone]
         an_image = operations(backbone["model_name"], scale[0] * scale[1])
         if self._is_default:
-            return (train + scored) * (an_image + self.reads_names * self._encoder.work)
+            return (train + scored + self.pool_size) * (
+                an_image + self.reads_names * self._encoder.work
+            )
         return an_image * cfg.train_cfg.max_epochs * (3 * train + scored)
 
     def carried(self, weights: dict[str, Any], cfg: Config) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """A detection dataset that reads COCO and LVIS files as users have them."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from typing import Any
 
 from mmdet.datasets import BaseDetDataset
@@ -14,6 +14,7 @@ from reot_mm.data.annotation_file import (
     image_name,
     is_trained_on,
 )
+from reot_mm.data.drafts import UNREVIEWED, is_unreviewed
 from reot_mm.data.image_loading import guard_loading
 from reot_mm.data.survey import GROUP
 from reot_mm.data.text import class_name
@@ -85,6 +86,7 @@ class AnnotatedImages(BaseDetDataset):
             )
             warn("\n  ".join([heading, *faults[:FAULTS_SHOWN]]))
         file.check_fields("images", list(file.images.values()), ("height", "width"))
+        unreviewed = Counter(each.get("image_id") for each in objects if is_unreviewed(each))
         unboxed = set() if self.test_mode else file.unboxed_images()
         # Without a data_prefix, mmengine's default one holds the data_root, under another key.
         folder = self.data_prefix.get("img", self.data_prefix.get("img_path", ""))
@@ -97,6 +99,7 @@ class AnnotatedImages(BaseDetDataset):
                 "instances": instances[key],
             }
             | {field: image[field] for field in ("tile_of", GROUP) if field in image}
+            | ({UNREVIEWED: unreviewed[key]} if unreviewed[key] else {})
             for key, image in file.images.items()
             if key not in unboxed
         ]

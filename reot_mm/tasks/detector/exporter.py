@@ -61,7 +61,7 @@ class DetectorExporter(Exporter):
             "test_dataloader": {"dataset": dataset},
             "visualizer": {"type": "DetLocalVisualizer", "name": "visualizer"},
         }
-        settings |= {"tile": cfg.tile} if cfg.get("tile") else {}
+        settings |= {key: cfg[key] for key in ("tile", "score_thresholds") if cfg.get(key)}
         return settings | ({"score_threshold": x} if (x := self.stock.threshold) else {})
 
     def fault(self, folder: Path, paths: list[str]) -> str | None:
@@ -112,11 +112,13 @@ class DetectorExporter(Exporter):
         with traceable(model, int(max([*sides, 96]))):
             example = {"images": torch.randn(1, 3, 60, 90, generator=torch.Generator())}
             write_graph(folder / "model.onnx", model, self.find, example, outputs, axes)
+        lowest, _ = self.stock.lowest_scores(PredictOptions())
         write_description(
             folder,
             self.stock,
             model.data_preprocessor._channel_conversion,
-            threshold=float(self.stock.lowest_scores(PredictOptions())[0][0]),
+            threshold=float(lowest.min()),
+            thresholds=lowest.tolist(),
             tile=self.stock.cfg.get("tile"),
             nms={"iou_threshold": limits["nms"]["iou_threshold"], "limit": limits["max_per_img"]},
             **self.write_later_stages(folder),

@@ -12,7 +12,6 @@ import numpy as np
 import torch
 from mmengine.config import Config
 from mmengine.device import get_device
-from mmengine.structures import InstanceData
 
 from reot_mm.checks import check_integer, check_range, warn
 from reot_mm.data.limits import SMALLEST_TILE
@@ -99,6 +98,8 @@ class DetectorPredictor(ImagePredictor):
         if options.thresholds:
             origin = f"the thresholds of {options.thresholds}"
             return Thresholds.read(options.thresholds).of(self.classes), origin
+        if options.threshold is None and (own := self.cfg.get("score_thresholds")):
+            return np.array(own), "the export's threshold for each class"
         if options.threshold is not None:
             shared = check_range("--threshold", options.threshold, 0, 1)
             return np.full(len(self.classes), shared), f"threshold {shared:g}"
@@ -237,6 +238,10 @@ class DetectorPredictor(ImagePredictor):
             **more,
         )
 
+    def unlimited(self, model: Any) -> Callable:
+        """As the family's, without masks. An object that is like no class has the label K."""
+        return self.family.unlimited(model, defaultdict(list))
+
     def class_scores(
         self, files: Sequence[ImageFile], options: PredictOptions, reporter: Reporter
     ) -> Iterator[ClassScores]:
@@ -245,7 +250,7 @@ class DetectorPredictor(ImagePredictor):
 
         def without_limits(batch: list[Prepared]) -> list[Any]:
             model = keeping_from(self.model, NEVER)  # or what passed would get a mask
-            model = variant(model, predict=self.family.unlimited(model, defaultdict(list)))
+            model = variant(model, predict=self.unlimited(model))
             return [each.unlimited_instances for each in self.forward(batch, model)]
 
         def at_input_size(batch: list[Prepared]) -> list[Any]:
@@ -260,7 +265,7 @@ class DetectorPredictor(ImagePredictor):
             return found
 
         def best_objects(photo: Prepared) -> ClassScores:
-            best, boxes = np.zeros(len(self.classes)), np.zeros((len(self.classes), 4))
+            best, boxes = np.zeros(len(self.classes) + 1), np.zeros((len(self.classes) + 1, 4))
             forward = at_input_size if self.family.fixed_ap_fault(self.cfg) else without_limits
             windows = windows_of(photo.origin["size"], side := tile or max(photo.pixels.shape[:2]))
             for window, factors, found in self._in_windows(forward, photo, windows, side):
@@ -282,22 +287,16 @@ class DetectorPredictor(ImagePredictor):
         return (found for _, found in each_photo)
 
     def write_drafts(
-        self, files: Sequence[ImageFile], options: PredictOptions, root: Path, out: Path
+        self,
+        files: Sequence[ImageFile],
+        options: PredictOptions,
+        root: Path,
+        out: Path,
+        reporter: Reporter | None = None,
     ) -> None:
-        write_coco_file(out, self.predictions(files, options, Reporter()), self.classes, root)
-
-    @cached_property
-    def _visualizer(self) -> Any:
-        from mmdet.visualization import DetLocalVisualizer
-
-        return DetLocalVisualizer()
-
-    def drawn(self, rgb: np.ndarray, found: Prediction) -> np.ndarray:
-        fields = {"bboxes": found.boxes, "scores": found.scores, "labels": found.labels}
-        # By tiles, only boxes: the visualizer would hold each mask at the whole photo's size.
-        fields |= {"masks": found.masks} if isinstance(found.masks, np.ndarray) else {}
-        instances = InstanceData(**{key: torch.from_numpy(each) for key, each in fields.items()})
-        return self._visualizer._draw_instances(rgb, instances, self.drawn_names, "random")
+        write_coco_file(
+            out, self.predictions(files, options, reporter or Reporter()), self.classes, root
+        )
 
     def write(
         self, source: Path, out: Path, options: PredictOptions, reporter: Reporter

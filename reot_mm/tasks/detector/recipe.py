@@ -81,7 +81,7 @@ class DetectorRecipe(Recipe):
         sizes = np.array(self.survey.object_sizes or [(0, 1, 1)])[:, 1:]
         longer = 1 if self.options.tile else np.median(sizes.max(1) / sizes.min(1)).clip(max=5 / 3)
         pixels, epochs = float(longer) * self.side**2, cfg.train_cfg.max_epochs
-        passes = scored + train * (1 if self.options.frozen else 3 * epochs)
+        passes = scored + self.pool_size + train * (1 if self.options.frozen else 3 * epochs)
         backbone = operations(cfg.model.backbone.model_name, pixels)
         return 1.3 * passes * backbone + (train * epochs + scored) * pixels * HEADS_A_PIXEL
 

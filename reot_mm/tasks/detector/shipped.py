@@ -22,7 +22,7 @@ CROPS_AT_ONCE = 16
 class OnnxDetector(OnnxModel):
     @staticmethod
     def add_flags(parser: argparse.ArgumentParser) -> None:
-        parser.add_argument("--threshold", type=float, help="default: that of model.json")
+        parser.add_argument("--threshold", type=float, help="default: those of model.json")
         parser.add_argument("--all-classes", action="store_true", help="not only an object's best")
         parser.add_argument("--masks", action="store_true", help="as COCO's run lengths")
         parser.add_argument("--tile", type=int, metavar="PIXELS", help="for a large photo")
@@ -74,7 +74,8 @@ class OnnxDetector(OnnxModel):
         images = self.preprocess(rgb)
         boxes, scores, *outlines = self.sessions["model"].run(None, {"images": images})
         boxes = boxes / np.tile(np.divide(images.shape[:1:-1], rgb.shape[1::-1]), 2).astype("f")
-        threshold = self.settings["threshold"] if threshold is None else threshold
+        own = self.settings["thresholds"] if threshold is None else [threshold] * len(self.classes)
+        threshold = min(own)
         has_namer = "namer" in self.sessions
         unknown = self._name(rgb, boxes, scores, 0.999 * threshold) if has_namer else None
         floor = 0.999 * threshold if all_classes else min(0.999 * threshold, RUNNER_UP)
@@ -83,8 +84,8 @@ class OnnxDetector(OnnxModel):
         rows, labels = rows[kept], labels[kept]
         boxes, scores, objects = boxes[rows], scores[rows, labels], []
         for index in range(len(rows)) if all_classes else best_apart(boxes, scores):
-            if (score := float(scores[index])) < threshold:
-                break
+            if (score := float(scores[index])) < own[labels[index]]:
+                continue
             box = boxes[index]
             found = {"name": self.classes[labels[index]], "score": score, "box": box}
             found |= {} if unknown is None else {"unknown": bool(unknown[rows[index]])}

@@ -59,7 +59,7 @@ class RCNN(Detector):
     second_stages: ClassVar = {"retrain": retrain}
     corrections: ClassVar = {"norcal": norcal}
     recipe, predictor, naming = RCNNRecipe, RCNNPredictor, RCNNNaming()
-    exporter = RCNNExporter
+    exporter, fitting_hook = RCNNExporter, "namer"
 
     def recognises(self, cfg: Config) -> bool:
         return bool(((cfg.get("model") or {}).get("roi_head") or {}).get("bbox_head"))

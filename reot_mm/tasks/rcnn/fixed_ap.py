@@ -19,9 +19,13 @@ class Collector:
     """Predicts as the model does, and adds ``unlimited_instances`` to each sample.
 
     A detection of a class that the image lacks is wrong, so it needs no mask.
+    ``with_unknown`` adds the objects that are like no class, under the label after the last.
     """
 
-    def __init__(self, model: Any, present: dict[Any, list[int]]) -> None:
+    def __init__(
+        self, model: Any, present: dict[Any, list[int]], with_unknown: bool = False
+    ) -> None:
+        self.with_unknown = with_unknown
         self.model, self.head, self.present = model, model.roi_head, present
         self.classes = last_head(self.head).num_classes
         self.survivors = Survivors(self.classes, self.head.test_cfg.nms)
@@ -31,6 +35,11 @@ class Collector:
 
         def also_unlimited(table: InstanceData) -> InstanceData:
             found.append(self.survivors.of_table(table.bboxes, table.scores[:, :-1]))
+            if self.with_unknown and "unknown" in table:
+                strange = table[table.unknown]
+                labels = found[-1].labels.new_full((len(strange),), self.classes)
+                more = {"bboxes": strange.bboxes[:, :4], "scores": 1 - strange.scores[:, -1]}
+                found[-1] = InstanceData.cat([found[-1], InstanceData(**more, labels=labels)])
             return detections_of(table, self.head.test_cfg)
 
         twin = variant(choosing(self.model, also_unlimited), extract_feat=lambda _: maps)

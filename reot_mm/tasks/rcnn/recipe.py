@@ -18,7 +18,7 @@ from .naming import BACKBONES, CROP_SIZE, CROPS_A_CLASS, WITH_ENCODER
 
 class RCNNRecipe(DetectorRecipe):
     name = "rcnn"
-    takes = (*DetectorRecipe.takes, "no_namer", "encoder", "about", "add_class")
+    takes = (*DetectorRecipe.takes, "no_namer", "encoder", "about", "add_class", "unlabelled")
 
     def starter(self) -> str:
         return "light_mask-rcnn.py"
@@ -71,10 +71,13 @@ class RCNNRecipe(DetectorRecipe):
         return self.family.naming.with_settings(namer, given | self.names)
 
     def _crops(self, a_class: float) -> int:
-        """Those that it is fitted to, and those that validation finds: about two for each label."""
+        """Those that it is fitted to, and those that validation finds: two for each label."""
         train, *others = self.survey.splits.values()
         scored = 2 * sum(others[0].counts.values()) if others else 0
-        return int(sum(min(count, a_class) for count in train.counts.values())) + scored
+        unlabelled = self.pool_size * train.counts.total() / max(len(train.images), 1)
+        return (
+            int(sum(min(count, a_class) for count in train.counts.values()) + unlabelled) + scored
+        )
 
     def reader(self) -> Any:
         require("timm", purpose="An audit")

@@ -17,6 +17,7 @@ from reot_mm.runtime.config_parts import in_data_root, parts_of
 from reot_mm.runtime.configs import LOADERS
 from reot_mm.runtime.label_copies import file_digest
 from reot_mm.runtime.launch import build_dataset
+from reot_mm.tasks.pool import pool_files, pool_folder
 from reot_mm.workflows.plan import Plan
 
 # The contents of the files that these keys name are part of a run's identity.
@@ -37,7 +38,14 @@ class Fingerprints:
             for loader in filter(None, map(stage.cfg.get, LOADERS))
             for dataset in source_datasets(loader.dataset)
         }
+        data |= {self._pool(folder) for x in plan.stages if (folder := pool_folder(x.cfg))}
         return _hash(settings, sorted(set(self._files(settings))), sorted(data))
+
+    def _pool(self, folder: Path) -> str:
+        if (key := f"unlabelled {folder}") not in self.known:
+            files = filter(Path.is_file, map(Path, pool_files(folder)))
+            self.known[key] = _hash(sorted(map(file_digest, files)))
+        return self.known[key]
 
     def released(self, plan: Plan, seed: int) -> list[str]:
         """Those that releases 0.2.0 and 0.1.0 gave it. Neither covers images or class folders."""

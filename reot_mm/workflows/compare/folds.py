@@ -25,10 +25,11 @@ from reot_mm.runtime.record import ModelRecord
 from reot_mm.tasks import family_of
 from reot_mm.tasks.image_recipes import inside_repeats
 from reot_mm.workflows.plan import Folds, Plan
+from reot_mm.workflows.run_scores import ask_for_details
 from reot_mm.workflows.runners import numbers_in
 
 from .runs import Run, logits_path
-from .stage import ask_for_details, write_details
+from .stage import write_details
 
 
 def with_folds(plan: Plan, folds: Folds) -> Plan:
@@ -148,6 +149,7 @@ def joined_result(folds: list[Run], folder: Path, split: str) -> dict[str, Any]:
         "resumed": any(each["resumed"] for each in results),
         "seconds": sum(each["seconds"] for each in results),
         "folds": [run.folder.name for run in folds],
+        "unreviewed": {split: sum(x.get("unreviewed", {}).get("test", 0) for x in results)},
         "pooled": pooled,
         "unscored_folds": sum(set(each["scores"]["test"].values()) == {None} for each in results),
     }

@@ -12,7 +12,9 @@ from mmengine.config import Config
 
 from reot_mm import files
 from reot_mm.metrics.logits import Logits
+from reot_mm.runtime.data_hook import score_caveats
 from reot_mm.workflows.plan import Plan
+from reot_mm.workflows.run_scores import RunScores
 
 from .fingerprints import Fingerprints
 
@@ -45,6 +47,16 @@ class Run:
     def mistakes(self, split: str) -> dict[str, Any]:
         """As ``metrics.mistakes`` describes them; empty for other metrics, and for older runs."""
         return self._of_split("mistakes.json", split)
+
+    def caveats(self, split: str) -> list[str]:
+        counts = ((self.result() or {}).get(key, {}) for key in ("seen_in_training", "unreviewed"))
+        return score_caveats("scored", *(each.get(split, 0) for each in counts))
+
+    def scores(self, split: str) -> RunScores | None:
+        if not ((result := self.result()) and split in result["scores"]):
+            return None
+        details = self.resampled(split), self.mistakes(split), result.get("classes", {})
+        return RunScores(self.cfg, split, result["scores"][split], *details, self.caveats(split))
 
     def logits(self, split: str) -> Logits | None:
         return Logits.read(logits_path(self.folder, split))

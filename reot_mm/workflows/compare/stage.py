@@ -5,7 +5,6 @@ import json
 import sys
 import time
 import traceback
-from collections import ChainMap
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,23 +17,23 @@ from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
 from reot_mm.data.class_order import check_class_order
-from reot_mm.data.counts import count_classes, distinct_counts
+from reot_mm.data.counts import count_classes
 from reot_mm.data.wrappers import layers
 from reot_mm.environment import describe_machine
 from reot_mm.errors import Diverged, Refusal, message_of
 from reot_mm.files import write_json
-from reot_mm.metrics.detector_scores import RESAMPLES
 from reot_mm.metrics.logits import LogitRecorder, Logits
 from reot_mm.runtime.checkpoints import read_checkpoint
 from reot_mm.runtime.config_parts import parts_of, type_name
 from reot_mm.runtime.configs import has_own_test_set
-from reot_mm.runtime.data_hook import seen_in_training
+from reot_mm.runtime.data_hook import data_record
 from reot_mm.runtime.label_copies import write_run_config
 from reot_mm.runtime.launch import build_dataset, resume_from
 from reot_mm.runtime.preflight import check_scoring
 from reot_mm.runtime.tracking import Tracker, tracked
 from reot_mm.tasks import family_of
 from reot_mm.tasks.image_recipes import fit_last_batch
+from reot_mm.workflows.run_scores import ask_for_details, class_counts, details_of
 from reot_mm.workflows.runners import build_runner, numbers_in
 
 from .runs import FORMAT, STOPPED, logits_path
@@ -136,7 +135,7 @@ def train_and_score(cfg: Config, folder: Path, observer: Observer) -> dict[str, 
     runner.register_hook(observer)
     with tracked(runner, observer.tracker):
         scores, evaluators, best = _trained_and_scored(runner, observer, same_data)
-    seen = seen_in_training(runner)
+    record = data_record(runner)
     if runner.rank == 0:
         write_details(folder, evaluators)
         _write_logits(folder, evaluators, runner)
@@ -144,9 +143,12 @@ def train_and_score(cfg: Config, folder: Path, observer: Observer) -> dict[str, 
         "format": FORMAT,
         "scores": {split: numbers_in(figures) for split, figures in scores.items()},
         "weights": Path(best).name if best else "last",
-        "classes": _class_counts(runner) if runner.rank == 0 else {},
+        "classes": class_counts(runner, evaluators["test"]) if runner.rank == 0 else {},
         "resumed": resumed,
-        "seen_in_training": {split: seen.get(split, seen.get("val", 0)) for split in scores},
+        "seen_in_training": {x: record.seen.get(x, record.seen.get("val", 0)) for x in scores},
+        "unreviewed": {
+            x: record.unreviewed.get(x, record.unreviewed.get("val", 0)) for x in scores
+        },
         "skipped_fixed_ap": has_fixed_ap and not observer.fixed_ap,
         "seconds": time.monotonic() - started,
         "machine": describe_machine(),
@@ -183,21 +185,10 @@ def _trained_and_scored(
     return scores, evaluators, best
 
 
-def ask_for_details(metrics: list[Any]) -> None:
-    for metric in metrics:
-        if hasattr(metric, "resamples"):
-            metric.resamples = RESAMPLES
-        if hasattr(metric, "describes"):
-            metric.describes = True
-
-
 def write_details(folder: Path, evaluators: dict[str, Any]) -> None:
     """What each split's metrics have resampled, and their mistakes."""
     for name, kept in (("resamples", "resampled"), ("mistakes", "mistakes")):
-        splits = {
-            split: dict(ChainMap(*(getattr(x, kept, None) or {} for x in evaluator.metrics)))
-            for split, evaluator in evaluators.items()
-        }
+        splits = {split: details_of(evaluator, kept) for split, evaluator in evaluators.items()}
         if any(splits.values()):
             write_json(folder / f"{name}.json", {"format": FORMAT, "splits": splits}, indent=None)
 
@@ -211,22 +202,6 @@ def _write_logits(folder: Path, evaluators: dict[str, Any], runner: Runner) -> N
             except (TypeError, ValueError):  # the scores must not be lost for it
                 counts = []
             Logits(logits, labels, paths, np.array(counts)).save(logits_path(folder, split))
-
-
-def _class_counts(runner: Runner) -> dict[str, int]:
-    """Training counts, by the names that the metric gives the classes; for the report."""
-    metrics = (runner.test_evaluator if runner.test_loop else runner.val_evaluator).metrics
-    named = next((metric for metric in metrics if hasattr(metric, "class_names")), None)
-    if named is None:
-        return {}
-    try:
-        counts = getattr(named, "train_counts", None) or distinct_counts(
-            runner.train_dataloader.dataset
-        )
-    except (TypeError, ValueError):  # not one label a sample; the scores must not be lost for it
-        return {}
-    names = named.class_names(len(counts))
-    return dict(zip(names, counts, strict=True)) if len(names) == len(counts) else {}
 
 
 @contextmanager

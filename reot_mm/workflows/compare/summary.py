@@ -10,7 +10,7 @@ import numpy as np
 from scipy import stats
 
 from reot_mm.metrics.detector_scores import image_interval
-from reot_mm.metrics.names import is_fraction
+from reot_mm.metrics.names import is_defined
 
 CONFIDENCE = 0.95
 STORED_METHOD = "arm"  # its name in format 1
@@ -73,13 +73,8 @@ def _with_images(row: Any, base: list[Any], own: list[Any]) -> Row:
 
 
 def _by_seed(seeds: dict[int, dict[str, float | None]], metric: str) -> dict[int, float]:
-    # LVIS and COCO write -1 for a group without ground truth.
-    undefined = (None, -1) if is_fraction(metric) else (None,)
-    return {
-        seed: value
-        for seed, figures in seeds.items()
-        if (value := figures.get(metric)) is not None and value not in undefined
-    }
+    values = {seed: figures.get(metric) for seed, figures in seeds.items()}
+    return {seed: x for seed, x in values.items() if x is not None and is_defined(metric, x)}
 
 
 def _mean_and_sd(values: Sequence[float]) -> tuple[float | None, float | None]:

@@ -17,7 +17,7 @@ from reot_mm.errors import BadValue
 from reot_mm.files import refuse_existing
 from reot_mm.runtime.config_parts import as_list
 from reot_mm.runtime.configs import scores_val_as_test, with_test_set
-from reot_mm.runtime.data_hook import seen_in_training, seen_warning
+from reot_mm.runtime.data_hook import caveats
 from reot_mm.runtime.isolation import isolated
 from reot_mm.workflows.progress import TerminalReporter
 
@@ -87,8 +87,8 @@ def rebalance(
         if any(names_set(trained, "test", source) for source in filter(None, used)):
             tell("The correction was made on the test images, so their scores are optimistic.")
         before = trained.score("test")
-        if count := seen_in_training(trained.runner).get("test"):
-            tell(seen_warning(count, "test"))
+        for sentence in caveats(trained.runner, "test"):
+            tell(sentence)
         with trained.shifted(offsets):
             after = trained.score("test")
             if scores_val_as_test(cfg) and trained.family.has_background:

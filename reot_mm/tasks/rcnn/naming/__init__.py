@@ -86,10 +86,11 @@ class RCNNNaming:
             cfg.model.namer = kept | {key: own[key] for key in brought & own.keys()}
 
     def fit(self, cfg: Config, model: Any, dataset: Any, untaught: Sequence[int]) -> None:
-        from .fitting import fit_to_objects
+        from .fitting import fit_to_objects, learn_from_pool
 
         model.namer.init_weights()
         fit_to_objects(model.namer, dataset, cfg, untaught)
+        learn_from_pool(model, dataset, cfg, untaught)
 
 
 def _copy(cfg: Config) -> Config:

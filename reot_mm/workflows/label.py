@@ -1,0 +1,267 @@
+"""Drafts a class for each unlabelled image or object, from names, examples and decisions."""
+
+import tempfile
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from reot_mm.checks import some_of
+from reot_mm.core.discriminant import ranks_within
+from reot_mm.core.drafting import NO_LABEL, Drafted, draft
+from reot_mm.core.exemplars import capped
+from reot_mm.data.decisions import ClassChanges, Decision, label_id
+from reot_mm.data.drafts import MODEL, REVIEWER
+from reot_mm.data.samples import Sample, labels_and_groups, samples_of_survey
+from reot_mm.data.scan import scan_for_training
+from reot_mm.data.survey import Review, Survey, spelt_twice, union
+from reot_mm.data.to_label import ToLabel, read_to_label
+from reot_mm.errors import BadValue
+from reot_mm.features.names import SIGLIP2
+from reot_mm.tasks.image_inputs import common_folder
+from reot_mm.tasks.predictor import PredictOptions
+from reot_mm.tasks.recipe import RecipeOptions
+
+from .audit import (
+    Audit,
+    ClassRow,
+    Labelled,
+    Suspect,
+    check_size,
+    default_reader,
+    embedded,
+    typical_of,
+)
+from .progress import TerminalReporter, with_bar
+
+OBJECTS_A_CLASS = 60  # of the examples, as many as a namer reads
+
+
+class Draft(NamedTuple):
+    path: str
+    label: str
+    score: float
+    unknown: bool
+    labelled_by: str  # "model" or "reviewer"
+    box: tuple[float, ...]  # left, top, width and height; empty for a whole image
+    id: str
+
+
+@dataclass(frozen=True, repr=False)
+class Drafts:
+    """What ``label`` has drafted. Those labels that no reviewer has decided are model-labelled.
+
+    Attributes:
+        rows: A table: each image or object with its ``path``, ``label``, ``score``, ``unknown``,
+            ``labelled_by``, ``box`` and ``id``.
+        notes: What was left out, and how the names were used.
+        files: What was written.
+    """
+
+    rows: list[Draft]
+    classes: list[str]
+    notes: list[str]
+    to_review: Audit
+    coco: dict[str, Any] | None  # of objects
+    files: Sequence[Path] = ()
+
+    def __repr__(self) -> str:
+        drafted = sum(each.labelled_by == MODEL for each in self.rows)
+        return (
+            f"<Drafts: {len(self.rows):,} labels of {len(self.classes):,} classes; {drafted:,} "
+            f"model-labelled, of which {sum(each.unknown for each in self.rows):,} unknown>"
+        )
+
+
+def found_by(predictor: Any, source: Path) -> ToLabel:
+    """The objects that a trained detector reports."""
+    if not getattr(predictor, "drafts_suffix", None):
+        raise BadValue(
+            "--weights takes a detector, to find the objects. For a classifier's labels, use `reot "
+            "predict`, or give its data as --examples."
+        )
+    files = predictor.still_images(source, None, reporter := TerminalReporter())
+    with tempfile.TemporaryDirectory() as scratch, predictor.storing_vectors() as twin:
+        root, out = common_folder(files), Path(scratch, "found.json")
+        twin.write_drafts(files, PredictOptions(), root, out, reporter)
+        return read_to_label(out, root, with_bar, name=source)
+
+
+def draft_labels(
+    data: ToLabel,
+    names: Sequence[str],
+    examples: Survey | None,
+    decisions: Sequence[Decision],
+    options: RecipeOptions,
+) -> Drafts:
+    """Without names and examples, the objects keep the classes that a detector has given them."""
+    shown = [x for x in examples.classes if examples.counts()[x]] if examples else []
+    given = union([shown, names]) or data.classes
+    if twice := spelt_twice(given):
+        raise BadValue(f"{twice[0]}.")
+    changes, scan = ClassChanges(given, decisions), scan_for_training(data.survey)
+    ids = [label_id(scan.digests[each.photo.path], each.box) for each in data.samples]
+    applied, notes = _applied(decisions, set(ids), changes)
+    decided = {row.id: row.new_label for row in applied}
+    classes = union([filter(None, [*changes.final.values(), *decided.values()])])
+    check_size(len(ids), len(classes))
+    numbers: dict[str | None, int] = {name: label for label, name in enumerate(classes)}
+    labels = np.array([numbers.get(decided.get(key), NO_LABEL) for key in ids])
+    # What a reviewer has dropped is gone, and so are a detector's objects of a dropped class.
+    kept = [decided.get(key, True) is not None for key in ids]
+    if names or examples:
+        data, labels, ids = data.take(kept), labels[kept], np.array(ids)[kept].tolist()
+        found = _recognised(data, labels, classes, examples, changes, options, notes)
+    else:
+        own = [numbers.get(changes.final[name], NO_LABEL) for name in data.given_classes()]
+        kept = (kept & (np.maximum(own, labels) != NO_LABEL)).tolist()
+        data, labels, ids = data.take(kept), labels[kept], np.array(ids)[kept].tolist()
+        found = _as_detected(data, np.array(own)[kept], labels, changes, numbers)
+    samples = [x._replace(label=y) for x, y in zip(data.samples, found.best.tolist(), strict=True)]
+    seen = [Labelled.of(each, classes) for each in samples]
+    rows = [
+        Draft(
+            x.path,
+            x.label,
+            round(score, 4),
+            flag,
+            MODEL if own == NO_LABEL else REVIEWER,
+            x.box,
+            key,
+        )
+        for x, score, flag, own, key in zip(
+            seen, found.scores.tolist(), found.unknown.tolist(), labels, ids, strict=True
+        )
+    ]
+    review = Review(applied, changes.final, set(), Counter())
+    page = replace(
+        _to_review(rows, seen, samples, found, classes), review=review, faults=data.survey.faults
+    )
+    return Drafts(rows, classes, data.survey.notes + notes, page, data.as_coco(rows, classes))
+
+
+def _applied(
+    decisions: Sequence[Decision], ids: set[str], changes: ClassChanges
+) -> tuple[list[Decision], list[str]]:
+    """Those about a sample, with its class in the end; and a note of each that does not fit."""
+    notes = [f"{x.place} is not applied: there is no class {x.label!r}" for x in changes.strangers]
+    notes += [
+        f"{row.place} is not applied: its {row.label!r} in {row.path} has changed, or is gone"
+        for row in decisions
+        if row.id and row.id not in ids
+    ]
+    return [x._replace(new_label=changes.given_by(x)) for x in decisions if x.id in ids], notes
+
+
+def _recognised(
+    data: ToLabel,
+    labels: np.ndarray,
+    classes: list[str],
+    examples: Survey | None,
+    changes: ClassChanges,
+    options: RecipeOptions,
+    notes: list[str],
+) -> Drafted:
+    if len(classes) < 2 or not data.samples:
+        raise BadValue(
+            "There is nothing to tell apart. Give at least two classes, and some images."
+        )
+    taught = _examples(examples, data.survey.unit, classes, changes) if examples else []
+    known = {each.label for each in taught}
+    by_name = [name for label, name in enumerate(classes) if label not in known]
+    needed = [name for name in by_name if classes.index(name) not in labels]
+    if needed and options.encoder == "none":
+        raise BadValue(f"{some_of(needed)} have no examples, so they need an encoder. Allow one.")
+    if odd := [name for name in needed if not any(map(str.isalpha, name))]:
+        raise BadValue(f"The names {some_of(odd)} describe nothing. Give words, or --examples.")
+    if by_name and not options.encoder:
+        options = replace(options, encoder=SIGLIP2)
+    samples = taught + [
+        x._replace(label=y) for x, y in zip(data.samples, labels.tolist(), strict=True)
+    ]
+    read = embedded(
+        default_reader(examples or data.survey, options), samples, classes, options.about
+    )
+    found = draft(
+        read.descriptions,
+        read.widths,
+        *labels_and_groups(samples),
+        len(classes),
+        read.texts,
+        len(taught),
+    )
+    if read.texts is not None and not found.uses_names:
+        notes.append("The examples' names do not describe their pictures, so they are not used")
+    return found
+
+
+def _examples(survey: Survey, unit: str, classes: list[str], changes: ClassChanges) -> list[Sample]:
+    """Of its training split alone, so that the drafts can be trained on and still be validated."""
+    if survey.unit != unit:
+        raise BadValue(
+            f"--examples labels {survey.unit}, and {unit} are to be labelled. Give such."
+        )
+    scan = scan_for_training(survey)
+    paths = (
+        x for x in survey.splits["train"].images if x not in scan.unusable and Path(x).is_file()
+    )
+    training = replace(survey, splits={"train": survey.splits["train"]})
+    samples = samples_of_survey(training, scan, {x: f"example {scan.groups[x]:09}" for x in paths})
+    if not samples:
+        raise BadValue(f"--examples has no labelled image. {''.join(survey.faults[:1])}")
+    rows = capped(
+        *labels_and_groups(samples), OBJECTS_A_CLASS if unit == "objects" else len(samples)
+    )
+    named = ((samples[x], changes.final[survey.classes[samples[x].label or 0]]) for x in rows)
+    return [each._replace(label=classes.index(name)) for each, name in named if name]
+
+
+def _as_detected(
+    data: ToLabel,
+    own: np.ndarray,
+    decided: np.ndarray,
+    changes: ClassChanges,
+    numbers: dict[str | None, int],
+) -> Drafted:
+    seconds = (changes.final.get(name) for name in data.given_classes("second_category_id"))
+    is_open, objects = decided == NO_LABEL, data.annotations
+    return Drafted(
+        np.where(is_open, own, decided),
+        np.array([numbers.get(name, NO_LABEL) for name in seconds], int),
+        np.where(is_open, [each["score"] for each in objects], 1),
+        is_open & np.array([each.get("unknown", False) for each in objects], bool),
+        False,
+    )
+
+
+def _to_review(
+    rows: list[Draft],
+    seen: list[Labelled],
+    samples: list[Sample],
+    found: Drafted,
+    classes: list[str],
+) -> Audit:
+    """The classes take turns, each with its least sure first."""
+    order = np.argsort(found.scores, kind="stable")
+    order = order[np.array([rows[x].labelled_by == MODEL for x in order], bool)]
+    order = order[np.argsort(ranks_within(found.best[order]), kind="stable")]
+    listed = []
+    for place in order.tolist():
+        row, second = (
+            rows[place],
+            "" if found.second[place] == NO_LABEL else classes[found.second[place]],
+        )
+        state = "like no class" if row.unknown else "drafted"
+        listed.append(
+            Suspect(*row[:2], second, row.score, state, row.box, seen[place].size, row.id)
+        )
+    blank = [each._replace(split="") for each in seen]
+    typical = typical_of(blank, labels_and_groups(samples)[1], found.unknown - found.scores)
+    photos = Counter(name for name, _ in {(each.label, each.path) for each in rows})
+    by_size = sorted(
+        (ClassRow(x, photos[x], typical[x], True) for x in classes), key=lambda x: x.photos
+    )
+    return Audit(by_size, listed, [], [], len(rows), [])
