@@ -8,7 +8,6 @@ A fifth of each class is held out, and the head is trained as the recipe does, a
 import sys
 from pathlib import Path
 
-import numpy as np
 import torch
 
 from benchmarks import vectors
@@ -18,9 +17,7 @@ RATES, BINS, SEED = (0, 1e-4, 3e-4, 1e-3), 15, 10
 
 def main(path: Path) -> None:
     torch.set_num_threads(1)
-    whole = vectors.read(path)
-    is_held = vectors.share_of_each_class(whole, 0.2, SEED)
-    data, held = whole.take(np.flatnonzero(~is_held)), whole.take(np.flatnonzero(is_held))
+    held, data = vectors.parted(vectors.read(path), 0.2, SEED)
     head, _ = vectors.fitted_head(data)
     print("rate | balanced | top-1 | calibration error")
     for rate in RATES:

@@ -1,9 +1,10 @@
-"""Three classes of PlantDoc-LT are held back, and then added by `reot namer` with five photos each.
+"""Three classes of PlantDoc-LT are held back, and then added by `reot namer`: with five photos
+each, and by their names alone.
 
 python -m benchmarks.new_classes [--seeds 0 1 2]
 
 A seed draws the classes and their photos. The peer trains from the start on the same data. About
-half an hour of one core for each seed, with the set in data/plantdoc_lt. Run it again to resume.
+90 minutes of one core for each seed, with the set in data/plantdoc_lt. Run it again to resume.
 """
 
 import argparse
@@ -36,6 +37,7 @@ def measured(seed: int, folder: Path) -> dict[str, float]:
     if not (timed := folder / "seconds.json").exists():
         timed.write_text(json.dumps(time.process_time() - started))
     same_photos, after = parts.class_aps(grown, old), parts.class_aps(grown, every)
+    named = parts.refitted(parts.write_part(folder / "names", kept, every), first[1], new)
     peer = parts.trained(parts.write_part(folder / "all", kept | added, every), seed)
     anew = parts.class_aps(peer, every)
     return {
@@ -48,6 +50,10 @@ def measured(seed: int, folder: Path) -> dict[str, float]:
         "old classes on all photos, after": parts.mean_of(after, old),
         "old classes on all photos, from the start": parts.mean_of(anew, old),
         "new classes, after": parts.mean_of(after, new),
+        "new classes, by name alone": parts.mean_of(parts.class_aps(named, every), new),
+        "old classes on their photos, beside those": parts.mean_of(
+            parts.class_aps(named, old), old
+        ),
         "new classes, from the start": parts.mean_of(anew, new),
     }
 

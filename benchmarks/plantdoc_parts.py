@@ -60,12 +60,12 @@ def trained(part: Path, seed: int, weights: Path | None = None) -> tuple[Path, P
     return config, done
 
 
-def refitted(part: Path, checkpoint: Path) -> tuple[Path, Path]:
+def refitted(part: Path, checkpoint: Path, by_name: Sequence[str] = ()) -> tuple[Path, Path]:
     """`reot init --weights`, and then the `reot namer` that it offers."""
     out = part.with_name(f"{part.name}_named")
     if not (out / "config.py").exists():
         config = part.with_name(f"{part.name}_config.py")
-        written = init(part, out=config, weights=checkpoint)
+        written = init(part, out=config, weights=checkpoint, add_class=by_name)
         reot_mm.fit_namer(written, str(written.finder), out=out)
     return out / "config.py", out / "named.pth"
 

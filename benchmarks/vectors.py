@@ -51,13 +51,13 @@ def read(path: Path, **options: Any) -> Vectors:
     return Vectors(data.descriptions, labels, groups, data.widths, data.texts, survey.classes, rare)
 
 
-def share_of_each_class(data: Vectors, share: float, seed: int) -> np.ndarray:
-    """``[N]`` booleans, by photos, and at least one of each class."""
+def parted(data: Vectors, share: float, seed: int) -> tuple[Vectors, Vectors]:
+    """That share of each class's photos, and at least one; and the rest."""
     _, first, photos = np.unique(data.groups, return_index=True, return_inverse=True)
     order = np.random.default_rng(seed).permutation(len(first))
     labels, chosen = data.labels[first][order], np.zeros(len(first), bool)
     chosen[order] = ranks_within(labels) < np.round(share * np.bincount(labels)).clip(1)[labels]
-    return chosen[photos]
+    return data.take(np.flatnonzero(chosen[photos])), data.take(np.flatnonzero(~chosen[photos]))
 
 
 def fitted_head(data: Vectors, pool: Pool | None = None) -> tuple[CosineClsHead, Fit]:

@@ -15,6 +15,12 @@ NEVER = -1e4  # the offset of a class that is not predicted; a softmax of infini
 WEIGHTS_FORMAT = 2
 
 
+def strangeness(familiarity: Tensor) -> Tensor:
+    """0 for what is like a class, and toward 1 the further it is from all."""
+    below = (-familiarity).clamp(min=0)
+    return below / (below + SCALE)
+
+
 class Prototypes(nn.Module):
     """It treats all classes as equally common. ``prototype_fit`` fills it.
 

@@ -22,6 +22,7 @@ from .trials import Labelled, labelled, roughness
 CELLS_AT_ONCE = 2**20
 WEIGHED, WEIGHED_CELLS = 5000, 2**21  # samples, and times the classes: enough for a few weights
 REGRESSION_WORK, FEWEST_TO_REGRESS = 4e9, 20  # samples times K times D; and samples a class
+LEAST_SKILL = 0.25  # of the way from guessing to being always right
 LEAST_RATE = 0.01  # so that data which looks clean still has a list
 LISTED_FROM = 0.02  # the chance that a label is wrong
 # These were chosen on the changed labels of benchmarks/audit.py, with its seeds from 10 on.
@@ -76,8 +77,11 @@ def judge(
     folds = photo_folds(labels, np.random.RandomState(0).permutation(photos.max() + 1)[photos])
     # Twice, since a few wrong labels can outnumber a rare class's right ones.
     first = _judged(data, folds, torch.ones(len(labels)), regresses=False)
+    if first.skill < LEAST_SKILL:  # it would only confirm its own guesses
+        return first
     trust = torch.from_numpy(1 - np.nan_to_num(first.chances)).clamp(min=1e-3)
-    return _judged(data, folds, trust, regresses=True)
+    # That trust has seen every label, so it would flatter the recalls.
+    return _judged(data, folds, trust, regresses=True)._replace(recalls=first.recalls)
 
 
 def _judged(data: Labelled, folds: np.ndarray, trust: Tensor, regresses: bool) -> Judgement:
@@ -95,8 +99,10 @@ def _judged(data: Labelled, folds: np.ndarray, trust: Tensor, regresses: bool) -
             logits, given = (witness(rows) @ weights).masked_fill(~known, NEVER), own[rows]
             wins.index_add_(0, given, (logits > logits.gather(1, given[:, None])).float())
             wrong += float((any_other + _odds_against(logits + sizes, given)).sigmoid().sum())
+            is_doubted = logits.argmax(1) != given  # as if all classes were equally common
             logits += PRIOR * sizes
-            suggested[rows] = logits.argmax(1)
+            rivals = logits.scatter(1, given[:, None], -torch.inf).argmax(1)
+            suggested[rows] = torch.where(is_doubted, rivals, given)
             scores[rows] = any_other + _odds_against(logits, given) - allowed[given]
     scores = torch.where(suggested == own, scores.clamp(max=_log_odds(LISTED_FROM) - 0.01), scores)
     judged = own[scores.isfinite()].bincount(minlength=classes)
@@ -190,10 +196,14 @@ def _weighed(
         parts.append((witness(rows), prior, labels[rows], (known.sum() - 1).expand(len(rows))))
     evidence, prior, given, others = map(torch.cat, zip(*parts, strict=True))
     start = F.pad(torch.full((evidence.shape[2] - 2,), 1.5 / (evidence.shape[2] - 2)), (0, 2))
+    start[-2] = 0.1  # of the names
     weights, odds = start.clone(), torch.tensor(-3.0)
+    least = F.pad(
+        torch.zeros(len(start) - 1), (0, 1), value=-torch.inf
+    )  # or chance would look like skill
 
     def loss() -> Tensor:
-        against = _odds_against(evidence @ weights + prior, given)
+        against = _odds_against(evidence @ weights.maximum(least) + prior, given)
         right = F.logsigmoid(-odds) + F.logsigmoid(-against)
         wrong = F.logsigmoid(odds) + F.logsigmoid(against) - others.log()
         # A few samples must neither move the weights far, nor make guessing pass for wrong labels.
@@ -201,8 +211,7 @@ def _weighed(
         return (doubt - torch.logaddexp(right, wrong).sum()) / len(given)
 
     _minimise(loss, [weights, odds], 40)
-    weights[-2].clamp_(min=0)  # names that mislead must not speak for the opposite
-    return weights, min(float(odds.sigmoid()), 0.5)
+    return weights.maximum(least), min(float(odds.sigmoid()), 0.5)
 
 
 def _minimise(loss: Callable[[], Tensor], values: list[Tensor], steps: int) -> None:

@@ -11,7 +11,7 @@ from mmengine.device import get_device
 from torch import Tensor
 
 from reot_mm.core.name_order import better_order, is_gain, name_fits
-from reot_mm.core.suspects import judge
+from reot_mm.core.suspects import LEAST_SKILL, judge
 from reot_mm.data.copies import copy_groups
 from reot_mm.data.decisions import label_id
 from reot_mm.data.limits import MAX_AUDITED, MAX_AUDITED_CLASSES
@@ -28,7 +28,6 @@ from .progress import with_bar
 
 EXAMPLES = 8  # of a class
 WORTH_A_LOOK = 0.3  # the chance that a label is wrong
-LEAST_SKILL = 0.25  # of the way from guessing to being always right
 ALIKE_FROM, FEWEST_TO_TELL = 0.25, 5  # the error between two classes; and the photos of each
 
 
@@ -143,7 +142,7 @@ def embedded(
 def check_size(count: int, classes: int) -> None:
     if count > MAX_AUDITED or classes > MAX_AUDITED_CLASSES:
         raise BadValue(
-            f"The data has {count:,} labels of {classes:,} classes, and the limit is "
+            f"The data has {count:,} labels of {classes:,} classes, and this takes up to "
             f"{MAX_AUDITED:,} of {MAX_AUDITED_CLASSES:,}. Give a part."
         )
 
@@ -166,13 +165,16 @@ def audit_labels(survey: Survey, data: Described) -> Audit:
     )
     found = judge(data.descriptions, data.widths, labels, groups, len(names), data.texts)
     decided, suspects, stop = survey.review.decided if survey.review else (), [], 0
-    for row in found.listed.tolist():
+    wrong, chances = found.wrong, found.chances
+    for rank, row in enumerate(found.listed.tolist()):
         sample = shown[row]
         key = label_id(digests[sample.path], data.samples[row].box)
         if (sample.path, key) not in decided:
             own = names[found.suggested[row]], round(float(found.scores[row]), 2)
             suspects.append(Suspect(*sample[:2], *own, *sample[2:], key))  # type: ignore[call-arg]
-            stop += bool(found.chances[row] >= WORTH_A_LOOK)
+            stop += bool(chances[row] >= WORTH_A_LOOK or rank < round(found.wrong))
+        else:
+            wrong -= float(chances[row])
     typical, photos = typical_of(shown, groups, found.scores), survey.splits["train"].photo_counts()
     judged = set(labels[np.isfinite(found.scores)].tolist())
     rows = [ClassRow(x, photos[x], typical[x], label in judged) for label, x in enumerate(names)]
@@ -190,7 +192,7 @@ def audit_labels(survey: Survey, data: Described) -> Audit:
         _copies(shown, groups),
         len(shown),
         survey.faults,
-        round(found.wrong),
+        max(0, round(wrong)),
         stop,
         order,
         warnings,

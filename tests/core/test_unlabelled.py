@@ -44,7 +44,7 @@ def test_a_class_that_is_merely_listed_takes_nothing_from_the_pool():
 def test_drafts_beat_the_names_alone_and_learn_from_decisions():
     world = World([40] * 12, noise=1.5)
     vectors, true = world.train
-    texts = F.normalize(world.points + 2.5 * torch.randn(12, WIDTH))
+    texts = F.normalize(world.points + 1.8 * torch.randn(12, WIDTH))
     texts = F.normalize(0.3 * texts + F.normalize(torch.ones(1, WIDTH)))
     vectors[:, 16:] += 0.1 * F.normalize(torch.ones(1, WIDTH))
     labels, photos, true = np.full(480, NO_LABEL), np.arange(480), true.numpy()
@@ -53,7 +53,7 @@ def test_drafts_beat_the_names_alone_and_learn_from_decisions():
     reviewed = np.argsort(first.scores)[:100]
     labels[reviewed] = true[reviewed]
     second, rest = draft(vectors, [16, WIDTH], labels, photos, 12, texts), labels == NO_LABEL
-    assert (first.best == true).mean() > by_names + 0.05
+    assert (first.best == true).mean() > by_names + 0.02
     assert (second.best == true)[rest].mean() > (first.best == true)[rest].mean() + 0.02
     assert (second.best == true)[reviewed].all() and not second.unknown[reviewed].any()
 

@@ -24,7 +24,7 @@ NAMES = {0: "red", 1: "<b>green</b> $x$", 2: "blue"}
 
 
 def test_a_classifiers_table_is_scikit_learns(classifier, squares, tmp_path, capsys):
-    classifier.train_dataloader.num_batch_per_epoch = 2  # so that it still makes mistakes
+    classifier.train_dataloader.num_batch_per_epoch = 7  # so that it still makes mistakes
     for loader in (classifier.val_dataloader, classifier.test_dataloader):
         loader.dataset = loader.dataset.dataset
     run = reot_mm.train(saved(classifier, tmp_path))
@@ -38,7 +38,7 @@ def test_a_classifiers_table_is_scikit_learns(classifier, squares, tmp_path, cap
     assert list(table.trained) == [110, 24, 6] and 0 < recall.mean() < 1
     low, high = map(float, re.findall(r"interval: (\S+) to (\S+)\)", run.summary[0])[0])
     assert f"balanced accuracy is {100 * recall.mean():.1f}" in run.summary[0]
-    assert low <= 100 * recall.mean() <= high and "rare classes" in run.summary[1]
+    assert low < 100 * recall.mean() < high and "rare classes" in run.summary[1]
     assert run.classes[0].recall == recall.min() and repr(run.classes[0].name) in run.summary[2]
     page = run.report.read_bytes()
     tested = reot_mm.test(run.work_dir)
@@ -55,7 +55,8 @@ def test_a_detectors_result_plots_itself_and_thresholds_show_their_price(
     monkeypatch.chdir(shutil.copytree(ROOT / "tests/released/0.2.0/detector", tmp_path / "copy"))
     model, pixels = reot_mm.load("config.py", "epoch_25.pth"), np.array(Image.open("val0.png"))
     of_file, of_array = model.predict(["val0.png", pixels])
-    assert np.array_equal(of_file.plot(), of_array.plot()) and (of_file.plot() != pixels).any()
+    plots = [np.random.seed(0) or np.array(each.plot()) for each in (of_file, of_array)]
+    assert np.array_equal(*plots) and 0 < (plots[0] != pixels).mean() < 1
     assert pd.DataFrame(of_file.rows)[["x1", "y1", "x2", "y2"]].to_numpy() == pytest.approx(
         of_file.boxes
     )
@@ -99,7 +100,7 @@ def test_a_detector_on_all_labels_keeps_its_threshold_and_ships_others(capsys):
     val = write_objects("data/val.json", NAMES, photos_of([0, 1, 2], 4, start=100))
     val.write_text(val.read_text().replace('"category_id": 0', '"category_id": 1', 1))
     config = reot_mm.init("data", out="mine.py", epochs=14, **SMALL)
-    options = [f"{key}={value}" for key, value in FEW_BOXES.items()]
+    options = [f"{key}={value}" for key, value in FEW_BOXES.items()] + ["randomness.seed=0"]
     assert main(["train", str(config), "--all-labels", "--cfg-options", *options]) == 0
     printed = capsys.readouterr().out
     assert "-1.0" not in printed and "_precision" not in printed

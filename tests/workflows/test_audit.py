@@ -99,9 +99,9 @@ def test_a_rare_class_is_not_suspect_for_being_rare():
 
 def test_no_object_vouches_for_another_of_its_photo():
     """The labels are by chance, and only the photo tells them."""
-    photos = np.repeat(np.arange(60), 5)
-    points = torch.randn(60, 100)[photos] + 0.01 * torch.randn(300, 100)
-    assert (judge(points, [100], photos % 2, photos, 2).suggested != photos % 2).mean() > 0.3
+    photos = np.repeat(np.arange(400), 5)
+    points = torch.randn(400, 600)[photos] + 0.01 * torch.randn(2000, 600)
+    assert (judge(points, [600], photos % 2, photos, 2).suggested != photos % 2).mean() > 0.4
 
 
 def test_a_class_is_as_near_as_its_nearest_fifteenth_on_other_photos():

@@ -192,7 +192,7 @@ def test_by_keyboard_through_a_reload_to_a_trained_model():
         names[seed] for seed in seeds
     ]
     with browser_at(Path("audit/audit.html")) as browser:
-        browser.find_element("id", "card").click()
+        browser.find_element("id", "rank").click()
         press(browser, "l")
         assert browser.find_element("id", "large-photo").is_displayed()
         press(browser, "l", "d", "u", "a", "k", "c", "cy", Keys.ENTER)
@@ -202,7 +202,7 @@ def test_by_keyboard_through_a_reload_to_a_trained_model():
             text_of(browser, "rank") == "4."
             and text_of(browser, "label") == found.suspects[3].label
         )
-        browser.find_element("id", "card").click()
+        browser.find_element("id", "rank").click()
         press(browser, "d")
         place = [row.name for row in found.classes].index("cyan")
         browser.find_element("css selector", f"#class-{place} img").click()
@@ -242,7 +242,8 @@ def test_2000_decisions_among_1203_classes():
         assert len(browser.find_elements("css selector", "[id^=class-]")) == 1203
         browser.find_element("partial link text", "Suspect labels").click()
         browser.execute_script(
-            "steps = data.items.slice(0, 1998).map(x => ({row: {...x, photo: 0, new_label: x.label}})); changed(); choose(null); draw()"
+            "steps = data.items.slice(0, 1998).map(x => ({row: {...x, new_label: x.label}}));"
+            "changed(); choose(null); draw()"
         )
         press(browser, "a", "a", "o", "f", "class 1202", Keys.ENTER)
         assert text_of(browser, "progress").startswith("1 of 2 decided")

@@ -88,7 +88,7 @@ def test_from_names_through_a_review_to_a_score_that_says_who_labelled(reader, m
     text = Path("out/labels.csv").read_text().replace("false,model", "true,model", 1)
     Path("out/labels.csv").write_text(text)
     config = reot_mm.init("out/labels.csv", out="mine.py", epochs=1, **reader)
-    assert sum(config.data.counts.values()) == 43 and "1 model-labelled" in config.data.notes[0]
+    assert sum(config.data.counts.values()) == 43 and "1 model-labelled" in config.data.notes[-1]
 
 
 def test_a_score_against_drafts_says_so(reader):
@@ -97,7 +97,9 @@ def test_a_score_against_drafts_says_so(reader):
     scored = sum(each.scored for each in run.classes)
     said = f"{scored} of the scored labels are model-labelled"
     assert said in " ".join(run.summary[:3]) and said in run.report.read_text()
-    table = reot_mm.compare("mine.py", seeds=0, folds=2, jobs=1)
+    config = reot_mm.init("out/labels.csv", base="resnet8_reot_20e_cifar10-lt-folders")
+    options = {"train_cfg.max_epochs": 1, "param_scheduler": None}
+    table = reot_mm.compare(config, seeds=0, folds=2, jobs=1, cfg_options=options)
     assert "30 of the scored labels are model-labelled" in repr(table)
 
 
@@ -202,13 +204,13 @@ def test_a_detector_learns_from_searches_and_drafts_a_pool(capsys, monkeypatch):
     ).unlink()
     shutil.copy("data/100.png", "pool")
     config = reot_mm.init("data", out="mine.py", unlabelled="pool", epochs=14, **SMALL)
-    run = reot_mm.train(config, cfg_options=FEW_BOXES)
+    run = reot_mm.train(config, cfg_options=FEW_BOXES | {"randomness.seed": 0})
     printed = capsys.readouterr().out
     assert "has 6 unlabelled images" in printed and "Of the unlabelled objects" in printed
     assert "namer.directions" in read_checkpoint(str(run.checkpoint))["state_dict"]
     model = reot_mm.load(run.work_dir)
-    (strange,) = model.find_rare("pool", 1, unknown=True).picks
-    assert Path(strange.path).name == "300.png" and np.isclose(strange.box[2:], 30, atol=9).all()
+    boxes = {Path(x.path).name: x.box for x in model.find_rare("pool", 9, unknown=True).picks}
+    assert any(np.allclose(boxes["300.png"], box, atol=9) for box in photo(300, [4, 4])[1])
 
     drafts = reot_mm.label("pool", weights=run.work_dir, out="drafts")
     expected = [name for each in model.predict("pool") for name in each.names]

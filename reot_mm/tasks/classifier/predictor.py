@@ -12,6 +12,7 @@ import torch
 from mmengine.config import Config
 from torch import Tensor
 
+from reot_mm.core.prototypes import strangeness
 from reot_mm.data.samples import Photo, Sample
 from reot_mm.data.spreadsheet import write_csv
 from reot_mm.errors import BadValue
@@ -68,10 +69,8 @@ class ClassifierPredictor(ImagePredictor):
         self, files: Sequence[ImageFile], options: PredictOptions, reporter: Reporter
     ) -> Iterator[ClassScores]:
         for prepared, sample in self.outputs(files, options, reporter):
-            strangeness = -np.expm1(min(sample.get("familiarity", 0), 0))
-            yield ClassScores(
-                prepared.path, np.append(sample.pred_score.float().cpu(), strangeness)
-            )
+            unknown = strangeness(torch.tensor(sample.get("familiarity", 0.0)))
+            yield ClassScores(prepared.path, np.append(sample.pred_score.float().cpu(), unknown))
 
     @contextmanager
     def storing_vectors(self) -> Iterator[ImagePredictor]:

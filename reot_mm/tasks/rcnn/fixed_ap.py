@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from mmengine.structures import InstanceData
 
+from reot_mm.core.prototypes import strangeness
 from reot_mm.metrics.detections import encode_masks
 from reot_mm.patches import variant
 from reot_mm.tasks.detector.fixed_ap import Survivors
@@ -38,7 +39,8 @@ class Collector:
             if self.with_unknown and "unknown" in table:
                 strange = table[table.unknown]
                 labels = found[-1].labels.new_full((len(strange),), self.classes)
-                more = {"bboxes": strange.bboxes[:, :4], "scores": 1 - strange.scores[:, -1]}
+                scores = (1 - strange.scores[:, -1]) * strangeness(strange.familiarity)
+                more = {"bboxes": strange.bboxes[:, :4], "scores": scores}
                 found[-1] = InstanceData.cat([found[-1], InstanceData(**more, labels=labels)])
             return detections_of(table, self.head.test_cfg)
 

@@ -93,8 +93,8 @@ def test_an_object_is_cropped_once_and_keeps_its_objectness(monkeypatch):
     boxes = torch.tensor([[1.0, 0, 11, 10], [0, 0, 10, 10], [50, 0, 60, 10]])
     scores = torch.tensor([[0.3, 0.1, 0.6], [0.6, 0.2, 0.2], [0.04, 0.01, 0.95]])
     namer.bars.fill_(0)
-    found, unknown = namer.rescored(None, boxes, scores)
-    assert unknown.tolist() == [True, True, False]
+    found, familiarity = namer.rescored(None, boxes, scores)
+    assert (familiarity < 0).tolist() == [True, True, False]
     assert [each.tolist() for each in cropped] == [[[0, 0, 10, 10]]]
     odds = (9 / 3) ** 0.5
     assert (found[:2, 1] / found[:2, 0]).tolist() == pytest.approx([odds] * 2)

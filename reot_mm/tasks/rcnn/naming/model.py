@@ -61,16 +61,16 @@ class NamingRCNN(TwoStageDetector):
         return samples
 
     def _name(self, table: InstanceData, meta: dict[str, Any], rescaled: bool) -> None:
-        unknown = table.scores.new_zeros(0).bool()
+        familiarity = table.scores.new_zeros(0)
         if len(table):
             boxes, scores = _best_boxes(table).float(), table.scores.float()
             boxes = boxes if rescaled else boxes / boxes.new_tensor(meta["scale_factor"]).repeat(2)
             with without_autocast(boxes.device):
-                table.scores, unknown = self.namer.rescored(
+                table.scores, familiarity = self.namer.rescored(
                     _as_seen(meta), boxes, scores, self.lowest
                 )
         if self.namer.tells_unknown:
-            table.unknown = unknown
+            table.unknown, table.familiarity = familiarity < 0, familiarity
 
 
 def _best_boxes(table: InstanceData) -> Tensor:

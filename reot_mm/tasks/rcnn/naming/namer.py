@@ -95,18 +95,18 @@ class Namer(Prototypes):
     def rescored(
         self, photo: np.ndarray, boxes: Tensor, scores: Tensor, lowest: float = 0
     ) -> tuple[Tensor, Tensor]:
-        """The detector's ``scores`` with both opinions, and whether each box is like no class.
+        """The detector's ``scores`` with both opinions, and each box's familiarity.
 
         How likely an object is stays as it was. So no class of an object under ``lowest`` can reach
         that score, and it is not named.
         """
         objectness = 1 - scores[:, -1]
-        unknown = torch.zeros_like(objectness, dtype=torch.bool)
+        familiar = torch.zeros_like(objectness)
         detectors_own, never = self.without_samples
         scores = scores.masked_fill(F.pad(never, (0, 1)), 0)
         likely = (objectness > max(self.min_objectness, lowest)).nonzero()[:, 0]
         if not (len(likely) and self.is_fitted):
-            return scores, unknown
+            return scores, familiar
         boxes, objectness = boxes[likely], objectness[likely]
         objects = boxes[nms(boxes, objectness, SAME_OBJECT)[1][: self.max_objects]]
         # Each box follows the best object that it overlaps, so that an object is cropped once.
@@ -123,5 +123,5 @@ class Namer(Prototypes):
         kept = detected.softmax(1) * detectors_own
         joined = kept + (1 - kept.sum(1, keepdim=True)) * joined
         scores[likely[rows], :-1] = (objectness[:, None] * joined)[rows]
-        unknown[likely[rows]] = familiarity[rows] < 0
-        return scores, unknown
+        familiar[likely[rows]] = familiarity[rows]
+        return scores, familiar
