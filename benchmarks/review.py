@@ -10,6 +10,7 @@ changed: the audit's first, or any. A seed draws the changes. Run it again to re
 import argparse
 import json
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -27,7 +28,7 @@ SHARE = 0.15
 
 def scores(folder: Path, train: Path, detector: Path, decisions: Path | None) -> dict[str, float]:
     if not (stored := folder / "scores.json").exists():
-        val = {"val": parts.DATA / "val.json", "val_images": parts.DATA / "images"}
+        val: Any = {"val": parts.DATA / "val.json", "val_images": parts.DATA / "images"}
         config = parts.init(train, out=folder / "config.py", decisions=decisions, **val)
         if not (folder / "named").exists():
             reot_mm.fit_namer(config, detector, out=folder / "named")

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from mmengine import dist
+
 from reot_mm.errors import BadValue
 from reot_mm.reports.run import REPORT, summary_lines, write_report
 from reot_mm.tasks import family_of
@@ -38,15 +40,12 @@ class Evaluation:
         return f"<Evaluation: {' '.join(self.summary[:2]) or 'no scores'}>"
 
 
-def evaluation(
-    scores: RunScores | None, report: Path, model: str, say_which: bool = False
-) -> Evaluation:
-    """Writes the report. ``model`` says which one was scored."""
-    if not (scores and scores.metrics):
-        return Evaluation({}, [], [], None)
+def evaluation(scores: RunScores | None, report: Path, model: str) -> Evaluation:
+    """The first rank writes the report. ``model`` says which one was scored."""
+    if not (scores and scores.metrics and dist.is_main_process()):
+        return Evaluation(dict(scores.metrics) if scores else {}, [], [], None)
     write_report(report, scores, model)
-    lines = summary_lines(scores) + [model] * say_which
-    return Evaluation(dict(scores.metrics), scores.classes, lines, report)
+    return Evaluation(dict(scores.metrics), scores.classes, summary_lines(scores), report)
 
 
 def test(
@@ -88,8 +87,6 @@ def test(
         with testing(cfg, weights, as_text(out), tta, verbose) as runner:
             runner.register_hook(keeper := ScoreKeeper(), "LOWEST")
             runner.test()
-        if runner.rank != 0:
-            return Evaluation(dict(keeper.last.metrics) if keeper.last else {}, [], [], None)
         own = Path(runner.work_dir, REPORT)  # that of training stays
         report = Path(runner.log_dir, REPORT) if own.exists() else own
         return evaluation(keeper.last, report, f"The model in {weights}.")

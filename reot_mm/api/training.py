@@ -17,7 +17,6 @@ from reot_mm.runtime.run_folder import VALIDATED
 from reot_mm.runtime.threshold_hook import best_threshold
 from reot_mm.runtime.tracking import Tracker, check_tracker, tracked
 from reot_mm.workflows.all_labels import (
-    check_has_validation,
     keep_threshold,
     on_all_labels,
     put_in_place,
@@ -109,9 +108,6 @@ def train(
             keep_its_start(cfg, may_move=not work_dir, to_resume=resume)
         if not validate:
             cfg.val_cfg = cfg.val_dataloader = cfg.val_evaluator = None
-        if all_labels:
-            check_has_validation(cfg)
-        as_given = Config(cfg.to_dict(), filename=cfg.filename)
         if resume:
             resume_from(cfg, "auto" if resume is True else str(resume))
         if not cfg.get("resume"):
@@ -119,23 +115,20 @@ def train(
         elif cfg.get("load_from"):
             read_as_trained(cfg, cfg.load_from)
         tracker = Tracker(check_tracker(track), cfg.work_dir, loss or "") if track else None
+        again = on_all_labels(cfg) if all_labels else None  # now, since it may refuse
         folder, scores = _train(cfg, verbose, tracker, must_score=all_labels)
-        saved, model = folder / Path(cfg.filename).name, "The model after its last step."
-        if all_labels:
-            as_given.model = cfg.model
-            _train_on_all(as_given, scores, bool(cfg.get("resume")), verbose, tracker)
-            model = ON_ALL_LABELS
-        if not dist.is_main_process():  # it may look before the first has written anything
-            return TrainedRun(
-                (scores and dict(scores.metrics)) or {}, [], [], None, saved, None, folder
-            )
-        if all_labels:
-            put_in_place(saved)
-        found = evaluation(scores, folder / REPORT, model, say_which=all_labels)
-        checkpoint = as_path(latest_checkpoint(folder))
-    return TrainedRun(
-        *vars(found).values(), saved, checkpoint, folder, next_command(scores, folder)
-    )  # type: ignore[call-arg]
+        found = evaluation(scores, folder / REPORT, "The model after its last step.")
+        saved, checkpoint = folder / Path(cfg.filename).name, None
+        if again:
+            _train_on_all(again, scores, bool(cfg.get("resume")), verbose, tracker)
+        if dist.is_main_process():  # another rank may look before the first has written anything
+            if again:
+                put_in_place(saved)
+                found = evaluation(scores, folder / REPORT, ON_ALL_LABELS)
+                found.summary.append(ON_ALL_LABELS)
+            checkpoint = as_path(latest_checkpoint(folder))
+    files = {"config": saved, "checkpoint": checkpoint, "work_dir": folder}
+    return TrainedRun(**vars(found), **files, next_command=next_command(scores, folder))  # type: ignore[arg-type]
 
 
 def _train(
@@ -154,7 +147,6 @@ def _train(
 def _train_on_all(
     cfg: Config, scores: RunScores | None, resume: bool, verbose: bool, tracker: Tracker | None
 ) -> None:
-    cfg = on_all_labels(cfg)
     if resume:
         resume_from(cfg)
     folder, _ = _train(cfg, verbose, tracker)

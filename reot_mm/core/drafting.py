@@ -95,9 +95,8 @@ def _by_names(
     bar = max(LEAST_FIT, OF_THE_BEST_TENTH * float(np.quantile(fits.numpy(), 0.9)))
     chances, both = pool.soft_labels(names, even), torch.cat([pool.vectors, reviewed])
     sure = label_weights(labels, photos, classes) * REVIEWED_WEIGHT if len(labels) else None
-    parts = torch.from_numpy(np.random.RandomState(0).permutation(pool.groups.max() + 1) % PARTS)[
-        pool.groups
-    ]
+    turns = np.random.RandomState(0).permutation(pool.groups.max() + 1) % PARTS
+    parts = torch.from_numpy(turns[pool.groups])
     for _ in range(ROUNDS):
         weights, logits = soft_weights(chances * (fits >= bar)[:, None], pool.groups), names.clone()
         for part in range(PARTS):  # or each image would vouch for its own label

@@ -161,7 +161,8 @@ def _regression(data: Labelled, weights: Tensor) -> Callable[[Tensor], Tensor] |
         return None
     rows = weights.nonzero()[:, 0]
     if len(rows) > most:
-        rows = rows[capped(data.labels[rows.numpy()], data.groups[rows.numpy()], most // classes)]
+        kept = capped(data.labels[rows.numpy()], data.groups[rows.numpy()], most // classes)
+        rows = rows[torch.from_numpy(kept)]
     vectors, labels, weights = (
         data.vectors[rows].float(),
         torch.from_numpy(data.labels)[rows],

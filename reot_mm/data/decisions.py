@@ -5,6 +5,8 @@ import hashlib
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from itertools import takewhile
+from operator import eq
 from pathlib import Path
 from typing import NamedTuple
 
@@ -40,6 +42,20 @@ class Decision(NamedTuple):
     place: str = ""
 
 
+def nearest(row: Decision, paths: Sequence[str]) -> list[int]:
+    """Copies of a file share an id. These are the places of those whose path ends as the row's."""
+    own = re.split(r"[\\/]", row.path)[::-1]
+    parts = (map(eq, own, re.split(r"[\\/]", path)[::-1]) for path in paths)
+    shared = [sum(takewhile(bool, same)) for same in parts]
+    return [place for place, count in enumerate(shared) if count == max(shared)]
+
+
+def check_agreement(first: Decision | None, second: Decision) -> None:
+    """Of two rows that turn out to be about one sample."""
+    if first and first.new_label != second.new_label:
+        raise BadValue(f"{second.place} contradicts {first.place}. Delete one of them.")
+
+
 def read_decisions(path: Path) -> list[Decision]:
     """The rows that decide something."""
     table = read_table(path, ["label", *COLUMNS])
@@ -58,9 +74,7 @@ def read_decisions(path: Path) -> list[Decision]:
             raise BadValue(f"{place} {fault}. Put a name that holds a comma in quotation marks.")
         row = defaultdict(str, zip(header, map(from_cell, cells), strict=False))
         if own := _decision(row, place):
-            first = decisions.setdefault((own.id, own.path, own.label), own)
-            if first.new_label != own.new_label:
-                raise BadValue(f"{place} contradicts {first.place}. Delete one of them.")
+            check_agreement(decisions.setdefault((own.id, own.path, own.label), own), own)
     return list(decisions.values())
 
 
@@ -109,15 +123,13 @@ class ClassChanges:
                     self._add(row.label)
                 else:
                     self.strangers.append(row)
-            elif (
-                row.new_label != row.label and said.setdefault(old, row).new_label != row.new_label
-            ):
-                raise BadValue(f"{row.place} contradicts {said[old].place}. Delete one.")
+            elif row.new_label != row.label:
+                check_agreement(said.setdefault(old, row), row)
         for old, row in said.items():
             new = row.new_label and self.find(row.new_label, row)
             self.final[old] = row.new_label and (new if new not in (None, old) else row.new_label)
-            if name := self.final[old]:
-                self._add(name)
+            if last := self.final[old]:
+                self._add(last)
         for old, row in said.items():
             if (new := self.final[old]) and self._is_given_up(new):
                 raise BadValue(

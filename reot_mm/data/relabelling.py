@@ -11,7 +11,7 @@ from reot_mm.checks import some_of
 from reot_mm.errors import BadValue
 
 from .annotation_file import AnnotationFile, image_name, is_trained_on
-from .decisions import ClassChanges, Decision, label_id, read_decisions
+from .decisions import ClassChanges, Decision, check_agreement, label_id, nearest, read_decisions
 from .drafts import LABELLED_BY, MODEL, REVIEWER, UNKNOWN
 from .formats.coco import add_split
 from .ledger import Ledger
@@ -30,7 +30,11 @@ class _Label:
     annotation: dict[str, Any] | None = None
     new_name: str | None = None
     id: str = ""
-    is_decided: bool = False
+    decision: Decision | None = None
+
+    @property
+    def is_decided(self) -> bool:
+        return self.decision is not None
 
 
 def relabel(survey: Survey) -> None:
@@ -52,7 +56,7 @@ def relabel(survey: Survey) -> None:
     earlier = survey.classes
     survey.classes = union([filter(None, changes.final.values()), filter(None, _new_names(labels))])
     if file:
-        survey.review = _review(labels, decisions, changes)
+        survey.review = _review(labels, changes)
         survey.notes += _notes(
             file, labels, changes, [x for x in survey.classes if x not in earlier]
         )
@@ -70,7 +74,8 @@ def relabel(survey: Survey) -> None:
             survey.splits[name] = labelled_images(split.path, by_path, survey.classes)
         else:
             survey.splits[name] = _with_objects(survey, split, *files[name], own, changes)
-    survey.drafts = {x.path: False for x in labels if x.is_draft and not x.is_decided}
+    undecided = [label for label in labels if label.is_draft and not label.is_decided]
+    survey.drafts = {x.path: False for x in undecided} | {x.path: True for x in unknown}
 
 
 def _new_names(labels: Sequence[_Label]) -> list[str | None]:
@@ -104,11 +109,12 @@ def _decide(labels: list[_Label], rows: list[Decision], changes: ClassChanges) -
         by_id[label.id].append(label)
     faults = []
     for row in rows:
-        # Copies of a file share an id, and so do two labels on one box.
-        meant = [x for x in by_id[row.id] if x.path == row.path] or by_id[row.id]
+        meant = [by_id[row.id][x] for x in nearest(row, [x.path for x in by_id[row.id]])]
         fitting = [x for x in meant if x.is_draft or changes.still_holds(row, x.name)]
+        # Two labels on one box share an id too.
         for label in [x for x in fitting if x.name == row.label] or fitting:
-            label.new_name, label.is_decided = changes.given_by(row), True
+            check_agreement(label.decision, row)
+            label.new_name, label.decision = changes.given_by(row), row
         if not fitting:
             what = f"is now labelled {meant[0].name!r}" if meant else "has changed, or is gone"
             faults.append(f"{row.place} is not applied: its {row.label!r} in {row.path} {what}")
@@ -122,19 +128,16 @@ def _is_changed(label: _Label, changes: ClassChanges, sources: Counter[str | Non
     return label.new_name != (own if is_renamed else label.name)
 
 
-def _review(labels: list[_Label], decisions: list[Decision], changes: ClassChanges) -> Review:
+def _review(labels: list[_Label], changes: ClassChanges) -> Review:
     sources = Counter(changes.final.values())
     return Review(
-        [row._replace(new_label=changes.given_by(row)) for row in _applied(decisions, labels)],
+        list(
+            dict.fromkeys(x.decision._replace(new_label=x.new_name) for x in labels if x.decision)
+        ),
         changes.final,
         {(label.path, label.id) for label in labels if label.is_decided},
         Counter((x.split, x.path) for x in labels if _is_changed(x, changes, sources)),
     )
-
-
-def _applied(decisions: list[Decision], labels: list[_Label]) -> list[Decision]:
-    ids = {label.id for label in labels if label.is_decided}
-    return [row for row in decisions if row.id in ids]
 
 
 def _notes(file: Path, labels: list[_Label], changes: ClassChanges, new: list[str]) -> list[str]:

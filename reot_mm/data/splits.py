@@ -59,9 +59,7 @@ class Splits:
         found = {name: dict(split.dataset) for name, split in self.survey.splits.items()}
         for name, dataset in found.items():
             if isinstance(contents := dataset.get("ann_file"), dict):
-                path = self.out.resolve().with_suffix(f".{name}.json")
-                if any(path == split.path.resolve() for split in self.survey.splits.values()):
-                    raise BadValue(f"{self.out} would be written over {path}. Give another --out.")
+                path = self._beside(f".{name}.json")
                 info = {"description": SIGNATURE}
                 if survey.review and survey.unit == "objects":  # so that it reads as data too
                     info[IMAGE_FOLDER] = dataset["data_prefix"]["img"]
@@ -93,10 +91,13 @@ class Splits:
         )
         if self.survey.unit == "images":  # objects are written as COCO files anyway
             rows = [(x, own.labels[x], name) for name, own in splits.items() for x in own.labels]
-            path = self.out.resolve().with_suffix(".labels.csv")
-            if any(path == split.path.resolve() for split in splits.values()):
-                raise BadValue(f"{self.out} would be written over {path}. Give another --out.")
-            self.files[path] = csv_text(self._with_origin(rows))
+            self.files[self._beside(".labels.csv")] = csv_text(self._with_origin(rows))
+
+    def _beside(self, suffix: str) -> Path:
+        path = self.out.resolve().with_suffix(suffix)
+        if any(path == split.path.resolve() for split in self.survey.splits.values()):
+            raise BadValue(f"{self.out} would be written over {path}. Give another --out.")
+        return path
 
     def _with_origin(self, rows: list[tuple[str, str, str]]) -> list[tuple[str, ...]]:
         """With a header, and with each image's group and labeller, where those are known."""

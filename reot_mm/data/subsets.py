@@ -1,9 +1,10 @@
-"""Seeded subsets of any classification dataset. They need no communication between ranks."""
+"""Seeded subsets of a classification dataset, the same on every rank; and a union of datasets."""
 
 import math
 from typing import Any
 
 import numpy as np
+from mmengine.dataset import ConcatDataset
 from mmengine.registry import DATASETS
 from torch.utils.data import Dataset
 
@@ -132,3 +133,12 @@ class StratifiedPart(_Subset):
         chosen = np.concatenate([each[part::parts] for each in members])
         is_chosen = np.isin(np.arange(len(self._labels)), chosen)
         self.indices = np.flatnonzero(is_chosen != check_flag("rest", rest)).tolist()
+
+
+@DATASETS.register_module()
+class JoinedDatasets(ConcatDataset):
+    """Unlike its base, it tells a sample's classes, which repeat factors need."""
+
+    def get_cat_ids(self, index: int) -> list[int]:
+        which, inner = self._get_ori_dataset_idx(index)
+        return self.datasets[which].get_cat_ids(inner)

@@ -109,8 +109,8 @@ def _objects(path: Path, contents: dict[str, Any], images: Path | None) -> ToLab
     folder, names = locate_images(
         path, list(map(image_name, file.images.values())), source, "train"
     )
-    for image, each in zip(file.images.values(), names, strict=True):
-        image["file_name"] = each
+    for image, name in zip(file.images.values(), names, strict=True):
+        image["file_name"] = name
     survey, ledger = Survey("coco", "objects", [], {}), Ledger()
     add_split(survey, "train", file, folder, ledger)
     survey.faults, survey.notes = ledger.faults, ledger.notes

@@ -46,6 +46,7 @@ def write_audit(audit: Audit, folder: Path, files: Files = AUDIT) -> None:
         "items": [pictures.item(each) for each in shown],
         "photos": pictures.photos,
         "order": audit.order,
+        "labels": hashlib.sha256(repr(audit.classes).encode()).hexdigest()[:16],
         "stop": None if files.of_drafts else audit.stop,
     }
     # A browser keeps the work under this name, which the same data has in each audit.
@@ -80,8 +81,8 @@ def _table(audit: Audit) -> Iterator[Sequence[object]]:
     given = dict.fromkeys(row.new_label for row in review.rows)
     known = {None, *review.classes, *review.classes.values()}
     declared = [("", name, "", name) for name in given if name not in known]
-    for path, label, key, new in (*changed, *declared, *(row[:4] for row in review.rows)):
-        yield path, label, "", *empty, key, new or "", "" if new else "x"
+    for path, label, key, last in (*changed, *declared, *(row[:4] for row in review.rows)):
+        yield path, label, "", *empty, key, last or "", "" if last else "x"
 
 
 class _Pictures:

@@ -112,7 +112,7 @@ def _legend(comparison: Comparison) -> str:
             f"Up to {unscored} of the {comparison.folds} folds lack a class, so their samples are "
             "in NO SCORE. Lower --folds."
         )
-    sentences += max((run.caveats(comparison.split) for run in comparison.runs), key=len)
+    sentences.extend(dict.fromkeys(y for x in comparison.runs for y in x.caveats(comparison.split)))
     if older := list(dict.fromkeys(run.method for run in comparison.runs if not run.files_checked)):
         sentences.append(
             "From an earlier release, and so unchecked for images and labels that have since "

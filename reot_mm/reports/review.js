@@ -46,7 +46,7 @@ function isGivenUp(final, name) {
 function take(step) {
   const next = replay([...steps, step]);
   const reused = step.moves && [...next.names].find((name) => isGivenUp(next.final, name));
-  if (reused) return say(`${reused} is the old name of another class. Choose another.`);
+  if (reused) return say(`One file cannot say that, since ${reused} is also the old name of another class. Save, run reot init, and audit the labels that it writes.`);
   steps.push(step);
   changed();
   if (step.row || !isOpen(listed[place])) advance();
@@ -70,7 +70,7 @@ function changed() {
   state = replay(steps);
   say("");
   try {
-    localStorage.setItem(STORED, JSON.stringify({ steps, saved }));
+    localStorage.setItem(STORED, JSON.stringify({ steps, saved, labels: data.labels }));
   } catch {
     say("This browser does not keep your work, so save it before you leave.");
   }
@@ -336,12 +336,15 @@ $("ask").onclose = () => $("typed").blur();
 
 function restore() {
   try {
-    ({ steps, saved } = JSON.parse(localStorage.getItem(STORED)) ?? { steps, saved });
+    const stored = JSON.parse(localStorage.getItem(STORED));
+    // If the labels have changed since, the user may have corrected their order at its source.
+    if (stored) [steps, saved] = [stored.steps.filter((x) => !x.isOrder || stored.labels === data.labels), stored.saved];
   } catch {
     // `changed` says so.
   }
   changed();
   draw();
 }
-addEventListener("storage", (event) => event.key === STORED && restore());  // from another tab
+// From another tab. One of an earlier audit would answer each write with its own.
+addEventListener("storage", (event) => event.key === STORED && JSON.parse(event.newValue)?.labels === data.labels && restore());
 restore();

@@ -21,6 +21,7 @@ from .recovery import latest_checkpoint
 from .run_folder import checkpoints_in
 from .threshold_hook import ThresholdHook
 
+FIRST_START = "first_load_from"  # in the config of a resumed run
 STOCK_HOOKS = ("runtime_info", "timer", "sampler_seed", "logger", "param_scheduler", "checkpoint")
 
 
@@ -90,6 +91,8 @@ def resume_from(cfg: Config, checkpoint: str = "auto") -> None:
     """Continue from a checkpoint; ``'auto'`` is the work folder's latest."""
     found = latest_checkpoint(cfg.work_dir) if checkpoint == "auto" else checkpoint
     # With nothing to resume, the run must still start from its `load_from` weights.
+    if found is not None and cfg.get("load_from") and not cfg.get("resume"):
+        cfg[FIRST_START] = cfg.load_from
     cfg.resume = found is not None
     if found is not None:
         cfg.load_from = found

@@ -140,7 +140,7 @@ def _plain_value(node: ast.expr) -> Any:
     """A checkpoint may be a stranger's, so nothing in its config is run."""
     match node:
         case ast.Call(ast.Name("dict"), given, named):
-            return dict(*map(_plain_value, given), **{x.arg: _plain_value(x.value) for x in named})  # type: ignore[misc]
+            return dict(*map(_plain_value, given), **{x.arg: _plain_value(x.value) for x in named})  # type: ignore[arg-type]
         case ast.Call(ast.Name("float"), [text], []):
             return float(ast.literal_eval(text))
         case ast.Dict(keys, values):

@@ -9,8 +9,9 @@ from mmengine.config import Config
 from reot_mm.data.wrappers import source_datasets
 from reot_mm.errors import BadValue
 from reot_mm.runtime.checkpoints import read_checkpoint, write_checkpoint
+from reot_mm.runtime.config_parts import type_name
 from reot_mm.runtime.configs import with_test_set
-from reot_mm.runtime.launch import build_dataset
+from reot_mm.runtime.launch import FIRST_START, build_dataset
 from reot_mm.runtime.record import Threshold, amend
 from reot_mm.runtime.run_folder import VALIDATED, move_run
 from reot_mm.runtime.threshold_hook import scoring_digest
@@ -20,23 +21,24 @@ from reot_mm.tasks.image_recipes import fit_last_batch, inside_repeats
 UNDER_WAY = "all_labels"  # the folder of the second training, until it has finished
 
 
-def check_has_validation(cfg: Config) -> None:
+def on_all_labels(cfg: Config) -> Config:
+    """It does not validate. A test set of its own stays out, so that it can still be scored."""
     if not (cfg.get("val_dataloader") and cfg.get("val_cfg") is not None):
         raise BadValue(
             "--all-labels validates, and then trains on the validation set too. This run has "
             "none, or has trained on it already. Leave out --all-labels or --no-validate."
         )
-
-
-def on_all_labels(cfg: Config) -> Config:
-    """It does not validate. A test set of its own stays out, so that it can still be scored."""
     cfg = with_test_set(cfg)
+    if cfg.get("resume"):  # it starts where the validated model started
+        cfg.load_from, cfg.resume = cfg.pop(FIRST_START, None), False
     loader, more = inside_repeats(cfg.train_dataloader), copy.deepcopy(cfg.val_dataloader.dataset)
     own = source_datasets(loader.dataset)[0]
     for source in source_datasets(more):
+        if type_name(source) == "ReferencesAndQueries":
+            raise BadValue("--all-labels cannot train on a kNN validation set. Leave it out.")
         source.pop("test_mode", None)
         source.update({key: own[key] for key in ("pipeline", "filter_cfg") if key in own})
-    loader.dataset = {"type": "ConcatDataset", "datasets": [loader.dataset, more]}
+    loader.dataset = {"type": "reot_mm.JoinedDatasets", "datasets": [loader.dataset, more]}
     fit_last_batch(cfg.train_dataloader, len(build_dataset(cfg, cfg.train_dataloader.dataset)))
     cfg.val_cfg = cfg.val_dataloader = cfg.val_evaluator = None
     cfg.work_dir = str(Path(cfg.work_dir, UNDER_WAY))

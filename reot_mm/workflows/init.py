@@ -105,6 +105,8 @@ class ConfigWriter:
             self.notes.append(
                 f"Training uses the {recipe.pool_size:,} unlabelled images if they help."
             )
+            if survey.groups:
+                self.notes.append("Those have no group. Keep the scored groups out of that folder.")
         self.scan = scan_for_training(survey)
         if value_range := (options.earlier.input or Input()).value_range:
             self.scan = replace(self.scan, value_range=value_range)  # type: ignore[arg-type]

@@ -1,7 +1,7 @@
 """Drafts a class for each unlabelled image or object, from names, examples and decisions."""
 
 import tempfile
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,7 +13,7 @@ from reot_mm.checks import some_of
 from reot_mm.core.discriminant import ranks_within
 from reot_mm.core.drafting import NO_LABEL, Drafted, draft
 from reot_mm.core.exemplars import capped
-from reot_mm.data.decisions import ClassChanges, Decision, label_id
+from reot_mm.data.decisions import ClassChanges, Decision, check_agreement, label_id, nearest
 from reot_mm.data.drafts import MODEL, REVIEWER
 from reot_mm.data.samples import Sample, labels_and_groups, samples_of_survey
 from reot_mm.data.scan import scan_for_training
@@ -104,22 +104,31 @@ def draft_labels(
         raise BadValue(f"{twice[0]}.")
     changes, scan = ClassChanges(given, decisions), scan_for_training(data.survey)
     ids = [label_id(scan.digests[each.photo.path], each.box) for each in data.samples]
-    applied, notes = _applied(decisions, set(ids), changes)
-    decided = {row.id: row.new_label for row in applied}
-    classes = union([filter(None, [*changes.final.values(), *decided.values()])])
-    check_size(len(ids), len(classes))
-    numbers: dict[str | None, int] = {name: label for label, name in enumerate(classes)}
-    labels = np.array([numbers.get(decided.get(key), NO_LABEL) for key in ids])
-    # What a reviewer has dropped is gone, and so are a detector's objects of a dropped class.
-    kept = [decided.get(key, True) is not None for key in ids]
+    decided, notes = _decided(decisions, data, ids, changes)
+    # The classes are drafted as they were given, and only then renamed, merged or dropped.
+    said = union([filter(None, (row.new_label for row in decided.values()))])
+    new = [name for name in said if name not in changes.final.values()]
+    fates, classes = (
+        [*changes.final.values(), *new],
+        union([filter(None, changes.final.values()), new]),
+    )
+    check_size(len(ids), len(fates))
+    labels = np.full(len(ids), NO_LABEL)
+    for place, row in decided.items():
+        labels[place] = fates.index(row.new_label) if row.new_label else NO_LABEL
     if names or examples:
-        data, labels, ids = data.take(kept), labels[kept], np.array(ids)[kept].tolist()
-        found = _recognised(data, labels, classes, examples, changes, options, notes)
+        found = _recognised(data, labels, [*given, *new], examples, options, notes)
     else:
-        own = [numbers.get(changes.final[name], NO_LABEL) for name in data.given_classes()]
-        kept = (kept & (np.maximum(own, labels) != NO_LABEL)).tolist()
-        data, labels, ids = data.take(kept), labels[kept], np.array(ids)[kept].tolist()
-        found = _as_detected(data, np.array(own)[kept], labels, changes, numbers)
+        found = _as_detected(data, labels, given)
+    numbers = np.array([classes.index(x) if x else NO_LABEL for x in (*fates, None)])
+    best, second = numbers[found.best], numbers[found.second]
+    kept = best != NO_LABEL
+    kept[[place for place, row in decided.items() if not row.new_label]] = False
+    if not kept.any():
+        raise BadValue("The decisions drop everything. Keep some of it.")
+    second[second == best] = NO_LABEL
+    found = Drafted(best[kept], second[kept], found.scores[kept], found.unknown[kept], True)
+    data, labels, ids = data.take(kept.tolist()), labels[kept], np.array(ids)[kept].tolist()
     samples = [x._replace(label=y) for x, y in zip(data.samples, found.best.tolist(), strict=True)]
     seen = [Labelled.of(each, classes) for each in samples]
     rows = [
@@ -136,24 +145,27 @@ def draft_labels(
             seen, found.scores.tolist(), found.unknown.tolist(), labels, ids, strict=True
         )
     ]
-    review = Review(applied, changes.final, set(), Counter())
+    review = Review(list(dict.fromkeys(decided.values())), changes.final, set(), Counter())
     page = replace(
         _to_review(rows, seen, samples, found, classes), review=review, faults=data.survey.faults
     )
     return Drafts(rows, classes, data.survey.notes + notes, page, data.as_coco(rows, classes))
 
 
-def _applied(
-    decisions: Sequence[Decision], ids: set[str], changes: ClassChanges
-) -> tuple[list[Decision], list[str]]:
-    """Those about a sample, with its class in the end; and a note of each that does not fit."""
+def _decided(
+    decisions: Sequence[Decision], data: ToLabel, ids: list[str], changes: ClassChanges
+) -> tuple[dict[int, Decision], list[str]]:
+    """By the places of their samples, with the classes in the end; and notes of the other rows."""
     notes = [f"{x.place} is not applied: there is no class {x.label!r}" for x in changes.strangers]
-    notes += [
-        f"{row.place} is not applied: its {row.label!r} in {row.path} has changed, or is gone"
-        for row in decisions
-        if row.id and row.id not in ids
-    ]
-    return [x._replace(new_label=changes.given_by(x)) for x in decisions if x.id in ids], notes
+    places, decided = defaultdict(list), dict[int, Decision]()
+    for place, key in enumerate(ids):
+        places[key].append(place)
+    for row in (x._replace(new_label=changes.given_by(x)) for x in decisions if x.id):
+        if not (own := places[row.id]):
+            notes.append(f"{row.place} is not applied: {row.path} has changed, or is gone")
+        for each in nearest(row, [data.samples[place].photo.path for place in own]):
+            check_agreement(decided.setdefault(own[each], row), row)
+    return decided, notes
 
 
 def _recognised(
@@ -161,7 +173,6 @@ def _recognised(
     labels: np.ndarray,
     classes: list[str],
     examples: Survey | None,
-    changes: ClassChanges,
     options: RecipeOptions,
     notes: list[str],
 ) -> Drafted:
@@ -169,7 +180,7 @@ def _recognised(
         raise BadValue(
             "There is nothing to tell apart. Give at least two classes, and some images."
         )
-    taught = _examples(examples, data.survey.unit, classes, changes) if examples else []
+    taught = _examples(examples, data.survey.unit, classes) if examples else []
     known = {each.label for each in taught}
     by_name = [name for label, name in enumerate(classes) if label not in known]
     needed = [name for name in by_name if classes.index(name) not in labels]
@@ -179,9 +190,11 @@ def _recognised(
         raise BadValue(f"The names {some_of(odd)} describe nothing. Give words, or --examples.")
     if by_name and not options.encoder:
         options = replace(options, encoder=SIGLIP2)
-    samples = taught + [
-        x._replace(label=y) for x, y in zip(data.samples, labels.tolist(), strict=True)
-    ]
+    samples = [x._replace(label=y) for x, y in zip(data.samples, labels.tolist(), strict=True)]
+    if taught and taught[0].photo.load.value_range:  # type: ignore[attr-defined]
+        for each in samples:  # so that brightness means the same in both
+            each.photo.load = taught[0].photo.load
+    samples = taught + samples
     read = embedded(
         default_reader(examples or data.survey, options), samples, classes, options.about
     )
@@ -198,7 +211,7 @@ def _recognised(
     return found
 
 
-def _examples(survey: Survey, unit: str, classes: list[str], changes: ClassChanges) -> list[Sample]:
+def _examples(survey: Survey, unit: str, classes: list[str]) -> list[Sample]:
     """Of its training split alone, so that the drafts can be trained on and still be validated."""
     if survey.unit != unit:
         raise BadValue(
@@ -215,26 +228,20 @@ def _examples(survey: Survey, unit: str, classes: list[str], changes: ClassChang
     rows = capped(
         *labels_and_groups(samples), OBJECTS_A_CLASS if unit == "objects" else len(samples)
     )
-    named = ((samples[x], changes.final[survey.classes[samples[x].label or 0]]) for x in rows)
-    return [each._replace(label=classes.index(name)) for each, name in named if name]
+    own = (samples[row] for row in rows)
+    return [x._replace(label=classes.index(survey.classes[x.label or 0])) for x in own]
 
 
-def _as_detected(
-    data: ToLabel,
-    own: np.ndarray,
-    decided: np.ndarray,
-    changes: ClassChanges,
-    numbers: dict[str | None, int],
-) -> Drafted:
-    seconds = (changes.final.get(name) for name in data.given_classes("second_category_id"))
-    is_open, objects = decided == NO_LABEL, data.annotations
-    return Drafted(
-        np.where(is_open, own, decided),
-        np.array([numbers.get(name, NO_LABEL) for name in seconds], int),
-        np.where(is_open, [each["score"] for each in objects], 1),
-        is_open & np.array([each.get("unknown", False) for each in objects], bool),
-        False,
+def _as_detected(data: ToLabel, decided: np.ndarray, classes: list[str]) -> Drafted:
+    numbers = {name: label for label, name in enumerate(classes)}
+    own, second = (
+        np.array([numbers.get(name, NO_LABEL) for name in names])
+        for names in (data.given_classes(), data.given_classes("second_category_id"))
     )
+    is_open, objects = decided == NO_LABEL, data.annotations
+    scores = np.where(is_open, [each["score"] for each in objects], 1)
+    unknown = is_open & np.array([each.get("unknown", False) for each in objects], bool)
+    return Drafted(np.where(is_open, own, decided), second, scores, unknown, False)
 
 
 def _to_review(
@@ -256,7 +263,9 @@ def _to_review(
         )
         state = "like no class" if row.unknown else "drafted"
         listed.append(
-            Suspect(*row[:2], second, row.score, state, row.box, seen[place].size, row.id)
+            Suspect(
+                row.path, row.label, second, row.score, state, row.box, seen[place].size, row.id
+            )
         )
     blank = [each._replace(split="") for each in seen]
     typical = typical_of(blank, labels_and_groups(samples)[1], found.unknown - found.scores)

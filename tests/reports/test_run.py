@@ -16,6 +16,7 @@ import reot_mm
 from reot_mm.cli import main
 from reot_mm.data.manifest import file_digest
 from reot_mm.runtime.checkpoints import read_checkpoint
+from reot_mm.runtime.configs import load_config
 from reot_mm.runtime.record import ModelRecord
 from tests.helpers import ROOT, browser_at, saved, shipped_prediction
 from tests.workflows.small_models import FEW_BOXES, SMALL, photos_of, write_images, write_objects
@@ -142,11 +143,22 @@ def test_a_finished_classifier_goes_on_to_all_labels_but_not_to_its_test_set():
             f"data/{split}", dict(enumerate("abc")), photos_of([0, 1, 2], count, 10 * count)
         )
     first = reot_mm.train(reot_mm.init("data", out="mine.py", epochs=1, **SMALL))
+    reot_mm.train(first.work_dir)  # which saves a config that resumes
     final = reot_mm.train(first.work_dir, all_labels=True)
     assert final.metrics == pytest.approx(first.metrics, nan_ok=True)
     assert ModelRecord.of(read_checkpoint(str(final.checkpoint))).counts == [6, 6, 6]
+    assert not load_config(final.config).load_from
     assert "was trained on" not in " ".join(reot_mm.test(final.work_dir).summary)
     with pytest.raises(reot_mm.Refusal, match="has trained on it already"):
         reot_mm.train(final.work_dir, all_labels=True)
     reot_mm.train("mine.py")
     assert reot_mm.load("work_dirs/mine/earlier/1/validated").classes == ["a", "b", "c"]
+
+
+def test_all_labels_keeps_repeat_factors(detector, tmp_path):
+    inner = detector.train_dataloader.dataset
+    detector.train_dataloader.dataset = dict(
+        type="ClassBalancedDataset", dataset=inner, oversample_thr=0.5
+    )
+    run = reot_mm.train(saved(detector, tmp_path), all_labels=True)
+    assert len(ModelRecord.of(read_checkpoint(str(run.checkpoint))).seen) == 16 + 5

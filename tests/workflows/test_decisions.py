@@ -261,3 +261,13 @@ def test_the_command_says_what_to_do_next(images, capsys):
     )
     assert "reot init --decisions" in capsys.readouterr().out
     assert Path("out/suspects.csv").read_text().splitlines()[-1] == ",red,,,,,rot,"
+
+
+def test_of_two_copies_only_the_named_one_is_dropped_also_after_a_move(images):
+    shutil.copy("data/train/red/0.png", "data/train/red/again.png")
+    rows = [
+        (*about(f"data/train/red/{x}.png", "red"), *y)
+        for x, y in [(0, ["red"]), ("again", ["", "x"])]
+    ]
+    shutil.move(images, "moved")
+    assert counts("moved", *rows)["red"] == 6

@@ -134,10 +134,21 @@ def test_boxes_without_a_class_are_named(reader):
     )
     drafts = reot_mm.label(source, names=THREE, out="far/away", **reader)
     assert [x.label for x in drafts.rows] == names
+    merged = reot_mm.label(
+        source,
+        names=THREE,
+        decisions=decide(whole("red", "green"), whole("blue", drop="x")),
+        **reader,
+    )
+    assert [x.label for x in merged.rows] == ["green"] * (len(names) - names.count("blue"))
     row = drafts.rows[0]
     file = decide((row.path, row.label, row.id, "blue", ""))
     config = reot_mm.init(drafts.files[0], out="mine.py", decisions=file, **SMALL)
     assert not config.data.faults and config.data.counts["blue"] == names.count("blue") + 1
+    edit_json(drafts.files[0], lambda x: x["annotations"][1].update(unknown=True))
+    config = reot_mm.init(drafts.files[0], out="other.py", **SMALL)
+    assert sum(config.data.counts.values()) == 35
+    assert load_config(config).model.train_cfg.rcnn.assigner.ignore_iof_thr == 0.5
     Path("results.json").write_text(json.dumps(drafts.coco["annotations"]))
     assert "36 of the scored labels" in reot_mm.score(drafts.files[0], "results.json").warnings[-1]
 

@@ -52,6 +52,9 @@ class DetectorRecipe(Recipe):
                 step["with_mask"] = False
         if survey.has_run_lengths or options.tile:
             load_masks_as_bitmaps(cfg)
+        if any(survey.drafts.values()):  # or unknown objects would be trained on as background
+            for part in parts_of([cfg.model.get("train_cfg")]):
+                part.update({"ignore_iof_thr": 0.5} if "ignore_iof_thr" in part else {})
         if options.backbone or not options.base:
             name = options.backbone or self.earlier_backbone.get("model_name", DEFAULT_BACKBONE)
             set_backbone(cfg, name, options.frozen, self.pyramid_strides(cfg))

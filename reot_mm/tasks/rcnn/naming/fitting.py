@@ -1,6 +1,7 @@
 """Fits a namer to the true objects of a training set."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -9,9 +10,10 @@ from mmengine import dist
 from mmengine.config import Config
 from torch import Tensor
 
-from reot_mm.checks import tell
+from reot_mm.checks import tell, warn
 from reot_mm.core.unlabelled import Pool
 from reot_mm.data.samples import samples_of_dataset
+from reot_mm.errors import FileFault
 from reot_mm.features.cache_hook import cache_folder
 from reot_mm.features.embedding import Embedder
 from reot_mm.features.recogniser import fit_recogniser
@@ -23,6 +25,11 @@ from reot_mm.tasks.predictor import PredictOptions, Reporter
 from .namer import Namer
 
 LIKELY = 0.5  # that something in an unlabelled photo is an object
+
+
+class _Skipping(Reporter):
+    def skipped(self, error: Exception) -> None:
+        warn(f"An unlabelled image is left out: {error}")
 
 
 def embedder_of(namer: Namer, cfg: Config) -> Embedder:
@@ -68,13 +75,12 @@ def learn_from_pool(
         return own
 
     finder.model = variant(finder.model, namer=variant(finder.model.namer, stored=describe))
-    places = range(dist.get_rank(), len(paths), dist.get_world_size())
-    options = PredictOptions(threshold=LIKELY, batch_size=1)
-    found = finder.predictions([paths[place] for place in places], options, Reporter())
-    counted = 0
-    for place, _ in zip(places, found, strict=True):
-        photos += [place] * sum(map(len, vectors[counted:]))
-        counted = len(vectors)
+    own = {paths[x]: x for x in range(dist.get_rank(), len(paths), dist.get_world_size())}
+    options, counted = PredictOptions(threshold=LIKELY, batch_size=1), 0
+    with suppress(FileFault):  # none could be read, and each has been named
+        for found in finder.predictions(list(own), options, _Skipping()):
+            photos += [own[found.path]] * sum(map(len, vectors[counted:]))
+            counted = len(vectors)
     embedder.save()
     ranks = dist.all_gather_object((vectors, photos))
     if not (vectors := [each for own, _ in ranks for each in own]):
