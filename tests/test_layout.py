@@ -33,7 +33,7 @@ def test_imports_point_one_way(folder):
     found = [
         each for path in (ROOT / "reot_mm" / folder).rglob("*.py") for each in imports_of(path)
     ]
-    ours = {each[1] for each in found if each[0] == "reot_mm"} - {folder}
+    ours = {each[1] for each in found if each[0] == "reot_mm" and each[1:]} - {folder}
     theirs = {each[0] for each in found} - {"reot_mm"} - sys.stdlib_module_names
     assert [name for name in ours if LAYER_OF.get(name, -1) >= LAYER_OF[folder]] == []
     if folder == "core":

@@ -1,13 +1,12 @@
 """The arguments that `inspect`, `audit` and `init` share."""
 
-from argparse import SUPPRESS, ArgumentParser
+from argparse import ArgumentParser
 from pathlib import Path
 
 from reot_mm.choices import CHOICES
 
 
 def add_data_arguments(parser: ArgumentParser) -> None:
-    """Those that are not given stay out of the arguments, so that ``Source`` has the defaults."""
     parser.add_argument(
         "path",
         type=Path,
@@ -15,7 +14,7 @@ def add_data_arguments(parser: ArgumentParser) -> None:
         "each class, or a list or CSV file of images or of molecules",
     )
     add_decisions(parser)
-    images = parser.add_argument_group("images", argument_default=SUPPRESS)
+    images = parser.add_argument_group("images")
     images.add_argument(
         "--val", type=Path, help="the validation data, if it is not found by its name"
     )
@@ -40,6 +39,7 @@ def add_data_arguments(parser: ArgumentParser) -> None:
     images.add_argument(
         "--copies",
         choices=CHOICES["copies"],
+        default="similar",
         help="the copies of scored images that init takes out of training: similar (the default: "
         "also mirrored, resized and recompressed ones), identical files, or keep them all",
     )
@@ -49,13 +49,12 @@ def add_data_arguments(parser: ArgumentParser) -> None:
         help="keep a group, such as a burst, on one side of every split: a field of COCO's images, "
         "a CSV's column, `folder` or `none`; default: seq_id, where there is one",
     )
-    unclear = parser.add_argument_group(
-        "where the data can be read in two ways", argument_default=SUPPRESS
-    )
+    unclear = parser.add_argument_group("where the data can be read in two ways")
     unclear.add_argument("--format", choices=CHOICES["format"], help="what a folder holds")
     unclear.add_argument(
         "--subset",
         action="append",
+        default=[],
         metavar="NAME=SPLIT",
         help="the split of a subset with another name, such as Eval=val; repeat it for several",
     )
@@ -72,18 +71,20 @@ def add_data_arguments(parser: ArgumentParser) -> None:
     unclear.add_argument(
         "--single-label", action="store_true", help="a label such as scab|rust is one class"
     )
-    tables = parser.add_argument_group("CSV files", argument_default=SUPPRESS)
+    tables = parser.add_argument_group("CSV files")
     tables.add_argument("--image-column", metavar="COLUMN", help="the column of image files")
     tables.add_argument(
         "--label",
         action="append",
+        default=[],
         metavar="COLUMN",
         help="the column of labels; for molecules, repeat it for several tasks",
     )
     tables.add_argument(
         "--smiles-column",
+        default="smiles",
         metavar="COLUMN",
-        help="default: smiles",
+        help="default: %(default)s",
     )
     tables.add_argument(
         "--split-column",
@@ -93,6 +94,7 @@ def add_data_arguments(parser: ArgumentParser) -> None:
     tables.add_argument(
         "--classes",
         nargs=2,
+        default=("0", "1"),
         metavar=("NEGATIVE", "POSITIVE"),
         help="molecules: how the file spells the two labels; default: 0 1",
     )

@@ -43,6 +43,7 @@ def test_compares_keeps_finished_runs_and_survives_a_failure(classifier, tmp_pat
     assert main([*command, "--losses", "reot", "--metrics", "top9"]) == 1
 
 
+@pytest.mark.one_stack
 def test_an_interrupted_run_continues_from_its_checkpoint(classifier, tmp_path):
     classifier.train_cfg.max_epochs = classifier.train_cfg.val_interval = 8
     work = tmp_path / "compare"

@@ -52,7 +52,7 @@ def test_an_audit_and_a_training_read_each_picture_once(
     assert read == [1, 1] * (kind == "images")  # the trial that validation can run
 
 
-@pytest.mark.parametrize("kind", ["objects", "images"])
+@pytest.mark.parametrize("kind", [pytest.param("objects", marks=pytest.mark.one_stack), "images"])
 def test_a_class_is_added_by_name_and_the_model_needs_no_text_network(
     kind, coco, squares, tiny_encoder, monkeypatch
 ):
@@ -83,6 +83,7 @@ def test_a_class_is_added_by_name_and_the_model_needs_no_text_network(
     assert not prototypes.directions[-1].any()
 
 
+@pytest.mark.one_stack
 def test_unknown_reaches_every_output_of_a_classifier(squares):
     run = reot_mm.train(reot_mm.init(squares, out="mine.py", **SMALL))
     model = reot_mm.load(run.work_dir)

@@ -137,6 +137,7 @@ def test_a_detector_on_all_labels_keeps_its_threshold_and_ships_others(capsys):
 
 
 @pytest.mark.usefixtures("local_weights")
+@pytest.mark.one_stack
 def test_a_finished_classifier_goes_on_to_all_labels_but_not_to_its_test_set():
     for split, count in dict(train=12, val=6, test=3).items():
         write_images(

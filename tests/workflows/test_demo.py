@@ -2,6 +2,7 @@ import json
 
 import cv2
 import numpy as np
+import pytest
 from lvis import LVIS
 from mmengine.config import Config
 
@@ -26,6 +27,7 @@ def test_scenes_are_seeded_long_tailed_and_truly_labelled(scenes, tmp_path):
         assert brightness[inked].min() > 140 and np.median(brightness[~inked]) < 60
 
 
+@pytest.mark.one_stack
 def test_demo_writes_its_summary_and_pictures(tmp_path, capsys):
     few = {"train_cfg.max_iters": 2, "param_scheduler": None, "val_dataloader.dataset.indices": 8}
     show_demo(run_demo(tmp_path, seed=3, options=few), tmp_path)

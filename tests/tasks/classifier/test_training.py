@@ -137,6 +137,7 @@ def test_the_toolkits_own_script_runs_it(classifier, tmp_path):
     assert len(logged(classifier.work_dir, "accuracy/few")) == 1
 
 
+@pytest.mark.one_stack
 def test_two_ranks_with_balanced_sampling_score_as_one(classifier, tmp_path):
     classifier.train_dataloader.sampler.type = "ClassBalancedSampler"
     classifier.custom_hooks = [dict(type="SyncBuffersHook")]  # or each rank keeps its own BatchNorm

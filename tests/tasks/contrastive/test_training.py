@@ -78,6 +78,7 @@ def test_a_resume_restores_the_queue_centres_targets_and_phase(pretraining, tmp_
     torch.testing.assert_close(first_step, dict(stored))
 
 
+@pytest.mark.one_stack
 def test_two_ranks_keep_equal_state_and_score_as_one(pretraining, tmp_path):
     (tmp_path / "recorder.py").write_text(RECORDER)
     cfg = with_queue(pretraining, "tsc:warmup=0")

@@ -128,6 +128,7 @@ def test_the_unlimited_detections_start_with_the_models_own(coco, family):
 
 
 @pytest.mark.parametrize("loss", ["federated:classes=4", "efl"])
+@pytest.mark.one_stack
 def test_the_light_fcos_trains_with_a_baseline_and_exports(coco, loss):
     flags = ("--family", "dense", "--backbone", "resnet10t", "--image-size", 64, "--freeze")
     cfg = with_method(quick(drafted(coco, *flags)), loss)

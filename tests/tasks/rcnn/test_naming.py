@@ -47,7 +47,14 @@ def test_the_namer_beats_its_detector_on_a_long_tail(tmp_path):
     cfg.default_hooks.fixed_ap = dict(type="FixedAPHook")
     cfg.update(randomness=dict(seed=0), work_dir="work")
     build_runner(cfg).train()
-    flags = ["--out", "named", "--backbone", "resnet10t", "--loss", "namer:crop_size=64"]
+    flags = [
+        "--out",
+        "named",
+        "--backbone",
+        "resnet10t",
+        "--loss",
+        "namer:crop_size=64,encoder=None",
+    ]
     assert main(["namer", saved(cfg, "."), "work/iter_120.pth", *flags]) == 0
     assert main(["test", "named/config.py", "named/named.pth", "--work-dir", "tested"]) == 0
     (named,) = (json.loads(path.read_text()) for path in Path("tested").glob("*/2*.json"))
