@@ -34,7 +34,8 @@ def scores(folder: Path, train: Path, detector: Path, decisions: Path | None) ->
             reot_mm.fit_namer(config, detector, out=folder / "named")
         stored.write_text(json.dumps(reot_mm.test(folder / "named").metrics))
     metrics = json.loads(stored.read_bytes())
-    return {x: 100 * metrics[f"coco/bbox_{x}"] for x in ("AP", "APr", "macro_F1")}
+    # No APr: the changed labels give the rare classes more photos, so that none is rare.
+    return {x: 100 * metrics[f"coco/bbox_{x}"] for x in ("AP", "macro_F1")}
 
 
 def measured(seed: int, folder: Path, detector: Path) -> dict[str, float]:

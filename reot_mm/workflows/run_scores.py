@@ -12,7 +12,7 @@ from mmengine.runner import Runner
 
 from reot_mm.data.counts import distinct_counts
 from reot_mm.metrics.detector_scores import RESAMPLES, image_interval
-from reot_mm.metrics.names import headline_metrics, is_defined
+from reot_mm.metrics.names import headline_metrics, is_defined, is_fraction
 from reot_mm.runtime.data_hook import caveats
 from reot_mm.tasks import FAMILIES
 
@@ -50,8 +50,16 @@ class RunScores:
         return [name for name in names if is_defined(name, self.metrics[name])]
 
     def interval(self, metric: str) -> tuple[float, float] | None:
-        """Over the choice of the scored images."""
-        return image_interval(np.array(self.resampled.get(metric, ()), float), CONFIDENCE)
+        """Over the choice of the scored images.
+
+        It is centred on the score, since AP comes out higher on a draw that repeats images.
+        """
+        drawn = np.array(self.resampled.get(metric, ()), float)
+        if not (ends := image_interval(drawn, CONFIDENCE)):
+            return None
+        moved = np.add(ends, self.metrics[metric] - np.nanmedian(drawn))
+        low, high = moved.clip(0, 1 if is_fraction(metric) else 100).tolist()
+        return low, high
 
     @property
     def classes(self) -> list[ClassScore]:

@@ -18,6 +18,7 @@ from reot_mm.data.manifest import file_digest
 from reot_mm.runtime.checkpoints import read_checkpoint
 from reot_mm.runtime.configs import load_config
 from reot_mm.runtime.record import ModelRecord
+from reot_mm.workflows.run_scores import RunScores
 from tests.helpers import ROOT, browser_at, saved, shipped_prediction
 from tests.workflows.small_models import FEW_BOXES, SMALL, photos_of, write_images, write_objects
 
@@ -163,3 +164,9 @@ def test_all_labels_keeps_repeat_factors(detector, tmp_path):
     )
     run = reot_mm.train(saved(detector, tmp_path), all_labels=True)
     assert len(ModelRecord.of(read_checkpoint(str(run.checkpoint))).seen) == 16 + 5
+
+
+def test_an_interval_holds_its_score_although_resamples_are_biased():
+    drawn = {"coco/bbox_AP": np.linspace(0.32, 0.36, 401).tolist()}
+    scores = RunScores(None, "val", {"coco/bbox_AP": 0.3}, drawn)
+    assert scores.interval("coco/bbox_AP") == pytest.approx((0.281, 0.319))
