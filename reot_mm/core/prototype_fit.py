@@ -174,15 +174,11 @@ def _try_pool(
     own_mix = _mix(trial, names_alone)
     before, after = known.logits(mix), trial.logits(own_mix)
     scores = known.accuracy(before) or 0, trial.accuracy(after) or 0
-    losses = (F.cross_entropy(each, trial.labels, reduction="none") for each in (before, after))
-    gain = float(trial.fair_weights @ (next(losses) - next(losses)))
+    old, new = (F.cross_entropy(each, trial.labels, reduction="none") for each in (before, after))
+    gain = float(trial.fair_weights @ (old - new))
     helps = gain > CLEAR_GAIN and scores[1] > scores[0]
-    return PoolTrial(*sizes, *scores, helps), (
-        learner(pool),
-        quick,
-        trial,
-        own_mix,
-    ) if helps else None
+    better = (learner(pool), quick, trial, own_mix) if helps else None
+    return PoolTrial(*sizes, *scores, helps), better
 
 
 def _fitted(

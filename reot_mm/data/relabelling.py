@@ -17,6 +17,7 @@ from .formats.coco import add_split
 from .ledger import Ledger
 from .manifest import file_digest
 from .parts import objects_file
+from .samples import corners_of
 from .survey import Review, Split, Survey, labelled_images, union
 
 
@@ -103,8 +104,7 @@ def _decide(labels: list[_Label], rows: list[Decision], changes: ClassChanges) -
     paths = {label.path for label in labels} if rows else ()
     digests, by_id = {x: file_digest(x) for x in paths if os.path.isfile(x)}, defaultdict(list)
     for label in (x for x in labels if x.path in digests and is_trained_on(x.annotation or {})):
-        left, top, width, height = label.annotation["bbox"] if label.annotation else (0,) * 4
-        corners = (left, top, left + width, top + height) if label.annotation else ()
+        corners = corners_of(*label.annotation["bbox"]) if label.annotation else ()
         label.id = label_id(digests[label.path], corners)
         by_id[label.id].append(label)
     faults = []
