@@ -15,6 +15,7 @@ from reot_mm.errors import BadValue
 
 from .depthwise import speed_up_depthwise
 from .downloads import downloading
+from .fast import fast_products, is_large
 from .lora import add_adapters
 
 PATCH_STRIDE = 16  # of a ViT's maps, whatever the size of its patches
@@ -67,6 +68,8 @@ class PretrainedBackbone(BaseModule):
         if adapters:
             add_adapters(self.timm_model, **adapters)
         speed_up_depthwise(self.timm_model)
+        # Rounding the weights to bfloat16 would lose much of what adapters add to them.
+        self.is_fast = frozen and not adapters and is_large(self.timm_model)
         if self.gives_patches and not frozen:
             self._freeze_unused()
 
@@ -114,6 +117,12 @@ class PretrainedBackbone(BaseModule):
         return self
 
     def forward(self, images: Tensor) -> tuple[Tensor, ...]:
+        if not self.is_fast or images.requires_grad:
+            return self._features(images)
+        with fast_products(images.device):
+            return tuple(each.float() for each in self._features(images))
+
+    def _features(self, images: Tensor) -> tuple[Tensor, ...]:
         if self.gives_patches:
             return self._patch_maps(images)
         if self.mean_patch:

@@ -21,6 +21,8 @@ from torch import Tensor, nn
 from reot_mm.core.losses import without_autocast
 from reot_mm.files import written_whole
 
+from .fast import rounding_of
+
 # Part of MODEL, so that a release never reads another format's entries. Those of format 1 may have
 # been computed in training mode.
 FORMAT = 2
@@ -38,7 +40,7 @@ class FeatureCache:
     def __init__(
         self, root: Path, backbone: nn.Module, settings: str, weights: dict[str, Tensor]
     ) -> None:
-        self.folder = root / weights_digest(f"{FORMAT} {settings}", weights)
+        self.folder = root / weights_digest(f"{FORMAT} {settings}{rounding_of(backbone)}", weights)
         self._backbone = backbone
         # The class's own, since the instance's may already lead here.
         self._compute: Callable[[Tensor], Maps] = type(backbone).forward.__get__(backbone)

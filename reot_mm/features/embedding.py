@@ -20,6 +20,7 @@ from reot_mm.data.samples import Corners, Sample, sample_id
 
 from .cache import weights_digest
 from .encoder import PICTURES_AT_ONCE, Encoder
+from .fast import rounding_of
 from .language import WEIGHTS, model_file, read_phrases
 from .store import Rows
 
@@ -36,6 +37,7 @@ class Embedder:
         for network in encoder.networks:
             use = type(encoder).__name__, encoder.side_of(network), network.model_name
             settings = f"vectors {FORMAT} {use} {getattr(network, 'mean_patch', False)}"
+            settings += rounding_of(network)
             self._stores.append(Rows(folder / weights_digest(settings, network.state_dict())))
 
     def embed(self, samples: Sequence[Sample], progress: Progress | None = None) -> Tensor:

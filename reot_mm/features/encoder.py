@@ -19,6 +19,7 @@ from reot_mm.data.crops import square_crops
 from reot_mm.errors import BadValue
 
 from .backbone import PretrainedBackbone
+from .fast import fast_products, is_large
 from .language import image_weights
 from .names import SIGLIP2, SIGLIP2_NETWORK, SIGLIP2_SIDE
 
@@ -48,6 +49,7 @@ class ImageNetwork(BaseModule):
         self.source, self.side, self.model_name = source, side, architecture
         model = timm.create_model(architecture, num_classes=0, global_pool="map")
         self.timm_model: Any = model.requires_grad_(False)
+        self.is_fast = is_large(model)
 
     def init_weights(self) -> None:
         if self.download:
@@ -56,7 +58,9 @@ class ImageNetwork(BaseModule):
     def forward(self, pictures: Tensor) -> Tensor:
         if pictures.shape[2:] != (self.side, self.side):
             pictures = F.interpolate(pictures, (self.side, self.side), mode="bicubic").clamp(0, 255)
-        return F.normalize(self.timm_model(pictures / 127.5 - 1).float())
+        with fast_products(pictures.device, self.is_fast):
+            vectors = self.timm_model(pictures / 127.5 - 1)
+        return F.normalize(vectors.float())
 
 
 # Outside the class, which an export copies: that has its weights, and nothing to download with.
