@@ -17,6 +17,8 @@ from torch import Tensor, nn
 from reot_mm.checks import check_range
 from reot_mm.tasks.detector.pyramid import STRIDE
 
+from .sampling import QuickRoIAlign
+
 GRID = 3  # cells along a box's side, for the backbone's features
 
 
@@ -35,7 +37,13 @@ class LightRoIExtractor(SingleRoIExtractor):
 
     def __init__(self, **stock: Any) -> None:
         super().__init__(**stock)
-        self.backbone_layer = RoIAlign(GRID, 1 / STRIDE, sampling_ratio=1)
+        self.backbone_layer = QuickRoIAlign(GRID, 1 / STRIDE, sampling_ratio=1)
+        for level, layer in enumerate(self.roi_layers):
+            if type(layer) is RoIAlign:
+                settings = layer.sampling_ratio, layer.pool_mode, layer.aligned
+                self.roi_layers[level] = QuickRoIAlign(
+                    layer.output_size, layer.spatial_scale, *settings
+                )
 
     @property
     def num_inputs(self) -> int:
