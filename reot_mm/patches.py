@@ -8,6 +8,7 @@ For the whole process:
 - ``ogb`` is imported without its thread that asks the network for a newer version.
 - mmengine's root registries import a part's toolkit when they are asked for that part.
 - With ``--device cpu``, mmengine is told that the CPU is its device, and torch that it has no CUDA.
+- A rank gets the variables that its launcher names otherwise (``runtime.distributed``).
 
 For one object, each beside its reason:
 
@@ -15,11 +16,15 @@ For one object, each beside its reason:
   (``runtime.recovery``), does not smooth a class's metric (``runtime.counts_hook``), and does not
   lay out its config with yapf (``runtime.launch``).
 - A dataset's ``LoadImageFromFile`` becomes our ``LoadImage`` (``data.image_loading``).
-- A timm backbone's depthwise convolutions get a faster gradient (``features.depthwise``).
+- A timm backbone's depthwise convolutions get a faster gradient (``features.depthwise``), and
+  its layers get adapters (``features.lora``).
+- A loop gets a loader of cached features until its run ends (``features.cache_hook``).
+- A model is wrapped again once only its last layer trains (``tasks.rcnn.classifier_only``).
 - A bbox head gets the start that its loss asks for (``runtime.counts_hook``).
 
 For a while:
 
+- In one thread, a large frozen network's products go to oneDNN (``features.fast``).
 - mmengine's scopes, loggers and visualizers are set aside during a call (``runtime.isolation``).
 - Through ``replaced``: a backbone, its preprocessor and a loader read the feature cache
   (``features.cached_backbone``), a detector gives what its limits drop while it is validated

@@ -10,7 +10,7 @@ from mmcv import ops
 from mmcv.ops import multi_scale_deform_attn as attention
 from mmdet.models.losses.focal_loss import py_sigmoid_focal_loss
 
-from benchmarks.operators import stand_ins
+from benchmarks.speed.operators import stand_ins
 from reot_mm.cli import main
 from reot_mm.errors import MissingPackage
 from reot_mm.operators import uses_stand_ins

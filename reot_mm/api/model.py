@@ -11,7 +11,8 @@ from reot_mm.errors import BadValue, ExistingFile
 from reot_mm.files import refuse_existing
 from reot_mm.reports.contact_sheet import write_picks
 from reot_mm.tasks import family_of
-from reot_mm.tasks.predictor import Prediction, PredictOptions, Predictor, Reporter, Written
+from reot_mm.tasks.prediction_files import PredictionFiles, Written
+from reot_mm.tasks.predictor import Prediction, PredictOptions, Predictor, Reporter
 from reot_mm.workflows.export import Export, export
 from reot_mm.workflows.find_rare import RareImages, Search, find_rare
 from reot_mm.workflows.progress import TerminalReporter
@@ -29,7 +30,7 @@ class Model:
     """
 
     def __init__(self, predictor: Predictor) -> None:
-        self._predictor = predictor
+        self._predictor, self._files = predictor, predictor.family.files_of(predictor)
         self.classes: list[str] = list(predictor.classes)
         self.threshold: float | None = predictor.threshold
 
@@ -70,7 +71,7 @@ class Model:
 
         It reads an iterator, such as a camera's frames, only one input ahead.
         """
-        listed = self._predictor.listed(inputs, checked := self._checked(options))
+        listed = self._files.listed(inputs, checked := self._checked(options))
         return self._predictor.predictions(listed, checked, Reporter())
 
     def predict_to_file(self, path: PathLike, out: PathLike, **options: Any) -> Written:
@@ -83,7 +84,7 @@ class Model:
         if (shown := checked.show_dir) and shown.is_dir() and any(shown.iterdir()):
             raise ExistingFile(f"{shown} holds files already. Give a new --show-dir.")
         with call():
-            return self._predictor.write(Path(path), Path(out), checked, TerminalReporter())
+            return self._files.write(Path(path), Path(out), checked, TerminalReporter())
 
     def find_rare(
         self,
@@ -112,7 +113,7 @@ class Model:
         options = self._checked({"image_column": image_column, "tile": tile})
         check_choice("--copies", copies, CHOICES["copies"])
         search = Search(check_integer("count", count, 1), copies, several(look_for), unknown)
-        files = _rare_files(Path(out), self._predictor) if out else []
+        files = _rare_files(Path(out), self._files) if out else []
         drafts = files[2] if len(files) > 2 else None
         with call():
             found = find_rare(
@@ -123,22 +124,29 @@ class Model:
         return replace(found, files=list(filter(Path.exists, files)))
 
     def export(
-        self, out: PathLike, *, onnx: bool = False, thresholds: PathLike | None = None
+        self,
+        out: PathLike,
+        *,
+        onnx: bool = False,
+        onnx_only: bool = False,
+        thresholds: PathLike | None = None,
     ) -> Export:
         """Write a new folder that runs without this package, and check that it predicts the same.
 
         Args:
             onnx: Also write ``model.onnx``, and a ``predict.py`` that needs no torch.
+            onnx_only: Write only those, with each weight once, and in 16 bits if that changes no
+                answer on the test images.
             thresholds: Detectors: a file with one for each class, which the export then obeys.
         """
         options = self._checked({"thresholds": thresholds})
         with call("cpu"):
-            return export(self._predictor, Path(out), onnx, options)
+            return export(self._predictor, Path(out), options, onnx, onnx_only)
 
     @property
     def file_suffix(self) -> str:
         """Of the file that ``predict_to_file`` writes."""
-        return self._predictor.suffix
+        return self._files.suffix
 
     def _checked(self, given: dict[str, Any]) -> PredictOptions:
         given = given | {key: as_path(given.get(key)) for key in ("thresholds", "show_dir")}
@@ -148,8 +156,8 @@ class Model:
         return options
 
 
-def _rare_files(out: Path, predictor: Any) -> list[Path]:
-    suffixes = filter(None, (".png", getattr(predictor, "drafts_suffix", None)))
+def _rare_files(out: Path, files: PredictionFiles) -> list[Path]:
+    suffixes = filter(None, (".png", files.drafts_suffix))
     beside = list(map(out.with_suffix, suffixes))
     if out.with_suffix(out.suffix.lower()) in beside:
         raise BadValue(f"--out names the list, which the sheet goes beside. Give {out.stem}.csv.")

@@ -11,6 +11,9 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--onnx", action="store_true", help="also write model.onnx, and a predict.py without torch"
     )
     parser.add_argument(
+        "--onnx-only", action="store_true", help="write only those, at a fraction of the size"
+    )
+    parser.add_argument(
         "--thresholds", type=Path, metavar="FILE", help="one for each class, from `reot score`"
     )
 
@@ -19,6 +22,9 @@ def run(arguments: Namespace) -> None:
     from reot_mm.reports.predictions import describe_export
 
     export = loaded_model(arguments).export(
-        arguments.out, onnx=arguments.onnx, thresholds=arguments.thresholds
+        arguments.out,
+        onnx=arguments.onnx,
+        onnx_only=arguments.onnx_only,
+        thresholds=arguments.thresholds,
     )
     print(*describe_export(export), sep="\n")

@@ -5,6 +5,8 @@ from pathlib import Path
 from .arguments import flags
 from .data_arguments import add_data_arguments
 
+COPIES_LISTED = 10
+
 
 def add_arguments(parser: ArgumentParser) -> None:
     add_data_arguments(parser)
@@ -23,7 +25,10 @@ def run(arguments: Namespace) -> None:
     plot = arguments.plot or default
     found = vars(inspect(**flags(arguments, "json", "plot"), plot=plot))
     if arguments.json:
-        print(json.dumps(found))
+        # A large group would otherwise be printed again for each of its scored images.
+        groups = list({own[0]: own for own in found["copies"].values()}.values())
+        some = {path: own[:COPIES_LISTED] for path, own in found["copies"].items()}
+        print(json.dumps(found | {"copies": some, "copy_groups": groups}))
     else:
         print_survey(found, plain_console())
         print(f"Wrote {plot}")

@@ -17,7 +17,7 @@ from reot_mm.errors import BadValue
 from .inference import Logits, Weights, as_matrix, as_shares, estimate_class_mix, sinkhorn_offsets
 from .transport import ConvergenceWarning
 
-# These four were chosen on the images that `benchmarks.class_mix --tune` scores.
+# These four were chosen on the images that `benchmarks.classifiers.class_mix --tune` scores.
 BIAS_SPREAD = 0.6  # how far a class's logit is expected to be off, before the labels say more
 SMOOTHING = 50.0  # imagined samples a class
 LABELS_A_CLASS = 2  # on average; a calibration on fewer was often worse than none

@@ -15,8 +15,8 @@ from torch import Tensor
 from .discriminant import label_weights, photo_counts
 from .trials import TEXT_SCALE
 
-# In hundredths of a cosine, for a class on average. On the sets of benchmarks/audit.py, names that
-# describe nothing gain under 2 by any order, and then fit by under 9.
+# In hundredths of a cosine, for a class on average. On the sets of benchmarks/labels/audit.py,
+# names that describe nothing gain under 2 by any order, and then fit by under 9.
 GAIN_OF_A_LIST, GAIN_OF_A_FEW, DESCRIBES = 2.0, 3.0, 10.0
 AS_GOOD = 0.3
 FEWEST_PHOTOS = 3

@@ -25,7 +25,7 @@ REGRESSION_WORK, FEWEST_TO_REGRESS = 4e9, 20  # samples times K times D; and sam
 LEAST_SKILL = 0.25  # of the way from guessing to being always right
 LEAST_RATE = 0.01  # so that data which looks clean still has a list
 LISTED_FROM = 0.02  # the chance that a label is wrong
-# These were chosen on the changed labels of benchmarks/audit.py, with its seeds from 10 on.
+# These were chosen on the changed labels of benchmarks/labels/audit.py, with its seeds from 10 on.
 PRIOR = 0.5  # how far a class's size counts. In full, most false alarms would be of rare classes
 ALLOWANCE = 4.0  # for a class whose few photos tell its looks only roughly
 Witness = Callable[[Tensor], Tensor]  # the ``[N, K, F]`` evidence on some rows

@@ -23,7 +23,7 @@ SIDE = 16  # of a thumbnail
 ORDERS, NEIGHBOURS = 32, 3  # how often the hashes are sorted, and how far each then looks
 PAIRS_AT_ONCE = 4096
 FLIPS = ((), (1,), (2,), (1, 2))  # the axes of [N, H, W]
-# These were chosen with benchmarks/copies.py.
+# These were chosen with benchmarks/labels/copies.py.
 MOST_BITS = 10  # of 64, in which the hashes of copies differ
 LEAST_SPREAD = 3  # grey levels; a flatter image has nothing to be known by
 MOST_ERROR = 0.15  # between thumbnails, as a share of their spread

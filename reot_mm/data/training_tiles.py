@@ -17,10 +17,11 @@ from PIL import Image
 
 from reot_mm.files import written_whole
 
-from .annotation_file import as_rle, has_mask, image_name
+from .annotation_file import has_mask, image_name
 from .crops import BEYOND_THE_EDGE
 from .decoder import file_bytes
 from .image_loading import LoadImage
+from .mask_windows import MaskWindow
 from .parts import objects_file
 from .survey import Split
 
@@ -36,10 +37,11 @@ def tiled(split: Split, side: int, folder: Path, load: LoadImage) -> Split:
         path, size = source / image_name(photo), (photo["width"], photo["height"])
         whole = Image.fromarray(load.pixels(file_bytes(path), size, path)[..., ::-1])
         width, height = min(side, whole.width), min(side, whole.height)
-        starts = list(product(range(0, whole.width, side), range(0, whole.height, side)))
+        corners = product(range(0, whole.width, side), range(0, whole.height, side))
+        starts = {corner: place for place, corner in enumerate(corners)}
         for each in by_image[key]:
-            for place, piece in _pieces(each, starts, (width, height), whole.size):
-                ids = {"id": len(annotations) + 1, "image_id": len(images) + 1 + place}
+            for start, piece in _pieces(each, (width, height), whole.size):
+                ids = {"id": len(annotations) + 1, "image_id": len(images) + 1 + starts[start]}
                 annotations.append(piece | ids)
         for left, top in starts:
             tile = Image.new("RGB", (width, height), BEYOND_THE_EDGE)
@@ -67,23 +69,23 @@ def _saved(tile: Image.Image, folder: Path) -> str:
 
 
 def _pieces(
-    annotation: dict[str, Any], starts: list[tuple[int, int]], tile: tuple, photo: tuple
-) -> Iterator[tuple[int, dict[str, Any]]]:
-    """Each with the place of its tile among ``starts``."""
+    annotation: dict[str, Any], tile: tuple[int, int], photo: tuple[int, int]
+) -> Iterator[tuple[tuple[int, int], dict[str, Any]]]:
+    """Each with its tile's upper left corner."""
     corner, sides = np.reshape(annotation["bbox"], (2, 2))
-    near = (corner - starts).clip(0, tile)
-    shown = (np.minimum(corner + sides, photo) - starts).clip(0, tile) - near
-    areas, mask = shown.clip(0).prod(1), None
-    if has_mask(annotation):
-        mask = hotcoco.mask.decode(as_rle(annotation["segmentation"], *photo[::-1]))
-    pieces = {}
+    end = np.minimum(corner + sides, photo)
+    spans = zip(corner.clip(0) // tile * tile, np.ceil(end), tile, strict=True)
+    across, down = (range(*map(int, span)) for span in spans)
+    starts = list(product(across, down))
+    near = (corner - np.reshape(starts, (-1, 2))).clip(0, tile)
+    shown = (end - np.reshape(starts, (-1, 2))).clip(0, tile) - near
+    areas, pieces = shown.clip(0).prod(1), {}
+    mask = MaskWindow.of(annotation["segmentation"], photo) if has_mask(annotation) else None
     for place in np.flatnonzero(areas > 0).tolist():
         box = [*near[place].tolist(), *shown[place].tolist()]
         piece: dict[str, Any] = {"bbox": box, "area": float(areas[place])}
         if mask is not None:
-            (left, top), own = starts[place], np.zeros(tile[::-1], np.uint8, order="F")
-            part = mask[top : top + tile[1], left : left + tile[0]]
-            own[: part.shape[0], : part.shape[1]] = part
+            own = mask.seen_in(starts[place], tile)
             encoded = hotcoco.mask.encode(own)
             piece |= {"area": int(own.sum()), "segmentation": _as_text(encoded)}
             if own.any() and areas[place] < areas.sum():
@@ -93,7 +95,8 @@ def _pieces(
     enough = min(LEAST_SHOWN * sum(sizes.values()), max(sizes.values(), default=0))
     for place, piece in pieces.items():
         if sizes[place]:
-            yield place, annotation | piece | ({} if sizes[place] >= enough else {"iscrowd": 1})
+            crowd = {} if sizes[place] >= enough else {"iscrowd": 1}
+            yield starts[place], annotation | piece | crowd
 
 
 def _as_text(encoded: dict[str, Any]) -> dict[str, Any]:

@@ -65,6 +65,7 @@ class ImageNetwork(BaseModule):
 
 # Outside the class, which an export copies: that has its weights, and nothing to download with.
 ImageNetwork.download = staticmethod(image_weights)
+Network = PretrainedBackbone | ImageNetwork
 
 
 class Encoder(BaseModule):
@@ -79,7 +80,7 @@ class Encoder(BaseModule):
         self.backbones = ModuleList(PretrainedBackbone(**each, frozen=True) for each in backbones)
         settings = {"source": encoder} if isinstance(encoder, str) else encoder
         self.encoder: Any = ImageNetwork(**settings) if settings else None
-        self.networks: list[Any] = [*self.backbones, *([self.encoder] if self.encoder else [])]
+        self.networks: list[Network] = [*self.backbones, *([self.encoder] if self.encoder else [])]
         self.side = side
 
     def load_pretrained(self) -> None:
@@ -100,14 +101,14 @@ class Encoder(BaseModule):
         """How many of a description's last numbers can be compared with texts."""
         return self.encoder.timm_model.num_features if self.encoder else 0
 
-    def side_of(self, network: Any) -> int:
+    def side_of(self, network: Network) -> int:
         return self.side
 
-    def cut(self, network: Any, rgb: np.ndarray, boxes: np.ndarray) -> Tensor:
+    def cut(self, network: Network, rgb: np.ndarray, boxes: np.ndarray) -> Tensor:
         """What ``read`` takes, for each box of a photo."""
         raise NotImplementedError
 
-    def read(self, network: Any, pictures: Tensor) -> Tensor:
+    def read(self, network: Network, pictures: Tensor) -> Tensor:
         raise NotImplementedError
 
     def joined(self, vectors: Sequence[Tensor], boxes: Tensor) -> Tensor:
@@ -115,7 +116,7 @@ class Encoder(BaseModule):
         return torch.cat(list(vectors), dim=1)
 
 
-def _normalised(backbone: Any, pictures: Tensor) -> Tensor:
+def _normalised(backbone: Network, pictures: Tensor) -> Tensor:
     known = backbone.timm_model.pretrained_cfg
     mean, std = (255 * pictures.new_tensor(known[x])[:, None, None] for x in ("mean", "std"))
     return ((pictures - mean) / std).contiguous(memory_format=torch.channels_last)
@@ -153,12 +154,12 @@ class ImageEncoder(Encoder):
         scale = {"scale": (self.side, self.side), "interpolation": "bicubic", "backend": "pillow"}
         return [{"type": "Resize"} | scale, {"type": "PackInputs"}]
 
-    def cut(self, network: Any, rgb: np.ndarray, boxes: np.ndarray) -> Tensor:
+    def cut(self, network: Network, rgb: np.ndarray, boxes: np.ndarray) -> Tensor:
         image = Image.fromarray(rgb.astype(np.uint8))
         pixels = np.array(image.resize((self.side, self.side), Image.Resampling.BICUBIC), "f")
         return torch.from_numpy(pixels).permute(2, 0, 1).expand(len(boxes), -1, -1, -1)
 
-    def read(self, network: Any, pictures: Tensor) -> Tensor:
+    def read(self, network: Network, pictures: Tensor) -> Tensor:
         if network is self.encoder:
             return network(pictures)
         return F.normalize(network(_normalised(network, pictures))[0].float())
@@ -186,13 +187,13 @@ class CropEncoder(Encoder):
         widths[max(len(self.backbones) - 1, 0)] += 2
         return widths
 
-    def side_of(self, network: Any) -> int:
+    def side_of(self, network: Network) -> int:
         return network.side if network is self.encoder else self.side
 
-    def cut(self, network: Any, rgb: np.ndarray, boxes: np.ndarray) -> Tensor:
+    def cut(self, network: Network, rgb: np.ndarray, boxes: np.ndarray) -> Tensor:
         return torch.from_numpy(square_crops(rgb, boxes, self.side_of(network)))
 
-    def read(self, network: Any, pictures: Tensor) -> Tensor:
+    def read(self, network: Network, pictures: Tensor) -> Tensor:
         if network is self.encoder:
             return network(pictures[:, :3])
         (maps,) = network(_normalised(network, pictures[:, :3]))
@@ -215,6 +216,6 @@ class CropEncoder(Encoder):
         return self.joined(vectors, boxes)
 
 
-def _channels(backbone: Any) -> int:
+def _channels(backbone: Network) -> int:
     model = backbone.timm_model
     return model.embed_dim if backbone.gives_patches else model.feature_info.channels()[-1]

@@ -21,7 +21,7 @@ from reot_mm.errors import BadState, BadValue
 from .base import CountedLoss
 from .placement import Placement
 
-DEFAULT_BACKGROUND = "separate"  # chosen by benchmarks/background.py
+DEFAULT_BACKGROUND = "separate"  # chosen by benchmarks/detectors/background.py
 MOSTLY_DATASET = 0.7  # from this gamma, as in the paper, the batch's part of the prior is ignored
 RISKY_SMOOTHING = 0.1  # the score that smoothing alone gives the rarest class, over the right one
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from reot_mm.tasks.predictor import Written
+from reot_mm.tasks.prediction_files import Written
 from reot_mm.workflows.export import Export
 from reot_mm.workflows.find_rare import RareImages
 
@@ -27,11 +27,16 @@ def describe_rare(found: RareImages) -> str:
 def describe_export(export: Export) -> Iterator[str]:
     images = f"{export.test_images} test images"
     images = images if export.test_images else "random pixels, since the test images are not here"
-    yield f"Without this plugin, the toolkit's inferencer predicts the same on {images}."
+    if not export.bits:
+        yield f"Without this plugin, the toolkit's inferencer predicts the same on {images}."
     if export.onnx_error is not None:
-        yield f"ONNX Runtime's scores are within {export.onnx_error:.1g} of PyTorch's."
-    if export.tile:
+        yield f"In float32, ONNX Runtime's scores are within {export.onnx_error:.1g} of PyTorch's."
+    if export.bits == 16:
+        yield f"The weights are stored in 16 bits, which changes no answer on {images}."
+    elif export.bits:
+        yield f"The weights keep 32 bits, since 16 would change an answer on {images}."
+    elif export.tile:
         yield f"The inferencer does not cut tiles: give it tiles of {export.tile} pixels."
     if export.needs_decoder:
         yield "Read images with its decoder.py: the toolkit's own loader lacks the value_range."
-    yield f"Wrote {', '.join(export.files)} in {export.folder}"
+    yield f"Wrote {', '.join(export.files)} in {export.folder}: {export.megabytes:,.0f} MB"

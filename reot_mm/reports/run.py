@@ -61,10 +61,10 @@ def summary_lines(scores: RunScores) -> list[str]:
 
 def next_command(scores: RunScores | None, run: Path) -> str:
     """One that works as it is written."""
-    words, predictor = ["test", os.path.relpath(run)], scores and family_of(scores.cfg).predictor
-    if scores and predictor and os.path.isfile(scores.example or ""):
+    words, files = ["test", os.path.relpath(run)], scores and family_of(scores.cfg).files
+    if scores and files and os.path.isfile(scores.example or ""):
         example = os.path.relpath(scores.example or "")
-        words = ["predict", words[1], example, "--out", f"found{predictor.suffix}"]
+        words = ["predict", words[1], example, "--out", f"found{files.suffix}"]
     return shlex.join(["reot", *words])
 
 

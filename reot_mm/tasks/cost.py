@@ -2,6 +2,7 @@
 
 import time
 from contextlib import suppress
+from functools import cache
 
 import numpy as np
 import torch
@@ -10,6 +11,7 @@ from reot_mm.data.decoder import decode
 from reot_mm.data.images import probes
 from reot_mm.data.survey import Survey
 from reot_mm.errors import FileFault
+from reot_mm.features.fast import LARGE, fast_products
 from reot_mm.features.names import SIGLIP2_NETWORK
 
 # So that the defaults need not be built to be counted.
@@ -20,25 +22,35 @@ WEIGHTS = {
 }
 PIXELS_A_USE = 256  # of each weight, in ViTs and within a fifth in ConvNets
 OF_THE_PEAK = 0.7  # what a network makes of the speed of one large product
-MANY_PICTURES = 5000  # the encoder reads so many in about half an hour of one core
+OF_ITS_GAIN = 0.8  # and of what that product gains from `features.fast`
+MANY_PICTURES = 5000  # the encoder reads so many in 10 to 30 minutes of one core
 
 
-def operations(network: str, pixels: float) -> float:
-    """Of one pass of a timm model over so many pixels."""
+def operations(network: str, pixels: float, frozen: bool = True) -> float:
+    """Of one pass of a timm model over so many pixels. Those of ``features.fast`` count less."""
     import timm
 
     weights = WEIGHTS.get(network) or sum(map(torch.numel, timm.create_model(network).parameters()))
-    return 2 * weights * pixels / PIXELS_A_USE
+    gain = OF_ITS_GAIN * _speed(fast=True) / _speed(fast=False) if frozen and weights > LARGE else 1
+    return 2 * weights * pixels / PIXELS_A_USE / max(gain, 1)
+
+
+@cache
+@torch.no_grad()
+def _speed(fast: bool) -> float:
+    """Operations a second, in one large product on this machine's processor."""
+    square, fastest = torch.nn.Parameter(torch.ones(768, 768)), float("inf")
+    with fast_products(square.device, fast):
+        for _ in range(4):
+            started = time.perf_counter()
+            torch.nn.functional.linear(square, square)
+            fastest = min(fastest, time.perf_counter() - started)
+    return 2 * len(square) ** 3 / fastest
 
 
 def duration(work: float) -> str:
-    """Of so many operations on this machine's processor, in words."""
-    square, fastest = torch.ones(768, 768), float("inf")
-    for _ in range(4):
-        started = time.perf_counter()
-        square @ square
-        fastest = min(fastest, time.perf_counter() - started)
-    minutes = work / (OF_THE_PEAK * 2 * len(square) ** 3 / fastest) / 60
+    """Of so many operations, in words."""
+    minutes = work / (OF_THE_PEAK * _speed(fast=False)) / 60
     if minutes < 2:
         return "a minute or two"
     rounded = round(minutes) if minutes < 12 else 5 * round(minutes / 5)

@@ -1,5 +1,6 @@
 """A family's part in ``reot export``: its model as a user without this package would run it."""
 
+import os
 import pickle
 import subprocess
 import sys
@@ -8,7 +9,12 @@ from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from reot_mm.errors import BadState
+from reot_mm.features.fast import FLOAT32_VARIABLE
+
+from .image_predictor import ImagePredictor
 
 TOLERANCE = 1e-4
 START = """
@@ -35,7 +41,7 @@ class Exporter(ABC):
     inferencer: str  # code that turns `config`, `weights`, `device` and `paths` into `results`
     onnx_tolerance = TOLERANCE
 
-    def __init__(self, trained: Any, stock: Any) -> None:
+    def __init__(self, trained: ImagePredictor, stock: ImagePredictor) -> None:
         self.trained, self.stock = trained, stock
 
     @abstractmethod
@@ -54,6 +60,10 @@ class Exporter(ABC):
     def write_onnx(self, folder: Path, paths: list[str]) -> float:
         """Returns the largest error of a score on those images."""
 
+    @abstractmethod
+    def answers_agree(self, first: Any, second: Any, rgb: np.ndarray) -> bool:
+        """Whether two of its ``predict.py`` models report the same, apart from rounding."""
+
     def helper_files(self) -> dict[str, str]:
         """The source of each, by name."""
         return {}
@@ -63,7 +73,10 @@ class Exporter(ABC):
             files = [out := Path(scratch, "results"), folder / "config.py", folder / "weights.pth"]
             code = START + self.inferencer + END
             command = [sys.executable, "-c", code, *map(str, files), "cpu", *paths]
-            done = subprocess.run(command, capture_output=True, text=True, errors="replace")
+            exact = os.environ | {FLOAT32_VARIABLE: "1"}
+            done = subprocess.run(
+                command, capture_output=True, text=True, errors="replace", env=exact
+            )
             if done.returncode:
                 cause = done.stderr.strip().rpartition("\n")[2]
                 raise BadState(f"The toolkit cannot run the exported model: {cause}")

@@ -17,6 +17,7 @@ from reot_mm.runtime.config_parts import as_list, parts_of, type_name
 
 from .exporter import Exporter
 from .pool import NEEDS_PROTOTYPES, SETTING
+from .prediction_files import PredictionFiles
 from .predictor import Predictor
 from .recipe import Recipe
 
@@ -56,6 +57,7 @@ class Family:
 
     recipe: type[Recipe] | None = None
     predictor: type[Predictor] | None = None
+    files: type[PredictionFiles] | None = None
     exporter: type[Exporter] | None = None
     naming: Naming | None = None
     fitting_hook = ""  # its key in `default_hooks`, if one fits prototypes
@@ -81,6 +83,9 @@ class Family:
 
     def refuse(self, what: str) -> NoReturn:
         raise BadValue(f"{what} is not available for {self.title}.")
+
+    def files_of(self, predictor: Predictor) -> PredictionFiles:
+        return (self.files or self.refuse("Predicting"))(predictor)
 
     def prepare_run(self, cfg: Config) -> None:
         """Add what its Runner needs, and what its configs leave to a training script."""

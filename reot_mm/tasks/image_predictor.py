@@ -4,10 +4,9 @@ import os
 import threading
 from abc import abstractmethod
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property, partial
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import cv2
@@ -21,17 +20,14 @@ from PIL import Image
 from reot_mm.data.counts import distinct_counts, photo_counts
 from reot_mm.data.decoder import file_bytes
 from reot_mm.data.image_loading import LoadImage
-from reot_mm.data.unlabelled import images_named_by, other_files
 from reot_mm.data.video import Frame
 from reot_mm.data.wrappers import source_datasets
 from reot_mm.errors import BadType, BadValue, FileFault
-from reot_mm.runtime.config_parts import in_data_root
-from reot_mm.runtime.configs import LOADERS, with_test_set
+from reot_mm.runtime.configs import with_test_set
 
-from .drawing import saved_drawings
-from .image_inputs import ImageFile, Pictures, frames_of, opened
+from .image_inputs import ImageFile, opened
 from .pool import images_of
-from .predictor import Prediction, PredictOptions, Predictor, Reporter
+from .predictor import PredictOptions, Predictor, Reporter
 
 THIN = 30  # times as long as wide
 _SCOPE = threading.Lock()
@@ -76,8 +72,8 @@ def scored_dataset(cfg: Config) -> Any:
 
 
 class ImagePredictor(Predictor):
+    unit = "images"  # what it classifies
     wants_rgb = False  # whether the pipeline was given RGB arrays, where files are loaded as BGR
-    drafts_suffix: str | None = None
 
     @property
     @abstractmethod
@@ -92,17 +88,6 @@ class ImagePredictor(Predictor):
     def class_scores(
         self, files: Sequence[ImageFile], options: PredictOptions, reporter: Reporter
     ) -> Iterator[ClassScores]: ...
-
-    def write_drafts(
-        self,
-        files: Sequence[ImageFile],
-        options: PredictOptions,
-        root: Path,
-        out: Path,
-        reporter: Reporter | None = None,
-    ) -> None:
-        """Write their predictions for a labelling tool, if ``drafts_suffix`` says that it can."""
-        raise NotImplementedError
 
     def training_images(self) -> list[str]:
         """Those that are on this machine."""
@@ -134,18 +119,17 @@ class ImagePredictor(Predictor):
 
     def training_counts(self) -> tuple[list[int], str]:
         """Of each class, by which it is rare; and what is counted."""
-        unit = self.family.recipe.unit
         if photos := self.record.train_photos:
             return photos, "photos"
         if counts := self.record.train_counts:
-            return counts, unit
+            return counts, self.unit
         if not self.cfg.get("train_dataloader"):
             raise BadValue("Only the training set can tell the rare classes. Give its config.")
         with self.scope():
             dataset = DATASETS.build(self.cfg.train_dataloader.dataset)
-        if unit == "objects":
+        if self.unit == "objects":
             return photo_counts(dataset), "photos"
-        return distinct_counts(dataset), unit
+        return distinct_counts(dataset), self.unit
 
     @cached_property
     def load(self) -> LoadImage:
@@ -155,48 +139,6 @@ class ImagePredictor(Predictor):
     def pipeline(self) -> Compose:
         with self.scope():
             return Compose(self.steps[1:])
-
-    def listed(self, inputs: Any, options: PredictOptions) -> Any:
-        is_batch = isinstance(inputs, np.ndarray) and inputs.ndim == 4
-        if isinstance(inputs, str | os.PathLike):
-            return self.inputs_of(Path(inputs), options, Reporter())
-        if isinstance(inputs, np.ndarray | Image.Image | bytes) and not is_batch:
-            inputs = [inputs]
-        if isinstance(inputs, Collection):
-            return Pictures(inputs, options.every, Reporter())
-        return (frame for each in inputs for frame in frames_of(opened(each, options.every)))
-
-    def inputs_of(self, source: Path, options: PredictOptions, reporter: Reporter) -> Pictures:
-        files = self.files_named_by(source, options.image_column, reporter)
-        return Pictures(files, options.every, reporter)
-
-    def files_named_by(
-        self, source: Path, image_column: str | None, reporter: Reporter
-    ) -> list[ImageFile]:
-        """Of an image, a film, a folder, a list, a CSV file or a COCO file."""
-        sizes = images_named_by(source, image_column, self._image_folder_of(source))
-        if others := other_files(source):
-            reporter.ignored(others)
-        return [ImageFile(path, size or ()) for path, size in sizes.items()]
-
-    def still_images(
-        self, source: Path, image_column: str | None, reporter: Reporter
-    ) -> list[ImageFile]:
-        """For a command that reads one picture of each file."""
-        files = [opened(each, None) for each in self.files_named_by(source, image_column, reporter)]
-        for film in (each for each in files if not isinstance(each, ImageFile)):
-            reporter.skipped(FileFault(f"{film.path} has several frames. Save each as an image."))
-        return [each for each in files if isinstance(each, ImageFile)]
-
-    def _image_folder_of(self, annotations: Path) -> Path | None:
-        """Where the config looks for the images of this file, if it is one of its own."""
-        loaders = filter(None, map(self.cfg.get, LOADERS))
-        for dataset in (each for loader in loaders for each in source_datasets(loader.dataset)):
-            prefix, own = dataset.get("data_prefix"), str(dataset.get("ann_file"))
-            is_own = in_data_root(dataset, own).resolve() == annotations.resolve()
-            if is_own and isinstance(prefix, dict) and "img" in prefix:
-                return in_data_root(dataset, prefix["img"])
-        return None
 
     def outputs(self, *arguments: Any, **named: Any) -> Iterator[tuple[Prepared, Any]]:
         with _SCOPE:  # mmengine has one for all threads
@@ -246,13 +188,3 @@ class ImagePredictor(Predictor):
             samples = step(pseudo_collate([batch[index].inputs for index in indices]))
             outputs.update(zip(indices, samples, strict=True))
         return [outputs[index] for index in range(len(batch))]
-
-    def predictions_of(
-        self, inputs: Any, options: PredictOptions, reporter: Reporter
-    ) -> Iterator[Prediction]:
-        """With ``show_dir``, each is drawn too."""
-        if not options.show_dir:
-            return self.predictions(inputs, options, reporter)
-        outputs = self.outputs(inputs, options, reporter)
-        results = ((self.postprocess(*each), each[0].pixels) for each in outputs)
-        return saved_drawings(results, inputs, options.show_dir)

@@ -16,8 +16,11 @@ from reot_mm.files import write_json, write_text
 from reot_mm.runtime.config_parts import type_name
 from reot_mm.runtime.standalone import standalone_source
 
+from .image_predictor import ImagePredictor
+
 FORMAT = 1  # of model.json
 OPSET = 17
+SCRIPT = "predict.py"
 TITLE = "Runs an exported model, with numpy, Pillow and ONNX Runtime."
 ENDING = """
 
@@ -67,19 +70,19 @@ def write_graph(
             raise BadState(f"torch cannot write this model as ONNX: {cause} Drop --onnx.") from None
 
 
-def resizing_steps(predictor: Any) -> list[dict[str, Any]]:
+def resizing_steps(predictor: ImagePredictor) -> list[dict[str, Any]]:
     steps = map(dict, predictor.steps[1:])
     return [x for x in steps if type_name(x) not in ("PackInputs", "PackDetInputs", "KeepPhoto")]
 
 
-def unshippable_step(predictor: Any) -> dict[str, Any] | None:
+def unshippable_step(predictor: ImagePredictor) -> dict[str, Any] | None:
     """The first one of the test pipeline that ``predict.py`` cannot repeat."""
     if predictor.load.color_type != "color" or predictor.load.to_float32:
         return dict(predictor.steps[0])
     return next((step for step in resizing_steps(predictor) if not can_apply(step)), None)
 
 
-def write_description(folder: Path, predictor: Any, takes_rgb: bool, **own: Any) -> None:
+def write_description(folder: Path, predictor: ImagePredictor, takes_rgb: bool, **own: Any) -> None:
     preprocessor = predictor.model.data_preprocessor
     preprocessing = {
         "value_range": predictor.load.value_range,
@@ -94,6 +97,10 @@ def write_description(folder: Path, predictor: Any, takes_rgb: bool, **own: Any)
 
 def write_script(folder: Path, kind: type) -> Any:
     """``predict.py``. Returns the model as that very file loads it."""
-    path = folder / "predict.py"
-    write_text(path, standalone_source([kind], TITLE) + ENDING.format(name=kind.__name__))
-    return runpy.run_path(str(path))["Model"](folder, torch.get_num_threads())
+    source = standalone_source([kind], TITLE) + ENDING.format(name=kind.__name__)
+    write_text(folder / SCRIPT, source)
+    return shipped_model(folder)
+
+
+def shipped_model(folder: Path) -> Any:
+    return runpy.run_path(str(folder / SCRIPT))["Model"](folder, torch.get_num_threads())

@@ -10,7 +10,7 @@ from dataclasses import dataclass, fields
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -25,6 +25,9 @@ from reot_mm.environment import require
 from reot_mm.errors import BadValue, FileFault
 from reot_mm.runtime.checkpoints import load_weights, read_checkpoint
 from reot_mm.runtime.record import ModelRecord
+
+if TYPE_CHECKING:
+    from .family import Family
 
 
 @dataclass(frozen=True, repr=False)
@@ -62,7 +65,7 @@ class Prediction:
     size: tuple[int, int] | None = None
     frame: int | None = None
     time: float | None = None
-    unknown: Any = None
+    unknown: bool | np.ndarray | None = None
     _load: Callable[[], np.ndarray] | None = None  # again, since a result must not hold its pixels
 
     def __len__(self) -> int:
@@ -109,19 +112,6 @@ class PredictOptions:
     every: int | None = None
 
 
-@dataclass(frozen=True)
-class Written:
-    """What ``reot predict`` has put into its file."""
-
-    inputs: int
-    predicted: int  # the others were skipped
-    what: str = ""  # what those have, if it is one answer each
-    objects: int | None = None
-    with_objects: int = 0  # images
-    threshold: str = ""  # which one, and where it came from
-    unit: str = "images"
-
-
 class Reporter:
     """Hears how a prediction goes. This one tells only of a long wait, and stops at a bad input."""
 
@@ -150,13 +140,12 @@ class Predictor(ABC):
     """
 
     takes: Sequence[str] = ()  # the options that it reads, beside batch_size
-    suffix = ".csv"  # of the file that it writes
     batch_size = 32
     threshold: float | None = None
     classes: list[str]
 
     def __init__(
-        self, family: Any, cfg: Config, checkpoint: str | dict[str, Any], model: Any = None
+        self, family: "Family", cfg: Config, checkpoint: str | dict[str, Any], model: Any = None
     ) -> None:
         require(*family.packages, purpose="Predicting")
         self.family, self.checkpoint = family, checkpoint if isinstance(checkpoint, str) else ""
@@ -189,16 +178,6 @@ class Predictor(ABC):
 
     @abstractmethod
     def postprocess(self, prepared: Any, output: Any) -> Prediction: ...
-
-    @abstractmethod
-    def write(
-        self, source: Path, out: Path, options: PredictOptions, reporter: Reporter
-    ) -> Written:
-        """Predict all that a file or a folder names, into the file ``out``."""
-
-    def listed(self, inputs: Any, options: PredictOptions) -> Any:
-        """One input, or several. An iterator is read only as far as it has to be."""
-        return [inputs] if isinstance(inputs, str) else inputs
 
     def outputs(
         self,

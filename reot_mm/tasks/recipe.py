@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mmengine.config import Config
 
@@ -14,6 +14,9 @@ from reot_mm.runtime.config_parts import parts_of
 from reot_mm.runtime.record import ModelRecord
 
 from .pool import pool_files
+
+if TYPE_CHECKING:
+    from .family import Family
 
 
 @dataclass(frozen=True)
@@ -63,7 +66,7 @@ class Recipe(ABC):
     name = ""  # for `--family`, if it has a starter of its own among others for that unit
     takes: Sequence[str] = ()  # the options that it reads, beside base, family and epochs
 
-    def __init__(self, family: Any, survey: Survey, options: RecipeOptions) -> None:
+    def __init__(self, family: "Family", survey: Survey, options: RecipeOptions) -> None:
         self.family, self.survey, self.options = family, survey, options
         self.start: dict[str, Any] | None = None  # a checkpoint that `load_from` must name
 

@@ -3,7 +3,7 @@
 import copy
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mmengine import fileio
 from mmengine.config import Config
@@ -23,13 +23,16 @@ from reot_mm.runtime.threshold_hook import carried_threshold
 from .class_layers import ClassChange
 from .recipe import Recipe
 
+if TYPE_CHECKING:
+    from .family import Family
+
 FITTED_ANEW = ("namer.", "head.", "backbone.encoder.")
 
 
 class ClassLayers:
     """Which weights of a config's model follow its classes."""
 
-    def __init__(self, family: Any, cfg: Config, classes: list[str]) -> None:
+    def __init__(self, family: "Family", cfg: Config, classes: list[str]) -> None:
         self.classes, models = classes, []
         for more in (0, 1):
             sized = Config(copy.deepcopy(cfg.to_dict()))  # DETR's head edits its config
@@ -87,7 +90,7 @@ class ByNameHook(Hook):
 
     priority = "HIGHEST"
 
-    def __init__(self, family: Any) -> None:
+    def __init__(self, family: "Family") -> None:
         self.family = family
 
     def after_load_checkpoint(self, runner: Runner, checkpoint: dict) -> None:

@@ -4,6 +4,7 @@ import copy
 import hashlib
 import math
 import shutil
+import tempfile
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,7 +18,8 @@ from PIL import Image
 from reot_mm.data.decoder import decode
 from reot_mm.data.image_loading import STOCK_STEP
 from reot_mm.environment import require
-from reot_mm.errors import BadState, FileFault
+from reot_mm.errors import BadState, BadValue, FileFault
+from reot_mm.features.fast import in_float32
 from reot_mm.files import refuse_existing, write_text, written_folder
 from reot_mm.patches import skip_multimodal_models
 from reot_mm.registration import our_part
@@ -25,10 +27,13 @@ from reot_mm.runtime.checkpoints import write_checkpoint
 from reot_mm.runtime.config_parts import as_list, parts_of, type_name
 from reot_mm.runtime.config_source import Code, config_source
 from reot_mm.runtime.standalone import standalone_source
-from reot_mm.tasks.image_predictor import scored_dataset
-from reot_mm.tasks.predictor import PredictOptions
+from reot_mm.tasks.exporter import Exporter
+from reot_mm.tasks.image_predictor import ImagePredictor, scored_dataset
+from reot_mm.tasks.onnx_files import shipped_model, unshippable_step
+from reot_mm.tasks.onnx_weights import write_shared
+from reot_mm.tasks.predictor import PredictOptions, Predictor
 
-CHECKED_IMAGES = 3
+CHECKED_IMAGES, ROUNDED_IMAGES = 3, 20
 PARTS = "The parts of an exported model that the toolkit lacks."
 # mmengine fills in the folder. Quoted so, it may hold any character that a folder is likely to.
 FIND_PARTS = '''import sys
@@ -59,10 +64,12 @@ class Export:
     """A folder that has passed its checks.
 
     Attributes:
-        test_images: How many the toolkit's inferencer was checked on; 0 if it got random pixels.
+        test_images: How many it was checked on; 0 if it got random pixels.
         onnx_error: The largest difference between ONNX Runtime's scores and PyTorch's.
         needs_decoder: Whether only its ``decoder.py`` reads the images as training did.
         tile: The side of the tiles that the model was trained on, if it was.
+        bits: Of an ONNX-only export's weights: 16, or 32 where 16 would change an answer.
+        megabytes: Of all its files.
     """
 
     folder: Path
@@ -71,60 +78,95 @@ class Export:
     onnx_error: float | None
     needs_decoder: bool
     tile: int | None = None
+    bits: int | None = None
+    megabytes: float = 0
 
 
-def export(trained: Any, out: Path, onnx: bool, options: PredictOptions) -> Export:
-    """Of a predictor, which stays as it is. ``out`` appears only once all checks have passed."""
-    family = trained.family
-    kind = family.exporter or family.refuse("`reot export`")
+def export(
+    predictor: Predictor, out: Path, options: PredictOptions, onnx: bool, onnx_only: bool
+) -> Export:
+    """The predictor stays as it is. ``out`` appears only once all checks have passed."""
+    kind = predictor.family.exporter or predictor.family.refuse("`reot export`")
     refuse_existing(out, as_folder=True)
-    trained = _on_cpu(trained)
+    trained, error, bits = _on_cpu(predictor), None, None
     if options.thresholds:
         own = {"score_thresholds": trained.lowest_scores(options)[0].tolist()}
         trained.cfg = Config(trained.cfg.to_dict() | own)
-    exporter = kind(trained, stock := _on_cpu(trained))
-    if onnx:
+    exporter = kind(trained, _on_cpu(trained))
+    if onnx or onnx_only:
         exporter.check_onnx()
         require("onnx", "onnxruntime", purpose="--onnx")
-    with written_folder(out) as folder, trained.scope():
-        paths = (real := _test_images(trained)) or _noise_images(folder.parent)
-        _write(stock, exporter.make_stock(), folder)
-        for name, source in exporter.helper_files().items():
-            write_text(folder / name, source)
-        if fault := exporter.fault(folder, paths):
-            raise BadState(
-                f"Nothing is exported, since without this plugin {fault}. A loss with an epsilon "
-                "other than 1 does that."
-            )
-        error = exporter.write_onnx(folder, paths) if onnx else None
-        if error is not None and not error <= exporter.onnx_tolerance:
-            gap = (
-                "finds other objects"
-                if math.isinf(error)
-                else f"has scores that differ by {error:.2g}"
-            )
-            raise BadState(
-                f"Nothing is exported, since in ONNX Runtime the model {gap}. Drop --onnx."
-            )
+    if onnx_only and (step := unshippable_step(trained)):
+        raise BadValue(f"--onnx-only cannot repeat the step {step}. Give --onnx.")
+    # In float32, so that rounding neither hides a fault nor looks like one.
+    with written_folder(out) as folder, trained.scope(), in_float32():
+        real = _test_images(trained, ROUNDED_IMAGES if onnx_only else CHECKED_IMAGES)
+        paths, settings = real or _noise_images(folder.parent), exporter.make_stock()
+        if not onnx_only:
+            _write_for_toolkit(exporter, settings, folder, paths)
+        if onnx or onnx_only:
+            error = _write_onnx(exporter, folder, paths[:CHECKED_IMAGES])
+        if onnx_only:
+            bits = _shrink(exporter, folder, paths)
         shutil.rmtree(folder / "__pycache__", ignore_errors=True)
-    files = sorted(path.name for path in out.iterdir())
+    files, has_range = sorted(out.iterdir()), bool(trained.load.value_range)
     return Export(
-        out, files, len(real), error, bool(trained.load.value_range), trained.cfg.get("tile")
+        out,
+        [path.name for path in files],
+        len(real),
+        error,
+        has_range and not onnx_only,
+        trained.cfg.get("tile"),
+        bits,
+        sum(path.stat().st_size for path in files) / 1e6,
     )
 
 
-def _on_cpu(predictor: Any) -> Any:
+def _write_for_toolkit(
+    exporter: Exporter, settings: dict[str, Any], folder: Path, paths: list[str]
+) -> None:
+    _write(exporter.stock, settings, folder)
+    for name, source in exporter.helper_files().items():
+        write_text(folder / name, source)
+    if fault := exporter.fault(folder, paths):
+        raise BadState(
+            f"Nothing is exported, since without this plugin {fault}. A loss with an epsilon "
+            "other than 1 does that."
+        )
+
+
+def _write_onnx(exporter: Exporter, folder: Path, paths: list[str]) -> float:
+    if (error := exporter.write_onnx(folder, paths)) <= exporter.onnx_tolerance:
+        return error
+    gap = "finds other objects" if math.isinf(error) else f"has scores that differ by {error:.2g}"
+    raise BadState(f"Nothing is exported, since in ONNX Runtime the model {gap}. Drop --onnx.")
+
+
+def _shrink(exporter: Exporter, folder: Path, paths: list[str]) -> int:
+    """Returns the bits of a weight."""
+    whole, aside = shipped_model(folder), Path(tempfile.mkdtemp(dir=folder.parent))
+    graphs = [path.rename(aside / path.name) for path in sorted(folder.glob("*.onnx"))]
+    write_shared(graphs, folder, halved=True)
+    halved = shipped_model(folder)
+    if all(exporter.answers_agree(whole, halved, whole.read(path)) for path in paths):
+        return 16
+    del halved  # which holds the file open
+    write_shared(graphs, folder, halved=False)
+    return 32
+
+
+def _on_cpu(predictor: Predictor) -> Any:
     twin = copy.copy(predictor)
     twin.model = copy.deepcopy(predictor.model).cpu()
     return twin
 
 
-def _test_images(trained: Any) -> list[str]:
+def _test_images(trained: ImagePredictor, most: int) -> list[Any]:
     paths = []
     # The data need not be at hand, nor be what it was.
     with suppress(OSError, KeyError, ValueError, RuntimeError, AssertionError):
         dataset = DATASETS.build(scored_dataset(trained.cfg))
-        for index in range(0, len(dataset), 1 + len(dataset) // CHECKED_IMAGES):
+        for index in range(0, len(dataset), 1 + len(dataset) // most):
             with suppress(FileFault):
                 paths.append(trained.preprocess(dataset.get_data_info(index)["img_path"]).path)
     return paths
@@ -150,7 +192,7 @@ def _write_decoder(step: dict[str, Any], folder: Path) -> None:
         raise BadState("A value_range can be exported only with color_type='color'. Use that.")
 
 
-def _write(model: Any, settings: dict[str, Any], folder: Path) -> None:
+def _write(model: ImagePredictor, settings: dict[str, Any], folder: Path) -> None:
     dataset = settings["test_dataloader"]["dataset"]
     settings["test_pipeline"] = copy.deepcopy(
         list(map(dict, model.steps))

@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -21,9 +21,10 @@ from reot_mm.features.cache import read_arrays, weights_digest, write_arrays
 from reot_mm.features.cache_hook import cache_folder
 from reot_mm.features.store import Rows
 from reot_mm.runtime.config_parts import parts_of
+from reot_mm.tasks.image_files import image_files
 from reot_mm.tasks.image_inputs import ImageFile, common_folder
 from reot_mm.tasks.image_predictor import ClassScores, ImagePredictor
-from reot_mm.tasks.predictor import PredictOptions, Reporter
+from reot_mm.tasks.predictor import PredictOptions, Predictor, Reporter
 
 from .progress import with_bar
 
@@ -63,7 +64,7 @@ class RareImages:
 
 
 def find_rare(
-    predictor: Any,
+    predictor: Predictor,
     source: Path,
     search: Search,
     options: PredictOptions,
@@ -75,7 +76,7 @@ def find_rare(
         predictor.family.refuse("--find-rare")
     names, asked = [*predictor.classes, UNKNOWN], _asked(predictor, search)
     labels, limit, unit = (asked, 0, "") if asked else _rare(predictor)
-    files = predictor.still_images(source, options.image_column, reporter)
+    files = image_files(predictor).still_images(source, options.image_column, reporter)
     digests = {x.path: file_digest(x.path) for x in files if os.path.isfile(x.path)}
     store = cache_folder(predictor.cfg)
     fresh = files
@@ -90,7 +91,7 @@ def find_rare(
         )
         picks = [each._replace(size=tuple(by_path[each.path].declared)) for each in picks]
         if drafts and picks:
-            twin.write_drafts(
+            image_files(twin).write_drafts(
                 [by_path[x.path] for x in picks], options, common_folder(files), drafts
             )
     skipped = len(files) - len(fresh)
@@ -117,7 +118,7 @@ def _asked(predictor: ImagePredictor, search: Search) -> list[int]:
 def _rare(predictor: ImagePredictor) -> tuple[list[int], int, str]:
     """With the largest count that is rare, and what is counted."""
     known, unit = predictor.training_counts()
-    counts, limit = np.array(known), rare_limit(predictor.family.recipe.unit)
+    counts, limit = np.array(known), rare_limit(predictor.unit)
     if (trained := counts[counts > 0]).min() > limit:
         limit = int(np.quantile(trained, RAREST_SHARE, method="lower"))
     settings = (part["names"] for part in parts_of([predictor.cfg.model]) if part.get("names"))

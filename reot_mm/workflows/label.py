@@ -21,8 +21,10 @@ from reot_mm.data.survey import Review, Survey, spelt_twice, union
 from reot_mm.data.to_label import ToLabel, read_to_label
 from reot_mm.errors import BadValue
 from reot_mm.features.names import SIGLIP2
+from reot_mm.tasks.image_files import image_files
 from reot_mm.tasks.image_inputs import common_folder
-from reot_mm.tasks.predictor import PredictOptions
+from reot_mm.tasks.image_predictor import ImagePredictor
+from reot_mm.tasks.predictor import PredictOptions, Predictor
 from reot_mm.tasks.recipe import RecipeOptions
 
 from .audit import (
@@ -76,17 +78,17 @@ class Drafts:
         )
 
 
-def found_by(predictor: Any, source: Path) -> ToLabel:
+def found_by(predictor: Predictor, source: Path) -> ToLabel:
     """The objects that a trained detector reports."""
-    if not getattr(predictor, "drafts_suffix", None):
+    if not (isinstance(predictor, ImagePredictor) and image_files(predictor).drafts_suffix):
         raise BadValue(
             "--weights takes a detector, to find the objects. For a classifier's labels, use `reot "
             "predict`, or give its data as --examples."
         )
-    files = predictor.still_images(source, None, reporter := TerminalReporter())
+    files = image_files(predictor).still_images(source, None, reporter := TerminalReporter())
     with tempfile.TemporaryDirectory() as scratch, predictor.storing_vectors() as twin:
         root, out = common_folder(files), Path(scratch, "found.json")
-        twin.write_drafts(files, PredictOptions(), root, out, reporter)
+        image_files(twin).write_drafts(files, PredictOptions(), root, out, reporter)
         return read_to_label(out, root, with_bar, name=source)
 
 

@@ -8,7 +8,7 @@ import pytest
 import torch
 from mmengine.runner import Runner
 
-from benchmarks import kill_and_resume
+from benchmarks.speed import kill_and_resume
 from reot_mm.cli import main
 from reot_mm.runtime.checkpoints import read_checkpoint
 from reot_mm.runtime.launch import resume_from

@@ -1,3 +1,4 @@
+import itertools
 import json
 import shutil
 from collections import Counter
@@ -173,3 +174,12 @@ def test_a_first_line_is_a_title_only_if_it_cannot_be_a_sample(squares, tmp_path
         (tmp_path / "list.txt").write_text(f"{first}\na/1.png 0\nc/0.png 1\n")
         found = inspect(tmp_path / "list.txt", "--images", squares / "train")
         assert (found["counts"]["0"], len(found["faults"])) == (count, faults)
+
+
+def test_a_large_group_of_copies_is_printed_once(tmp_path, inspect):
+    for split, number in itertools.product(("train", "val"), range(30)):
+        (folder := tmp_path / split / "cat").mkdir(parents=True, exist_ok=True)
+        Image.new("RGB", (8, 8)).save(folder / f"{number}.png")
+    found = inspect(tmp_path)
+    assert list(map(len, found["copies"].values())) == [10] * 30
+    assert list(map(sorted, found["copy_groups"])) == [sorted(map(str, tmp_path.glob("train/*/*")))]

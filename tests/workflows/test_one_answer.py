@@ -64,6 +64,11 @@ def test_a_classifier(backbone, flags, tiny_encoder):
     }
     for route, scores in routes.items():
         assert np.array(scores) == pytest.approx(found.scores, abs=5e-3), route
+    if "encoder" in flags:
+        assert model.export("small", onnx_only=True).bits == 16
+        best = shipped_prediction("small", photo)[0]
+        assert best["name"] == found.names[0]
+        assert best["score"] == pytest.approx(found.scores[0], abs=0.01)
     assert main(["predict", "run", photo, "--out", "a.csv"]) == 0
     (row,) = csv.DictReader(Path("a.csv").read_text().splitlines())
     assert (row["label"], float(row["score"])) == (
@@ -107,6 +112,22 @@ def test_a_detector(backbone, flags, tiny_encoder):
     assert len(found) >= 2
     for route, scores in routes.items():
         assert np.array(scores[:2]) == pytest.approx(found.scores[:2], abs=5e-3), route
+
+    if "encoder" in flags:
+        small = model.export("small", onnx_only=True)
+        assert small.files == [
+            "model.json",
+            "model.onnx",
+            "namer.onnx",
+            "predict.py",
+            "weights.bin",
+        ]
+        # The detector and the namer share their backbone, which is most of either graph.
+        graphs = sum(path.stat().st_size for path in Path("out").glob("*.onnx")) / 1e6
+        assert small.bits == 16 and small.megabytes < 0.45 * graphs
+        best = shipped_prediction("small", photo, "--threshold=0.05", "--all-classes")[0]
+        assert best["name"] == found.names[0]
+        assert best["score"] == pytest.approx(found.scores[0], abs=0.01)
 
     def scores_from(threshold):
         return model.predict(photo, threshold=threshold, all_classes=True)[0].scores.tolist()

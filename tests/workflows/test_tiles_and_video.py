@@ -12,7 +12,7 @@ from PIL import Image
 from pycocotools import mask as rle
 
 import reot_mm
-from benchmarks import tile_joins
+from benchmarks.detectors import tile_joins
 from reot_mm.cli import main
 from reot_mm.data.counts import photo_counts
 from reot_mm.data.folds import Fold

@@ -16,6 +16,7 @@ from reot_mm.tasks.on_mmpretrain import OnMMPreTrain
 
 from .biases import UNADJUSTED_HEADS, class_bias
 from .exporter import ClassifierExporter
+from .files import ClassifierFiles
 from .predictor import ClassifierPredictor
 from .recipe import ClassifierRecipe
 
@@ -34,6 +35,7 @@ class Classifier(OnMMPreTrain):
     }
     methods: ClassVar = methods_of(*LOSSES)
     recipe, predictor, exporter = ClassifierRecipe, ClassifierPredictor, ClassifierExporter
+    files = ClassifierFiles
     fitting_hook = "head_start"
     has_folds = keeps_logits = True
     headlines = (

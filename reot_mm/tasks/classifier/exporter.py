@@ -14,12 +14,14 @@ from reot_mm.errors import BadValue
 from reot_mm.features.lora import merged
 from reot_mm.runtime.config_parts import type_name
 from reot_mm.tasks.exporter import TOLERANCE, Exporter
+from reot_mm.tasks.image_inputs import ImageFile
 from reot_mm.tasks.onnx_files import unshippable_step, write_description, write_graph, write_script
 from reot_mm.tasks.predictor import PredictOptions, Reporter
 
 from .biases import UNADJUSTED_HEADS, class_bias
 from .shipped import OnnxClassifier
 
+ROUNDING = 0.01  # of a score, from weights in 16 bits
 INFERENCER = """
 from mmpretrain import ImageClassificationInferencer
 inferencer = ImageClassificationInferencer(config, weights, device)
@@ -38,6 +40,7 @@ class ClassifierExporter(Exporter):
             class_bias(model.head).sub_(model.head.loss_module.tau * model.head.log_shares)
             model.head.log_shares.fill_(1)  # which corrects nothing more
         if settings["backbone"].pop("adapters", None):
+            settings["backbone"]["frozen"] = False  # or it would be rounded to bfloat16
             weights = merged(model.backbone.state_dict())
             model.backbone = MODELS.build(settings["backbone"]).eval()
             model.backbone.load_state_dict(weights)
@@ -51,12 +54,16 @@ class ClassifierExporter(Exporter):
         return {"model": settings, "test_dataloader": {"dataset": dataset}}
 
     def _expected(self, paths: list[str]) -> np.ndarray:
-        found = self.trained.class_scores(paths, PredictOptions(), Reporter())
+        found = self.trained.class_scores(list(map(ImageFile, paths)), PredictOptions(), Reporter())
         return np.array([each.scores[:-1] for each in found])
 
     def fault(self, folder: Path, paths: list[str]) -> str | None:
         gap = np.abs(self._expected(paths) - self.run_inferencer(folder, paths)).max()
         return None if gap <= TOLERANCE else f"its probabilities differ by {gap:.2g}"
+
+    def answers_agree(self, first: OnnxClassifier, second: OnnxClassifier, rgb: np.ndarray) -> bool:
+        own, other = first.predict(rgb)[0], second.predict(rgb)[0]
+        return abs(own.pop("score") - other.pop("score")) < ROUNDING and own == other
 
     def write_onnx(self, folder: Path, paths: list[str]) -> float:
         import onnxruntime

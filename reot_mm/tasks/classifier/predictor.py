@@ -4,7 +4,6 @@ import copy
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,6 @@ from torch import Tensor
 
 from reot_mm.core.prototypes import strangeness
 from reot_mm.data.samples import Photo, Sample
-from reot_mm.data.spreadsheet import write_csv
 from reot_mm.errors import BadValue
 from reot_mm.features.cache_hook import cache_folder
 from reot_mm.runtime.config_parts import type_name
@@ -26,7 +24,7 @@ from reot_mm.tasks.image_predictor import (
     scored_dataset,
 )
 from reot_mm.tasks.image_recipes import loading_step, loads_files
-from reot_mm.tasks.predictor import Prediction, PredictOptions, Reporter, Written
+from reot_mm.tasks.predictor import Prediction, PredictOptions, Reporter
 
 
 class ClassifierPredictor(ImagePredictor):
@@ -103,23 +101,3 @@ class ClassifierPredictor(ImagePredictor):
             return self.by_shape(batch, self.logits)
 
         return torch.stack([x for _, x in self.outputs(files, PredictOptions(), reporter, forward)])
-
-    def write(
-        self, source: Path, out: Path, options: PredictOptions, reporter: Reporter
-    ) -> Written:
-        inputs, predicted = self.inputs_of(source, options, reporter), 0
-        when = ("frame", "time") if inputs.films else ()
-        flag = ["unknown"] * self.tells_unknown
-
-        def rows() -> Iterator[list[Any]]:
-            nonlocal predicted
-            yield ["path", *when, "label", "score", "second_label", "second_score", *flag]
-            for found in self.predictions_of(inputs, options, reporter):
-                predicted += 1
-                best = zip(found.names[:2], found.scores[:2].tolist(), strict=True)
-                answers = [x for name, score in best for x in (name, round(score, 6))]
-                answers += [""] * (4 - len(answers)) + [str(found.unknown).lower()] * len(flag)
-                yield [found.path, *(getattr(found, name) for name in when), *answers]
-
-        write_csv(out, rows())
-        return Written(len(inputs), predicted, f"{inputs.unit} have a label")

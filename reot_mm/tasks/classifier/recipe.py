@@ -27,7 +27,7 @@ from reot_mm.tasks.recipe import Recipe, RecipeOptions
 from reot_mm.tasks.weights import start_from_weights
 
 FINE_TUNED_BACKBONE = "resnet18.a1_in1k"
-# These two were chosen with benchmarks/backbone_choice.py.
+# These two were chosen with benchmarks/classifiers/backbone_choice.py.
 FROZEN_BACKBONE, SMALLEST_FROZEN_SIDE = "convnext_tiny.fb_in22k", 96
 SMALLEST_SIDE, LARGEST_SIDE = 64, 224
 
@@ -134,7 +134,7 @@ class ClassifierRecipe(Recipe):
         train, scored = (len(each.images) for each in self.trained_and_scored)
         scale = next(step["scale"] for step in pipeline_steps(cfg) if "scale" in step)
         (backbone,) = cfg.model.backbone.get("backbones") or [cfg.model.backbone]
-        an_image = operations(backbone["model_name"], scale[0] * scale[1])
+        an_image = operations(backbone["model_name"], scale[0] * scale[1], self._is_default)
         if self._is_default:
             return (train + scored + self.pool_size) * (
                 an_image + self.reads_names * self._encoder.work

@@ -13,6 +13,7 @@ from reot_mm.tasks.family import Family
 from . import placement  # noqa: F401
 from .additions import paste, repeat_factors
 from .exporter import DetectorExporter
+from .files import DetectorFiles
 from .predictor import DetectorPredictor
 from .recipe import DetectorRecipe
 
@@ -50,6 +51,7 @@ class Detector(Family):
     foreign_corrections = ("SeesawLoss", "EQLV2Loss", "SigmoidEQLV2Loss")
     recipe: type[DetectorRecipe] = DetectorRecipe
     predictor: type[DetectorPredictor] = DetectorPredictor
+    files = DetectorFiles
     exporter: type[DetectorExporter] = DetectorExporter
     has_background = True
     dump_metric = "DumpDetResults"

@@ -43,8 +43,8 @@ def write_coco_file(
     return counts
 
 
-def _annotations(found: Any, ids: dict[str, int]) -> Iterator[dict[str, Any]]:
-    for index, (x1, y1, x2, y2) in enumerate(found.boxes.tolist()):
+def _annotations(found: Prediction, ids: dict[str, int]) -> Iterator[dict[str, Any]]:
+    for index, (x1, y1, x2, y2) in enumerate(np.asarray(found.boxes).tolist()):
         record = {
             "category_id": int(found.labels[index]) + 1,
             "score": float(found.scores[index]),
@@ -60,9 +60,9 @@ def _annotations(found: Any, ids: dict[str, int]) -> Iterator[dict[str, Any]]:
             record[EXACT_MASK] = encoded | {"counts": encoded["counts"].decode()}
         if found.second_names and (second := found.second_names[index]) is not None:
             record["second_category_id"] = ids[second]
-            record["second_score"] = float(found.second_scores[index])
+            record["second_score"] = float(np.asarray(found.second_scores)[index])
         if found.unknown is not None:
-            record["unknown"] = bool(found.unknown[index])
+            record["unknown"] = bool(np.asarray(found.unknown)[index])
         yield record
 
 

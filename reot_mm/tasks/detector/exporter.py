@@ -23,7 +23,7 @@ from reot_mm.tasks.onnx_files import (
 from reot_mm.tasks.predictor import PredictOptions
 
 from . import onnx_check
-from .predictor import keeping_from
+from .predictor import DetectorPredictor, keeping_from
 from .shipped import OnnxDetector
 
 OPERATORS = "Import this before MMDetection, where mmcv has no compiled operators."
@@ -40,6 +40,8 @@ results = [each.pred_instances.cpu().numpy().to_dict() for each in samples]
 
 
 class DetectorExporter(Exporter):
+    trained: DetectorPredictor
+    stock: DetectorPredictor
     inferencer = INFERENCER
     onnx_tolerance = onnx_check.TOLERANCE
 
@@ -72,6 +74,9 @@ class DetectorExporter(Exporter):
             if fault := _difference(sample.pred_instances.cpu().numpy(), other):
                 return f"its {fault} differ on {path}"
         return None
+
+    def answers_agree(self, first: OnnxDetector, second: OnnxDetector, rgb: np.ndarray) -> bool:
+        return onnx_check.report_the_same(first, second, rgb)
 
     def helper_files(self) -> dict[str, str]:
         source = standalone_source([supply_operators], OPERATORS)

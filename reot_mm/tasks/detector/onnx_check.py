@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from reot_mm.tasks.predictor import PredictOptions, Reporter
+from reot_mm.tasks.predictor import PredictOptions, Predictor, Reporter
 
-from .shipped import overlaps
+from .shipped import OnnxDetector, overlaps
 
 TOLERANCE = 1e-3
 COMPARED = 20  # the best objects of a photo. No threshold is set, so even a weak model has some
 BLANK = np.full((240, 320, 3), 128, np.uint8)
 
 
-def largest_error(trained: Any, shipped: Any, paths: list[str]) -> float:
+def largest_error(trained: Predictor, shipped: OnnxDetector, paths: list[str]) -> float:
     """Of an object's score; infinite if the objects differ."""
     errors = []
     for rgb in _shapes([shipped.read(path) for path in paths]):
@@ -28,6 +28,22 @@ def largest_error(trained: Any, shipped: Any, paths: list[str]) -> float:
     return max(*errors, abs(next(best) - next(best)))
 
 
+def report_the_same(first: OnnxDetector, second: OnnxDetector, rgb: np.ndarray) -> bool:
+    """The same classes in the same places, at the model's own thresholds."""
+
+    def agree(rgb: np.ndarray) -> bool:
+        own, other = first.predict(rgb), second.predict(rgb)
+        return len(own) == len(other) and all(any(_is_twin(x, y) for y in other) for x in own)
+
+    return agree(rgb) or agree(rgb[1:, 1:])  # as above
+
+
+def _is_twin(first: dict[str, Any], second: dict[str, Any]) -> bool:
+    boxes = np.array([first["box"], second["box"]])
+    alike = all(first.get(key) == second.get(key) for key in ("name", "unknown"))
+    return alike and overlaps(boxes[0], boxes)[1] > 0.95
+
+
 def _shapes(photos: list[np.ndarray]) -> Iterator[np.ndarray]:
     """Each photo, then a wide, a tall and a square part of the first."""
     yield from photos
@@ -36,15 +52,17 @@ def _shapes(photos: list[np.ndarray]) -> Iterator[np.ndarray]:
         yield photos[0][:height, :width]
 
 
-def _both(trained: Any, shipped: Any, rgb: np.ndarray, threshold: float | None = None) -> Any:
+def _both(
+    trained: Predictor, shipped: OnnxDetector, rgb: np.ndarray, threshold: float | None = None
+) -> Any:
     (found,) = trained.predictions([rgb], PredictOptions(threshold=threshold), Reporter())
     masks = [None] * len(found) if found.masks is None else found.masks
-    rows = zip(found.names, found.scores, found.boxes, masks, strict=True)
+    rows = zip(found.names, found.scores, np.asarray(found.boxes), masks, strict=True)
     own = [dict(zip(("name", "score", "box", "mask"), row, strict=True)) for row in rows]
     return own, shipped.predict(rgb, threshold, masks=True)
 
 
-def _error(trained: Any, shipped: Any, rgb: np.ndarray) -> float:
+def _error(trained: Predictor, shipped: OnnxDetector, rgb: np.ndarray) -> float:
     own, other = _both(trained, shipped, rgb, 0.0)
     gaps = (
         min((_gap(each, twin) for twin in second), default=math.inf)

@@ -5,8 +5,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
-from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -21,20 +20,22 @@ from reot_mm.metrics.thresholds import NEVER, Thresholds
 from reot_mm.patches import variant
 from reot_mm.runtime.config_parts import parts_of, type_name
 from reot_mm.runtime.threshold_hook import threshold_of
-from reot_mm.tasks.image_inputs import ImageFile, common_folder
+from reot_mm.tasks.image_inputs import ImageFile
 from reot_mm.tasks.image_predictor import (
     ClassScores,
     ImagePredictor,
     Prepared,
     scored_dataset,
 )
-from reot_mm.tasks.predictor import Prediction, PredictOptions, Reporter, Written
+from reot_mm.tasks.predictor import Prediction, PredictOptions, Reporter
 
-from .coco_file import write_coco_file
 from .objects import NO_LABEL, one_label_each
 from .shipped import RUNNER_UP
 from .tiled_objects import PlacedMasks, tiled_objects
 from .tiles import Window, seen_in, windows_of
+
+if TYPE_CHECKING:
+    from . import Detector
 
 DEFAULT_THRESHOLD = 0.3
 FAR_LARGER = 2.5  # times the longer side of the training photos
@@ -59,8 +60,9 @@ def keeping_from(module: Any, score: float) -> Any:
 
 
 class DetectorPredictor(ImagePredictor):
+    family: "Detector"
+    unit = "objects"
     takes = ("threshold", "thresholds", "all_classes", "show_dir", "image_column", "tile", "every")
-    suffix = drafts_suffix = ".json"
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
@@ -285,25 +287,3 @@ class DetectorPredictor(ImagePredictor):
             files, options, reporter, each_best if tile else partial(self._whole, each_best)
         )
         return (found for _, found in each_photo)
-
-    def write_drafts(
-        self,
-        files: Sequence[ImageFile],
-        options: PredictOptions,
-        root: Path,
-        out: Path,
-        reporter: Reporter | None = None,
-    ) -> None:
-        write_coco_file(
-            out, self.predictions(files, options, reporter or Reporter()), self.classes, root
-        )
-
-    def write(
-        self, source: Path, out: Path, options: PredictOptions, reporter: Reporter
-    ) -> Written:
-        _, origin = self.lowest_scores(options)
-        inputs = self.inputs_of(source, options, reporter)
-        found = self.predictions_of(inputs, options, reporter)
-        counts = write_coco_file(out, found, self.classes, common_folder(inputs.sources))
-        with_objects = sum(map(bool, counts))
-        return Written(len(inputs), len(counts), "", sum(counts), with_objects, origin, inputs.unit)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -18,6 +18,9 @@ from reot_mm.tasks.image_recipes import normalisation, resize, swap_dataset, swa
 from reot_mm.tasks.recipe import Recipe
 from reot_mm.tasks.weights import start_from_weights
 
+if TYPE_CHECKING:
+    from . import Detector
+
 DEFAULT_BACKBONE = "vit_small_patch14_dinov2.lvd142m"
 PROBE_SIDE = 128
 SMALLEST_SIDE, SHRUNK_TO_AT_LEAST, LARGEST_SIDE = 64, 224, 512
@@ -28,6 +31,7 @@ CSP_NECKS = ("YOLOXPAFPN", "CSPNeXtPAFPN")  # their widths are tied to their own
 
 
 class DetectorRecipe(Recipe):
+    family: "Detector"
     unit = "objects"
     most_objects: int | None = None  # of a photo, where the usual limit is too low
     takes: Sequence[str] = ("backbone", "freeze", "fine_tune", "image_size", "weights", "tile")
@@ -85,7 +89,7 @@ class DetectorRecipe(Recipe):
         longer = 1 if self.options.tile else np.median(sizes.max(1) / sizes.min(1)).clip(max=5 / 3)
         pixels, epochs = float(longer) * self.side**2, cfg.train_cfg.max_epochs
         passes = scored + self.pool_size + train * (1 if self.options.frozen else 3 * epochs)
-        backbone = operations(cfg.model.backbone.model_name, pixels)
+        backbone = operations(cfg.model.backbone.model_name, pixels, self.options.frozen)
         return 1.3 * passes * backbone + (train * epochs + scored) * pixels * HEADS_A_PIXEL
 
     def _allow_for_crowds(self, cfg: Config) -> list[str]:

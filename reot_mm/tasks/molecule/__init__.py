@@ -12,6 +12,7 @@ from reot_mm.losses.method import methods_of
 from reot_mm.runtime.config_parts import type_name
 from reot_mm.tasks.family import Family, Site
 
+from .files import MoleculeFiles
 from .predictor import MoleculePredictor
 from .recipe import MoleculeRecipe
 
@@ -29,7 +30,7 @@ class Molecule(Family):
     # Its head adapts to each loss by itself.
     methods: ClassVar = {name: replace(x, head=None) for name, x in methods_of(*LOSSES).items()}
     has_folds = True
-    recipe, predictor = MoleculeRecipe, MoleculePredictor
+    recipe, predictor, files = MoleculeRecipe, MoleculePredictor, MoleculeFiles
     headlines = (
         (
             "roc_auc",

@@ -1,15 +1,12 @@
 """Scores new SMILES."""
 
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from reot_mm.data.spreadsheet import write_csv
-from reot_mm.data.table import read_table
 from reot_mm.errors import BadValue
-from reot_mm.tasks.predictor import Prediction, PredictOptions, Predictor, Reporter, Written
+from reot_mm.tasks.predictor import Prediction, Predictor
 
 
 class MoleculePredictor(Predictor):
@@ -25,7 +22,7 @@ class MoleculePredictor(Predictor):
     def preprocess(self, source: Any) -> Any:
         """A SMILES. A graph is ready as it is."""
         try:
-            return _graph_of(source) if isinstance(source, str) else source
+            return graph_of(source) if isinstance(source, str) else source
         except ValueError as error:
             raise BadValue(f"The molecule {source!r} {error}") from None
 
@@ -36,33 +33,8 @@ class MoleculePredictor(Predictor):
     def postprocess(self, prepared: Any, output: np.ndarray) -> Prediction:
         return self.ranked(output)
 
-    def write(
-        self, source: Path, out: Path, options: PredictOptions, reporter: Reporter
-    ) -> Written:
-        """Every row keeps its cells. One that cannot be scored gets the reason."""
-        table = read_table(source, [options.smiles_column])
-        column, width = table.column(options.smiles_column), len(table.header)
-        added = [*(f"probability_{task}" for task in self.classes), "problem"]
-        if taken := [name for name in added if name in table.header]:
-            raise BadValue(f"{source} already has a column {taken[0]}. Rename or remove it.")
-        rows: list[list[Any]] = [(row.cells + [""] * width)[:width] for row in table.rows]
-        graphs = {}
-        for index, (line, cells, fault) in enumerate(table.rows):
-            try:
-                if fault:
-                    raise BadValue(fault)
-                graphs[index] = _graph_of(cells[column])
-            except ValueError as error:
-                rows[index] += [""] * len(self.classes) + [f"line {line} {error}"]
-                reporter.skipped(BadValue(f"{source}: {rows[index][-1]}"))
-        scored = self.outputs(list(graphs.values()), options, reporter)
-        for index, (_, probabilities) in zip(graphs, scored, strict=True):
-            rows[index] += [*probabilities.tolist(), ""]
-        write_csv(out, [table.header + added, *rows])
-        return Written(len(rows), len(graphs), "rows have probabilities")
 
-
-def _graph_of(smiles: str) -> Any:
+def graph_of(smiles: str) -> Any:
     from reot_mm.data.molecules import featurise
 
     from .graphs import as_graph

@@ -13,7 +13,7 @@ from reot_mm.tasks.encoder_choice import EncoderChoice, choose_encoder, refuse_n
 from reot_mm.tasks.family import NamerSettings
 from reot_mm.tasks.image_recipes import timm_probe
 
-from .naming import BACKBONES, CROP_SIZE, CROPS_A_CLASS, WITH_ENCODER
+from .naming import BACKBONES, CROP_SIZE, CROPS_A_CLASS, WITH_ENCODER, RCNNNaming
 
 
 class RCNNRecipe(DetectorRecipe):
@@ -46,7 +46,7 @@ class RCNNRecipe(DetectorRecipe):
             )
             return super().fit_model(cfg)
         notes = super().fit_model(cfg)
-        for key, value in self.family.naming.attach(cfg, self._namer).to_dict().items():
+        for key, value in RCNNNaming().attach(cfg, self._namer).to_dict().items():
             cfg[key] = value
         return notes + self._encoder.notes
 
@@ -68,7 +68,7 @@ class RCNNRecipe(DetectorRecipe):
             given["encoder"] = self._encoder.setting
         given |= {"max_objects": self.most_objects} if self.most_objects else {}
         namer = None if earlier is None else NamerSettings(dict(earlier) | {"names": {}}, {})
-        return self.family.naming.with_settings(namer, given | self.names)
+        return RCNNNaming().with_settings(namer, given | self.names)
 
     def _crops(self, a_class: float) -> int:
         """Those that it is fitted to, and those that validation finds: two for each label."""

@@ -23,7 +23,7 @@ from reot_mm.runtime.configs import same_samples, scores_val_as_test, with_test_
 from reot_mm.runtime.launch import build_dataset
 from reot_mm.runtime.record import ModelRecord
 from reot_mm.tasks import family_of
-from reot_mm.tasks.image_recipes import inside_repeats
+from reot_mm.tasks.image_recipes import fit_last_batch, inside_repeats
 from reot_mm.workflows.plan import Folds, Plan
 from reot_mm.workflows.run_scores import ask_for_details
 from reot_mm.workflows.runners import numbers_in
@@ -117,6 +117,7 @@ def fold_config(plan: Plan, fold: int) -> Config:
             "seed": cfg.randomness.seed,
             "rest": rest,
         }
+    fit_last_batch(cfg.train_dataloader, len(build_dataset(cfg, cfg.train_dataloader.dataset)))
     return cfg
 
 

@@ -18,21 +18,19 @@ from mmengine.runner import Runner
 
 from reot_mm.data.class_order import check_class_order
 from reot_mm.data.counts import count_classes
-from reot_mm.data.wrappers import layers
 from reot_mm.environment import describe_machine
 from reot_mm.errors import Diverged, Refusal, message_of
 from reot_mm.files import write_json
 from reot_mm.metrics.logits import LogitRecorder, Logits
 from reot_mm.runtime.checkpoints import read_checkpoint
-from reot_mm.runtime.config_parts import parts_of, type_name
+from reot_mm.runtime.config_parts import parts_of
 from reot_mm.runtime.configs import has_own_test_set
 from reot_mm.runtime.data_hook import data_record
 from reot_mm.runtime.label_copies import write_run_config
-from reot_mm.runtime.launch import build_dataset, resume_from
+from reot_mm.runtime.launch import resume_from
 from reot_mm.runtime.preflight import check_scoring
 from reot_mm.runtime.tracking import Tracker, tracked
 from reot_mm.tasks import family_of
-from reot_mm.tasks.image_recipes import fit_last_batch
 from reot_mm.workflows.run_scores import ask_for_details, class_counts, details_of
 from reot_mm.workflows.runners import build_runner, numbers_in
 
@@ -112,15 +110,12 @@ class Observer(Hook):
         self.final_scores = dict(metrics or {})
 
 
-def train_and_score(cfg: Config, folder: Path, observer: Observer) -> dict[str, Any]:
+def train_and_score(planned: Config, folder: Path, observer: Observer) -> dict[str, Any]:
     """Scores the last weights, or those that ``save_best`` chose without the test set."""
-    started = time.monotonic()
-    cfg.work_dir = str(folder)
-    if "Fold" in map(type_name, layers((cfg.get("train_dataloader") or {}).get("dataset", {}))):
-        # Here, since only dealing tells a fold's size, and that reads every image.
-        fit_last_batch(cfg.train_dataloader, len(build_dataset(cfg, cfg.train_dataloader.dataset)))
-    write_run_config(folder / "config.py", cfg.to_dict())  # for `reot test`
-    cfg = Config(cfg.to_dict(), filename=str(folder / "config.py"))
+    started, settings = time.monotonic(), planned.to_dict() | {"work_dir": str(folder)}
+    write_run_config(folder / "config.py", settings)  # for `reot test`
+    # The Runner's copy gets only what observes a run, since the fingerprint does not cover it.
+    cfg = Config(copy.deepcopy(settings), filename=str(folder / "config.py"))
     for step in parts_of([cfg.get("val_dataloader"), cfg.get("test_dataloader")]):
         if "img_path" not in step.get("meta_keys", ["img_path"]):  # the report shows the images
             step["meta_keys"] = (*step["meta_keys"], "img_path")

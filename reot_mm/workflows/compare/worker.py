@@ -79,8 +79,9 @@ class Worker:
         if (earlier := run.plan.earlier()) is None:
             return _run_stage(stage.cfg, run, observer)
         before = self.finish(source := self._part(earlier), step - 1)
-        family_of(stage.cfg).start_from(stage.cfg, _first_weights(stage, source, run.folder))
-        result = _run_stage(stage.cfg, run, observer)
+        cfg = Config(stage.cfg.to_dict())  # the earlier stage's fingerprint covers those weights
+        family_of(cfg).start_from(cfg, _first_weights(stage, source, run.folder))
+        result = _run_stage(cfg, run, observer)
         for split, scores in before["scores"].items():
             own = result["scores"].get(split, {})
             # Such as a probe's kNN scores. What both stages measure must not come from the first.

@@ -20,6 +20,7 @@ from reot_mm.data.wrappers import source_datasets
 from reot_mm.errors import BadValue, MissingFile
 from reot_mm.runtime.config_parts import as_list, in_data_root
 from reot_mm.runtime.configs import scores_val_as_test
+from reot_mm.tasks.image_files import image_files
 from reot_mm.tasks.predictor import Reporter
 
 from .model import TrainedModel
@@ -70,7 +71,7 @@ def unlabelled_logits(trained: TrainedModel, source: str, reporter: Reporter) ->
         return trained.logits(_loader(trained, source))
     if not Path(source).is_dir():
         raise MissingFile(f"{source} is not a folder with images. Name one.")
-    files = trained.predictor.still_images(Path(source), None, reporter)
+    files = image_files(trained.predictor).still_images(Path(source), None, reporter)
     return trained.predictor.logits_of(files, reporter)
 
 

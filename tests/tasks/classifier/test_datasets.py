@@ -11,7 +11,7 @@ from mmcv.transforms import LoadImageFromFile
 from mmpretrain.datasets import CIFAR10, CIFAR100
 from mmpretrain.datasets.utils import extract_archive
 
-from benchmarks import cifar_folders
+from benchmarks.classifiers import cifar_folders
 from reot_mm import (
     CIFAR10LT,
     CIFAR100LT,
