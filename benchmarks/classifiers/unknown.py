@@ -13,7 +13,7 @@ import torch
 from sklearn.metrics import roc_auc_score
 
 from benchmarks.classifiers import vectors
-from reot_mm.environment import describe_machine
+from benchmarks.tables import keep
 
 
 def main() -> None:
@@ -39,10 +39,9 @@ def main() -> None:
         rows.append(
             100 * np.array([roc_auc_score(is_known, familiarity), fit.unknown_auroc, *flagged])
         )
-    print(
-        describe_machine(), "\nAUROC | its own estimate | flagged: unseen | known | known and rare"
-    )
-    print(*map(vectors.mean_and_sd, zip(*rows, strict=True)), sep=" | ")
+    columns = "AUROC", "its own estimate", "flagged: unseen", "known", "known and rare"
+    cells = dict(zip(columns, zip(*rows, strict=True), strict=True))
+    keep("unknown", "", {f"{arguments.left_out} classes left out": cells}, images=len(test.labels))
 
 
 if __name__ == "__main__":

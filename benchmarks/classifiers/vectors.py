@@ -18,7 +18,7 @@ from reot_mm.core.prototype_fit import Fit, fit_prototypes
 from reot_mm.core.unlabelled import Pool
 from reot_mm.data.counts import ClassCounts
 from reot_mm.data.formats import survey_data
-from reot_mm.data.samples import labels_and_groups
+from reot_mm.data.samples import Sample, labels_and_groups
 from reot_mm.data.survey import Source
 from reot_mm.runtime.configs import SHIPPED, load_config
 from reot_mm.tasks.classifier.heads import CosineClsHead
@@ -36,6 +36,7 @@ class Vectors(NamedTuple):
     texts: Tensor | None
     classes: list[str]
     rare: np.ndarray  # [K] booleans
+    samples: Sequence[Sample]  # as they were read
 
     def take(self, rows: np.ndarray) -> "Vectors":
         own = self.values[torch.from_numpy(rows)]
@@ -48,7 +49,16 @@ def read(path: Path, **options: Any) -> Vectors:
     survey.splits = {"train": survey.splits["train"]}
     data, rare = describe(survey, RecipeOptions(**options)), np.isin(survey.classes, survey.rare())
     labels, groups = labels_and_groups(data.samples)
-    return Vectors(data.descriptions, labels, groups, data.widths, data.texts, survey.classes, rare)
+    return Vectors(
+        data.descriptions,
+        labels,
+        groups,
+        data.widths,
+        data.texts,
+        survey.classes,
+        rare,
+        data.samples,
+    )
 
 
 def parted(data: Vectors, share: float, seed: int) -> tuple[Vectors, Vectors]:

@@ -16,9 +16,9 @@ import torch
 
 import reot_mm
 from benchmarks.classifiers import vectors
+from benchmarks.tables import keep
 from reot_mm.core.drafting import NO_LABEL, draft
 from reot_mm.data.spreadsheet import write_csv
-from reot_mm.environment import describe_machine
 from reot_mm.features.names import SIGLIP2
 
 
@@ -38,19 +38,16 @@ def main() -> None:
         )
         started = time.process_time()
         second = reot_mm.label(arguments.folder, names=names, decisions=file)
-    print(
-        describe_machine(),
-        f"\n{len(first.rows):,} images; again in {time.process_time() - started:.0f} s",
-    )
-    rest = np.array([each.labelled_by == "model" for each in second.rows])
-    for title, drafts in {"from names": first, f"with {len(rows)} decided": second}.items():
-        right = np.array([x.label == Path(x.path).parent.name for x in drafts.rows])
-        unknown = np.mean([each.unknown for each in drafts.rows])
-        print(f"{title}: {right.mean():.1%}; rest {right[rest].mean():.1%}; unknown {unknown:.1%}")
+    print(f"The second command takes {time.process_time() - started:.0f} s.")
+    truth = np.array([Path(each.path).parent.name for each in first.rows])
+    rest, kept = np.array([each.labelled_by == "model" for each in second.rows]), {}
+    decided = f"after a simulated reviewer has decided {len(rows)}"
+    for title, drafts in {"by relaxed transport: the default": first, decided: second}.items():
+        right = 100 * (np.array([each.label for each in drafts.rows]) == truth)
+        kept[title] = {"right": [right.mean()], "of the undecided": [right[rest].mean()]}
     data = vectors.read(arguments.folder, encoder=SIGLIP2)
     assert data.texts is not None
     best = (data.values[:, -data.texts.shape[1] :].float() @ data.texts.T).argmax(1).numpy()
-    print(f"each image's best name: {(best == data.labels).mean():.1%}")
     unlabelled = np.full(len(best), NO_LABEL)
     found = draft(
         data.values,
@@ -62,7 +59,9 @@ def main() -> None:
         0,
         lambda x, _: x.softmax(1),
     )
-    print(f"from names, by softmax and not transport: {(found.best == data.labels).mean():.1%}")
+    plain = {"each image's best name": best, "taught by each other, by a softmax": found.best}
+    rivals = {title: {"right": [100 * (x == data.labels).mean()]} for title, x in plain.items()}
+    keep("drafts", "", rivals | kept, images=len(truth))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """What the default classifier gains from unlabelled images.
 
-python -m benchmarks.labels.unlabelled TRAIN [TEST] [--other DATA] [--seeds 0 1 2]
+python -m benchmarks.labels.unlabelled TRAIN [TEST] --name NAME [--other DATA] [--seeds 0 1 2]
 
 A fifth of each class's training photos keep their labels, and the rest are the pool. Without TEST,
 a quarter of TRAIN is first set aside for that. With --other, it also tries pools that mislead.
@@ -16,10 +16,10 @@ import numpy as np
 import torch
 
 from benchmarks.classifiers import vectors
-from benchmarks.classifiers.vectors import Vectors, mean_and_sd
+from benchmarks.classifiers.vectors import Vectors
+from benchmarks.tables import keep
 from reot_mm.core.discriminant import ranks_within
 from reot_mm.core.unlabelled import Pool
-from reot_mm.environment import describe_machine
 from reot_mm.features.names import SIGLIP2
 
 
@@ -48,6 +48,7 @@ def main() -> None:
     parser.add_argument("test", type=Path, nargs="?")
     parser.add_argument("--other", type=Path, help="class folders of something else")
     parser.add_argument("--about")
+    parser.add_argument("--name", required=True, help="of the file of results")
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
     arguments = parser.parse_args()
     torch.set_num_threads(1)
@@ -68,10 +69,11 @@ def main() -> None:
             scores[title].append(vectors.balanced_accuracy(said, test.labels))
             used[title] += bool(fit.pool and fit.pool.is_used)
             print(f"seed {seed}, {title}: {scores[title][-1]:.1f}, {fit.pool}", flush=True)
-    print(describe_machine(), "\npool | balanced | gain | used")
-    for title, own in scores.items():
-        gains = np.subtract(own, scores["no pool"]).tolist()
-        print(title, mean_and_sd(own), mean_and_sd(gains, "+"), used[title], sep=" | ")
+    rows = {
+        title: {"balanced accuracy": own, "gain": np.subtract(own, scores["no pool"]).tolist()}
+        for title, own in scores.items()
+    }
+    keep(f"unlabelled_{arguments.name}", "pool", rows, seeds_that_used_it=used)
 
 
 if __name__ == "__main__":
