@@ -15,6 +15,7 @@ from mmengine.registry import DATASETS, MODELS
 from PIL import Image
 
 import reot_mm
+from benchmarks import tables
 from reot_mm import losses, tasks
 from reot_mm.cli import COMMANDS
 from reot_mm.runtime.checkpoints import read_checkpoint
@@ -167,3 +168,18 @@ def test_links_lead_somewhere(page):
             assert anchor in [
                 re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings
             ]
+
+
+def tables_on(page):
+    return re.findall(r"(?:^\|.*\|\n)+", PAGES[ROOT / page], re.M)
+
+
+def test_the_results_are_the_tables_of_the_kept_files():
+    kept = [f"{tables.table(path.stem)}\n" for path in tables.FOLDER.glob("*.json")]
+    assert sorted(tables_on("docs/results.md")) == sorted(kept) and kept
+
+
+def test_the_readme_repeats_only_figures_of_the_results():
+    means = re.findall(r"\| (\d+\.\d)", "".join(tables_on("docs/results.md")))
+    repeated = re.findall(r"\d+\.\d+", "".join(tables_on("README.md")))
+    assert repeated and set(repeated) <= set(means)

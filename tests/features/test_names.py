@@ -16,6 +16,7 @@ import reot_mm
 from reot_mm.cli import main
 from reot_mm.features import language
 from reot_mm.features.encoder import CropEncoder, ImageEncoder
+from reot_mm.features.fast import in_float32
 from reot_mm.features.names import SIGLIP2, Names
 from reot_mm.features.recogniser import class_phrases
 from reot_mm.runtime.configs import load_config
@@ -163,8 +164,10 @@ def test_the_real_encoder_gives_the_vectors_of_open_clip_with_transformers():
     (encoder := ImageEncoder([], 224, SIGLIP2)).load_pretrained()
     torch.save(pictures := encoder.cut(None, np.array(scene(0)), [()]), "pictures.pth")
     run(sys.executable, "-c", ORACLE, PYTHONPATH=str(beside))
-    own = [encoder(pictures)[0], language.read_phrases(SIGLIP2, PHRASES)]
+    with in_float32():
+        own = [encoder(pictures)[0], language.read_phrases(SIGLIP2, PHRASES)]
     torch.testing.assert_close(own, torch.load("oracle.pth"), atol=1e-4, rtol=0)
+    assert torch.cosine_similarity(encoder(pictures)[0], own[0]) > 0.999  # bfloat16, where it is
 
 
 @pytest.mark.one_stack

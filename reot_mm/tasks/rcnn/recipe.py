@@ -6,7 +6,7 @@ from typing import Any
 from mmengine.config import Config
 
 from reot_mm.environment import require
-from reot_mm.runtime.config_parts import type_name
+from reot_mm.runtime.config_parts import as_list, type_name
 from reot_mm.tasks.cost import operations
 from reot_mm.tasks.detector.recipe import DetectorRecipe
 from reot_mm.tasks.encoder_choice import EncoderChoice, choose_encoder, refuse_names
@@ -91,7 +91,7 @@ class RCNNRecipe(DetectorRecipe):
     def work(self, cfg: Config) -> float | None:
         if (work := super().work(cfg)) is None or self.options.no_namer:
             return work
-        backbones = [self.options.backbone] if self.options.backbone else BACKBONES
+        backbones = as_list(self._namer.model.get("backbone", list(BACKBONES)))
         a_crop = self._encoder.work + sum(operations(name, CROP_SIZE**2) for name in backbones)
         return work + a_crop * self._crops(self._namer.model.get("crops_a_class", CROPS_A_CLASS))
 

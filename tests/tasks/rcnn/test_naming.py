@@ -20,6 +20,7 @@ from reot_mm.operators import uses_stand_ins
 from reot_mm.runtime.checkpoints import read_checkpoint
 from reot_mm.runtime.distributed import torchrun
 from reot_mm.tasks.detector.objects import one_label_each
+from reot_mm.tasks.rcnn.naming import RCNNNaming
 from reot_mm.tasks.rcnn.naming.namer import Namer
 from reot_mm.workflows.demo.config import digits_config
 from reot_mm.workflows.demo.digits import write_digit_scenes
@@ -248,3 +249,10 @@ def test_each_object_has_one_label_and_its_runner_up():
     objects = one_label_each(found)
     assert objects.labels.tolist() == [1, 3] and objects.second_labels.tolist() == [0, -1]
     assert objects.second_scores.tolist() == [0.25, 0] and len(one_label_each(found[:0])) == 0
+
+
+def test_what_came_with_an_encoder_goes_with_it():
+    naming = RCNNNaming()
+    namer = naming.with_settings(None, dict(weight=0.6))
+    assert namer.model["min_objectness"] == 0.3 and isinstance(namer.model["backbone"], str)
+    assert naming.with_settings(namer, dict(encoder=None)).model == dict(encoder=None, weight=0.6)

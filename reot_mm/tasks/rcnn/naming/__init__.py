@@ -28,7 +28,12 @@ PACKED = ("img_id", "img_path", "ori_shape", "img_shape", "scale_factor", "flip"
 BACKBONES = ("convnext_tiny.fb_in22k", "vit_small_patch14_dinov2.lvd142m")
 CROP_SIZE, CROPS_A_CLASS = 128, 300
 # With an encoder, the namer knows more than the detector, and each crop costs more.
-WITH_ENCODER = {"weight": 0.75, "crops_a_class": 60}
+WITH_ENCODER: dict[str, Any] = {
+    "backbone": BACKBONES[1],
+    "weight": 0.75,
+    "min_objectness": 0.3,
+    "crops_a_class": 60,
+}
 
 
 class RCNNNaming:
@@ -44,7 +49,10 @@ class RCNNNaming:
         }
         if names.get("about") or names.get("added"):
             model.setdefault("encoder", SIGLIP2)
-        model = (WITH_ENCODER if model.get("encoder") and not had_encoder else {}) | model
+        if model.get("encoder") and not had_encoder:
+            model = WITH_ENCODER | model
+        elif had_encoder and not model.get("encoder"):
+            model = {x: model[x] for x in model if x in given or x not in _for_encoder(model)}
         return NamerSettings(model | ({"names": names} if names else {}), hook)
 
     def attach(self, cfg: Config, namer: NamerSettings) -> Config:
@@ -77,11 +85,7 @@ class RCNNNaming:
             return
         own, namer = fitted_by.model.get("namer") or {}, cfg.model.get("namer") or {}
         if namer.get("encoder") and not own.get("encoder"):
-            brought = {
-                "encoder",
-                "names",
-                *(x for x, y in WITH_ENCODER.items() if namer.get(x) == y),
-            }
+            brought = {"encoder", "names", *_for_encoder(namer)}
             kept = {key: each for key, each in namer.items() if key not in brought}
             cfg.model.namer = kept | {key: own[key] for key in brought & own.keys()}
 
@@ -91,6 +95,11 @@ class RCNNNaming:
         model.namer.init_weights()
         fit_to_objects(model.namer, dataset, cfg, untaught)
         learn_from_pool(model, dataset, cfg, untaught)
+
+
+def _for_encoder(namer: dict[str, Any]) -> list[str]:
+    """The settings that came with its encoder, and have not been changed."""
+    return [key for key, value in WITH_ENCODER.items() if namer.get(key) == value]
 
 
 def _copy(cfg: Config) -> Config:
