@@ -96,7 +96,7 @@ def main() -> None:
         "today, in bfloat16": (today, about, {}),
         "the same, on two cores": (today, about, {"OMP_NUM_THREADS": "2"}),
     }
-    photos, rows = write_part(given.every), {}
+    photos, rows = write_part(given.every), dict[str, dict[str, list[float]]]()
     for number, (title, own) in enumerate(settings.items()):
         stored = WORK / f"{given.every}-{number}.json"
         if not stored.exists() and number in (given.only or [number]):

@@ -58,7 +58,7 @@ class PretrainedBackbone(BaseModule):
         if adapters and not frozen:
             raise BadValue("Adapters train in place of the backbone's weights. Set frozen=True.")
         self.gives_patches = out_indices is not None and is_plain_vit(model_name)
-        self.timm_model = self._create(pretrained=False).requires_grad_(not frozen)
+        self.timm_model: Any = self._create(pretrained=False).requires_grad_(not frozen)
         if out_indices is not None and getattr(self.timm_model, "output_fmt", "NCHW") not in (
             "NCHW",
             None,

@@ -180,6 +180,10 @@ def test_a_large_group_of_copies_is_printed_once(tmp_path, inspect):
     for split, number in itertools.product(("train", "val"), range(30)):
         (folder := tmp_path / split / "cat").mkdir(parents=True, exist_ok=True)
         Image.new("RGB", (8, 8)).save(folder / f"{number}.png")
+    (tmp_path / "train/dog").mkdir()
+    Image.new("RGB", (8, 8), "red").save(tmp_path / "train/dog/0.png")
     found = inspect(tmp_path)
     assert list(map(len, found["copies"].values())) == [10] * 30
-    assert list(map(sorted, found["copy_groups"])) == [sorted(map(str, tmp_path.glob("train/*/*")))]
+    assert list(map(sorted, found["copy_groups"])) == [
+        sorted(map(str, tmp_path.glob("train/cat/*")))
+    ]

@@ -182,7 +182,7 @@ def test_a_test_set_in_another_order_is_refused_before_training_and_after(classi
     assert not list(tmp_path.glob("*.pth"))
     build_runner(classifier).train()
     with pytest.raises(ValueError, match="another order than the checkpoint"):
-        score_checkpoint(classifier, str(tmp_path / "epoch_1.pth"))
+        score_checkpoint(classifier, str(tmp_path / "work/epoch_1.pth"))
 
 
 @pytest.mark.parametrize("backbone", [dict(depth=14), dict(in_channels=1)])
