@@ -27,6 +27,7 @@ from benchmarks.tables import keep
 from reot_mm.core.discriminant import photo_weights
 from reot_mm.data.crops import square_crops
 from reot_mm.data.samples import as_rgb, labels_and_groups, samples_of_dataset
+from reot_mm.features.depthwise import speed_up_depthwise
 from reot_mm.features.fast import precision_on
 from reot_mm.runtime.launch import build_dataset
 from reot_mm.tasks.rcnn.naming.fitting import embedder_of
@@ -52,6 +53,7 @@ def taught(attempt: str, pictures: Tensor, lesson: Lesson, steps: int) -> tuple[
     mean, std = (
         255 * torch.tensor(network.pretrained_cfg[x])[:, None, None] for x in ("mean", "std")
     )
+    speed_up_depthwise(network)
     weights = photo_weights(lesson.labels, lesson.groups)
     chances = torch.tensor(weights / np.bincount(lesson.labels, weights)[lesson.labels] ** 0.75)
     optimizer = torch.optim.AdamW(network.parameters(), RATE, weight_decay=0.05)

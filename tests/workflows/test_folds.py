@@ -32,6 +32,8 @@ from reot_mm.workflows.runners import build_runner
 from tests.helpers import drafted, saved, tiny_classifier
 from tests.tasks.molecule.molecules import ROWS, csv_text
 
+pytestmark = pytest.mark.one_stack
+
 
 @given(st.lists(st.integers(0, 4), min_size=5), st.integers(2, 5), st.integers(0, 9))
 def test_each_class_is_spread_evenly(labels, folds, seed):
@@ -81,14 +83,12 @@ def test_a_set_is_the_same_however_its_path_is_spelt(classifier, squares):
     assert sum(len(test) for _, test in folds_of(classifier, "test")) == 230
 
 
-@pytest.mark.one_stack
 def test_a_fold_smaller_than_a_batch_still_trains(classifier, tmp_path):
     classifier.train_dataloader.update(batch_size=139, drop_last=True)  # as `reot init` sets it
     command = ["compare", saved(classifier, tmp_path), "--work-dir", str(tmp_path), "--seeds", "0"]
     assert main([*command, "--folds", "2"]) == 0
 
 
-@pytest.mark.one_stack
 def test_folds_without_a_score_are_reported(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     rows = [(smiles, amine * smiles.startswith("c1ccccc1"), *rest) for smiles, amine, *rest in ROWS]
@@ -116,7 +116,6 @@ def test_configs_need_the_same_samples_but_not_the_same_files(classifier, square
         run_plans(arms, [0], tmp_path, folds=2)
 
 
-@pytest.mark.one_stack
 def test_molecules_keep_their_scaffolds_together(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     Path("m.csv").write_text(csv_text())
@@ -136,7 +135,6 @@ def test_molecules_keep_their_scaffolds_together(tmp_path, monkeypatch, capsys):
     assert len(folds) == 2 and joined == pytest.approx(np.mean(folds))
 
 
-@pytest.mark.one_stack
 def test_the_folds_are_scored_as_one_set(classifier, tmp_path):
     weights = build_runner(copy.deepcopy(classifier)).model.state_dict()
     work, classifier.load_from = tmp_path / "compared", str(tmp_path / "start.pth")

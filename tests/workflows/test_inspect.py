@@ -10,6 +10,8 @@ from reot_mm.cli import main
 from tests.helpers import edit_json
 from tests.tasks.molecule.molecules import ROWS, csv_text
 
+pytestmark = pytest.mark.one_stack
+
 
 @pytest.fixture
 def inspect(capsys):

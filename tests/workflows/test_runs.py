@@ -17,6 +17,8 @@ from reot_mm.workflows.compare.stage import Observer
 from reot_mm.workflows.methods import plan_method, with_method
 from tests.runtime.toy import toy_runner
 
+pytestmark = pytest.mark.one_stack
+
 
 def plan_run(method, cfg, seed, folder):
     return runs.plan_run(method, plan_method(cfg, None), seed, folder, Fingerprints())
