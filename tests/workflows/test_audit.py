@@ -19,7 +19,7 @@ from reot_mm.core.suspects import judge
 from reot_mm.features.encoder import ImageEncoder
 from tests.helpers import browser_at, scene
 
-pytestmark = pytest.mark.usefixtures("local_weights")
+pytestmark = [pytest.mark.usefixtures("local_weights"), pytest.mark.one_stack]
 SMALL = dict(backbone="resnet10t", image_size=32)
 ODD = "=<img src=x> 猫"
 COLOURS = {"red": (200, 40, 40), "green": (40, 200, 40), ODD: (40, 40, 200)}

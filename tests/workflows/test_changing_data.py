@@ -20,7 +20,7 @@ from reot_mm.workflows.evaluate import score_checkpoint
 from reot_mm.workflows.methods import plan_method
 from tests.helpers import drafted, edit_json, saved, tiny_classifier, write_class_folders
 
-pytestmark = pytest.mark.usefixtures("local_weights")
+pytestmark = [pytest.mark.usefixtures("local_weights"), pytest.mark.one_stack]
 
 
 class Listed(BaseDataset):
@@ -94,7 +94,6 @@ def test_a_score_on_trained_images_says_so_also_a_generation_later(small, capsys
     assert "trained on 4 of the test samples" in capsys.readouterr().out
 
 
-@pytest.mark.one_stack
 def test_a_comparison_says_so_under_its_table(small, capsys):
     small.test_dataloader.dataset = small.train_dataloader.dataset
     assert main(["compare", saved(small, "."), "--seeds", "0"]) == 0

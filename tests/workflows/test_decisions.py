@@ -18,7 +18,7 @@ from reot_mm.workflows.audit import AlikePair, Audit, ClassRow, Labelled, Suspec
 from tests.helpers import browser_at, edit_json, scene
 from tests.workflows.small_models import SMALL, photos_of, write_images, write_objects
 
-pytestmark = pytest.mark.usefixtures("local_weights")
+pytestmark = [pytest.mark.usefixtures("local_weights"), pytest.mark.one_stack]
 ODD = '=<b>, "猫"'
 NAMES = {0: "red", 1: "green", 2: "007", 3: ODD}
 HEADER = ["path", "label", "id", "new_label", "drop"]
@@ -180,7 +180,6 @@ def saved_by(browser):
     pytest.fail("The page has saved nothing.")
 
 
-@pytest.mark.one_stack
 def test_by_keyboard_through_a_reload_to_a_trained_model():
     names = {0: "red", 1: "green", 2: "blue", 3: ODD, 4: "cyan"}
     data = write_images("data", names, photos_of(range(5), 80))
@@ -223,7 +222,6 @@ def test_by_keyboard_through_a_reload_to_a_trained_model():
     assert model.predict(data / "cyan/4.png")[0].names[0] == "teal" and not config.data.faults
 
 
-@pytest.mark.one_stack
 def test_2000_decisions_among_1203_classes():
     scene(0, (300, 300)).save("a.png")
     names = [f"class {index}" for index in range(1203)]

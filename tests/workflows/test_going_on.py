@@ -23,7 +23,7 @@ from tests.helpers import drafted, edit_json, quick, scene, shipped_prediction
 from tests.tasks.detector.families import tiny
 from tests.workflows.test_predict import MODEL, trained
 
-pytestmark = pytest.mark.usefixtures("local_weights")
+pytestmark = [pytest.mark.usefixtures("local_weights"), pytest.mark.one_stack]
 FLAGS = ["--backbone", "resnet10t", "--image-size", 64]
 
 
@@ -120,7 +120,6 @@ def test_the_namer_alone_gives_an_added_class_its_share():
     assert found[0][0].tolist() == pytest.approx([0.15, 0.05, 0.3, 0.5])
 
 
-@pytest.mark.one_stack
 def test_a_class_is_rare_by_its_photos_also_after_a_run_without_validation(coco):
     trained(coco)
     run = reot_mm.train("tiny.py", work_dir="blind", validate=False)
@@ -134,7 +133,6 @@ def test_a_class_is_rare_by_its_photos_also_after_a_run_without_validation(coco)
         assert model._predictor.training_counts() == expected
 
 
-@pytest.mark.one_stack
 def test_a_class_is_added_by_the_namer_and_rare_objects_are_listed(coco, capsys):
     old = trained(coco).state_dict()
     gone = change_classes(coco)

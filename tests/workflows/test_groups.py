@@ -13,7 +13,7 @@ from reot_mm.runtime.record import Input
 from tests.helpers import edit_json
 from tests.workflows.small_models import SMALL, photo, photos_of, write_objects
 
-pytestmark = pytest.mark.usefixtures("local_weights")
+pytestmark = [pytest.mark.usefixtures("local_weights"), pytest.mark.one_stack]
 NAMES = {0: "fox", 1: "hare"}
 
 

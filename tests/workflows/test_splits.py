@@ -18,7 +18,7 @@ from reot_mm.workflows.runners import build_runner
 from tests.data import test_formats as sample
 from tests.helpers import drafted, edit_json, quick, scene
 
-pytestmark = pytest.mark.usefixtures("local_weights")
+pytestmark = [pytest.mark.usefixtures("local_weights"), pytest.mark.one_stack]
 FLAGS = ("--backbone", "resnet10t", "--freeze", "--image-size", 32, "--force")
 
 

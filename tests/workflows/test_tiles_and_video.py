@@ -23,7 +23,7 @@ from reot_mm.tasks.detector.tiles import Patch, seen_in
 from tests.helpers import drafted, edit_json, scene
 from tests.workflows.test_predict import MODEL, predict, trained
 
-pytestmark = pytest.mark.usefixtures("local_weights")
+pytestmark = [pytest.mark.usefixtures("local_weights"), pytest.mark.one_stack]
 
 
 @pytest.mark.parametrize("is_sharp", [False, True])
