@@ -1,11 +1,12 @@
 """The time from labels to a default detector, and to its answers, beside earlier checkouts.
 
-python -m benchmarks.speed.first_run BEFORE RELEASE [--every 10] [--only ROW...]
+python -m benchmarks.speed.first_run BEFORE RELEASE [--every N] [--only ROW...]
 
 BEFORE is a checkout of commit 4e5c4fe, which has the encoder and none of the work on speed, and
-RELEASE one of 0.3.0. It takes every Nth photo of data/plantdoc_lt. Each row starts with an empty
-cache, and its second run has another seed. Times are the processor's, on one thread; the row with
-two threads has the clock's, so keep the machine quiet for that. Run it again to resume.
+RELEASE one of 0.3.0. It takes hours, on data/plantdoc_lt. `--every` takes a part of that, but
+its weaker detector finds far more to name. Each row starts with an empty cache, and its second
+run has another seed. Times are the processor's, on one thread; the row with two threads has the
+clock's, so keep the machine quiet for that. Run it again to resume.
 """
 
 import argparse
@@ -82,7 +83,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("before", type=Path)
     parser.add_argument("release", type=Path)
-    parser.add_argument("--every", type=int, default=10)
+    parser.add_argument("--every", type=int, default=1)
     parser.add_argument("--only", nargs="+", type=int, help="the rows' numbers, from 0")
     given, today, about = (
         parser.parse_args(),

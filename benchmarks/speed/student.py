@@ -136,7 +136,9 @@ def of_classifier(train: Path, test: Path, attempts: Sequence[str], steps: int) 
         logits, said = (head((each.values,)) for each in (data, scored))
     lesson = Lesson(logits, head.prototypes.whitened(data.values), data.labels, data.groups)
     pictures, unseen = (
-        torch.stack([torch.tensor(x.photo.rgb()).permute(2, 0, 1).byte() for x in each.samples])
+        torch.stack(
+            [torch.tensor(x.photo.rgb().astype("B")).permute(2, 0, 1) for x in each.samples]
+        )
         for each in (data, scored)
     )
 

@@ -31,6 +31,8 @@ def copies(folder: Path, times: int) -> list[str]:
         (folder / split / "cat").mkdir(parents=True)
         for number in range(300 * times):
             (folder / split / f"cat/{number}.png").write_bytes(encoded.getvalue())
+    (folder / "train/dog").mkdir()
+    Image.fromarray(255 - pixels).save(folder / "train/dog/0.png")
     return ["inspect", str(folder), "--json"]
 
 
