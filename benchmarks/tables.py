@@ -30,14 +30,6 @@ def keep(name: str, title: str, rows: Rows, digits: int = 1, **more: Any) -> Non
     print(table(name), flush=True)
 
 
-def by_seed(seeds: Sequence[Mapping[str, Mapping[str, float]]]) -> Rows:
-    """Of each seed's own table."""
-    return {
-        row: {column: [each[row][column] for each in seeds] for column in cells}
-        for row, cells in seeds[0].items()
-    }
-
-
 def table(name: str) -> str:
     kept = json.loads((FOLDER / f"{name}.json").read_bytes())
     columns = list(dict.fromkeys(x for cells in kept["rows"].values() for x in cells))

@@ -105,5 +105,5 @@ def balanced_accuracy(said: np.ndarray, labels: np.ndarray) -> float:
     return 100 * float((np.bincount(labels, said == labels)[sizes > 0] / sizes[sizes > 0]).mean())
 
 
-def mean_and_sd(values: Sequence[float], sign: str = "") -> str:
-    return f"{np.mean(values):{sign}.1f} ± {np.std(values, ddof=len(values) > 1):.1f}"
+def mean_and_sd(values: Sequence[float]) -> str:
+    return f"{np.mean(values):.1f} ± {np.std(values, ddof=len(values) > 1):.1f}"

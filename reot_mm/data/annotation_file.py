@@ -323,11 +323,14 @@ def _key(value: Any) -> Any:
     return str(value) if isinstance(value, list | dict) else value
 
 
+def whole_polygons(polygons: list[Any]) -> list[Any]:
+    return [each for each in polygons if len(each) >= 6 and len(each) % 2 == 0]
+
+
 def as_rle(mask: Any, height: int, width: int) -> dict[str, Any]:
     """Polygons, or run lengths as a list or as text, in COCO's compressed form."""
     if isinstance(mask, list):
-        whole = [each for each in mask if len(each) >= 6 and len(each) % 2 == 0]
-        return hotcoco.mask.merge(hotcoco.mask.frPyObjects(whole, height, width))
+        return hotcoco.mask.merge(hotcoco.mask.frPyObjects(whole_polygons(mask), height, width))
     if isinstance(mask["counts"], list):
         return hotcoco.mask.frPyObjects(mask, *mask["size"])
     return mask

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import hotcoco
 import numpy as np
 
-from .annotation_file import as_rle
+from .annotation_file import as_rle, whole_polygons
 
 
 class MaskWindow(NamedTuple):
@@ -29,7 +29,7 @@ class MaskWindow(NamedTuple):
 
 
 def _of_polygons(polygons: list[Any], photo: Sequence[int]) -> MaskWindow:
-    outlines = [np.reshape(x, (-1, 2)) for x in polygons if len(x) >= 6 and len(x) % 2 == 0]
+    outlines = [np.reshape(x, (-1, 2)) for x in whole_polygons(polygons)]
     points, last = np.concatenate(outlines), np.subtract(photo, 1)
     corner = points.min(0).clip(0, last).astype(int)
     width, height = (points.max(0) + 1).clip(0, last).astype(int) + 1 - corner
