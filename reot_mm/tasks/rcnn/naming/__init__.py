@@ -28,7 +28,12 @@ PACKED = ("img_id", "img_path", "ori_shape", "img_shape", "scale_factor", "flip"
 BACKBONES = ("convnext_tiny.fb_in22k", "vit_small_patch14_dinov2.lvd142m")
 CROP_SIZE, CROPS_A_CLASS = 128, 300
 # With an encoder, the namer knows more than the detector, and each crop costs more.
-WITH_ENCODER: dict[str, Any] = {"backbone": BACKBONES[1], "weight": 0.75, "crops_a_class": 60}
+WITH_ENCODER: dict[str, Any] = {
+    "backbone": BACKBONES[1],
+    "weight": 0.75,
+    "min_objectness": 0.3,
+    "crops_a_class": 60,
+}
 
 
 class RCNNNaming:
