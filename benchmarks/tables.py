@@ -30,12 +30,25 @@ def keep(name: str, title: str, rows: Rows, digits: int = 1, **more: Any) -> Non
     print(table(name), flush=True)
 
 
+def keep_seed(name: str, title: str, seed: int, rows: Mapping[str, Mapping[str, float]]) -> None:
+    """Beside the other seeds' figures, so that a long benchmark can run seed by seed."""
+    path = FOLDER / f"{name}.json"
+    kept = json.loads(path.read_bytes()) if path.exists() else {"seeds": [], "rows": {}}
+
+    def joined(row: str, column: str) -> list[float]:
+        earlier = zip(kept["seeds"], kept["rows"].get(row, {}).get(column, ()), strict=True)
+        return [x for _, x in sorted((dict(earlier) | {seed: rows[row][column]}).items())]
+
+    every = {row: {column: joined(row, column) for column in cells} for row, cells in rows.items()}
+    keep(name, title, every, seeds=sorted({*kept["seeds"], seed}))
+
+
 def table(name: str) -> str:
     kept = json.loads((FOLDER / f"{name}.json").read_bytes())
     columns = list(dict.fromkeys(x for cells in kept["rows"].values() for x in cells))
     lines = [[kept["title"], *columns]]
     for row, cells in kept["rows"].items():
-        lines.append([row, *(_cell(cells.get(x, ()), kept["digits"]) for x in columns)])
+        lines.append([row, *(mean_and_sd(cells.get(x, ()), kept["digits"]) for x in columns)])
     if gains := kept.get("gains"):
         cells = ("{:+.1f} [{:+.1f}, {:+.1f}]".format(*gains[x]) for x in columns)
         lines.append(["its gain over the first row", *cells])
@@ -43,7 +56,7 @@ def table(name: str) -> str:
     return "\n".join([first, "|---" * len(lines[0]) + "|", *rest])
 
 
-def _cell(figures: Sequence[float], digits: int) -> str:
+def mean_and_sd(figures: Sequence[float], digits: int = 1) -> str:
     spread = f" ± {statistics.stdev(figures):.{digits}f}" if len(figures) > 1 else ""
     return f"{statistics.fmean(figures):.{digits}f}{spread}" if figures else ""
 

@@ -103,7 +103,3 @@ def train(head: Any, data: Vectors, seed: int, rate: float | None = None) -> Non
 def balanced_accuracy(said: np.ndarray, labels: np.ndarray) -> float:
     sizes = np.bincount(labels)
     return 100 * float((np.bincount(labels, said == labels)[sizes > 0] / sizes[sizes > 0]).mean())
-
-
-def mean_and_sd(values: Sequence[float]) -> str:
-    return f"{np.mean(values):.1f} ± {np.std(values, ddof=len(values) > 1):.1f}"

@@ -15,7 +15,7 @@ if [[ ${2:-} == tuning ]]; then
     reot init "work_dirs/${name}_tuning" --images "data/$name/images" --about "$about" --force \
         --out "work_dirs/${name}_tuning.py"
     exec reot compare "work_dirs/${name}_tuning.py" --work-dir "work_dirs/${name}_tuning" \
-        --seeds 10 --losses stock "${@:3}"
+        --seeds 10 --jobs 1 --losses stock "${@:3}"
 fi
 
 names=work_dirs/${name}_names

@@ -3,25 +3,30 @@
 Each step keeps its files, so a benchmark that was stopped resumes.
 """
 
+import argparse
 import io
 import json
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import redirect_stdout
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import torch
 from mmengine import fileio
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 import reot_mm
+from benchmarks.tables import keep_seed
 from reot_mm.workflows.evaluate import score_checkpoint
 from reot_mm.workflows.runners import run_config
 
 DATA = Path("data/plantdoc_lt")
 init = partial(reot_mm.init, images=DATA / "images", about="a plant leaf", force=True)
+Model = tuple[Path, Path]  # a config and a checkpoint
 
 
 def photos_by_class(split: str) -> dict[str, list[int]]:
@@ -48,8 +53,17 @@ def write_part(folder: Path, train: Collection[int], classes: Collection[str]) -
     return folder
 
 
-def trained(part: Path, seed: int, weights: Path | None = None) -> tuple[Path, Path]:
-    """The config and the checkpoint of a run, from the start or from ``weights``."""
+def list_photos(path: Path, photos: Collection[int]) -> dict[str, int]:
+    """Writes a line for each of those training photos, and returns the lines' ids."""
+    images = json.loads((DATA / "train.json").read_bytes())["images"]
+    ids = {str((DATA / "images" / x["file_name"]).resolve()): x["id"] for x in images}
+    ids = {line: photo for line, photo in ids.items() if photo in photos}
+    path.write_text("\n".join(ids), encoding="utf-8")
+    return ids
+
+
+def trained(part: Path, seed: int, weights: Path | None = None) -> Model:
+    """From the start, or from ``weights``."""
     config, done = part.with_name(f"{part.name}_config.py"), part.with_name(f"{part.name}.pth")
     if not done.exists():
         init(part, out=config, weights=weights)
@@ -60,17 +74,17 @@ def trained(part: Path, seed: int, weights: Path | None = None) -> tuple[Path, P
     return config, done
 
 
-def refitted(part: Path, checkpoint: Path, by_name: Sequence[str] = ()) -> tuple[Path, Path]:
+def refitted(part: Path, checkpoint: Path, **flags: Any) -> Model:
     """`reot init --weights`, and then the `reot namer` that it offers."""
     out = part.with_name(f"{part.name}_named")
     if not (out / "config.py").exists():
         config = part.with_name(f"{part.name}_config.py")
-        written = init(part, out=config, weights=checkpoint, add_class=by_name)
+        written = init(part, out=config, weights=checkpoint, **flags)
         reot_mm.fit_namer(written, str(written.finder), out=out)
     return out / "config.py", out / "named.pth"
 
 
-def class_aps(model: tuple[Path, Path], on: Collection[str]) -> dict[str, float]:
+def class_aps(model: Model, on: Collection[str]) -> dict[str, float]:
     """Box AP in percent, by pycocotools, on the validation photos of the classes ``on``."""
     config, checkpoint = model
     dump = checkpoint.with_suffix(".pkl")
@@ -101,6 +115,15 @@ def class_aps(model: tuple[Path, Path], on: Collection[str]) -> dict[str, float]
         scoring.accumulate()
     aps = 100 * scoring.eval["precision"][:, :, :, 0, -1].mean((0, 1))
     return {name: float(aps[order.index(ids[name])]) for name in on}
+
+
+def run_seeds(name: str, title: str, doc: str | None, measured: Callable[[int, Path], Any]) -> None:
+    """A benchmark's ``main``. ``measured`` gives a seed's figures, by row and column."""
+    parser = argparse.ArgumentParser(description=doc)
+    parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
+    torch.set_num_threads(1)
+    for seed in parser.parse_args().seeds:
+        keep_seed(name, title, seed, measured(seed, Path(f"work_dirs/{name}/seed{seed}")))
 
 
 def mean_of(aps: Mapping[str, float], names: Iterable[str]) -> float:

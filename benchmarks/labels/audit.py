@@ -19,7 +19,8 @@ from sklearn.model_selection import GroupKFold
 from sklearn.preprocessing import StandardScaler
 
 from benchmarks.classifiers import vectors
-from benchmarks.classifiers.vectors import Vectors, mean_and_sd
+from benchmarks.classifiers.vectors import Vectors
+from benchmarks.tables import mean_and_sd
 from reot_mm.core.discriminant import FOLDS
 from reot_mm.core.name_order import better_order, name_fits
 from reot_mm.core.suspects import judge

@@ -11,7 +11,7 @@ from reot_mm.runtime.config_parts import as_list, parts_of, type_name
 from reot_mm.tasks.family import Family
 
 from . import placement  # noqa: F401
-from .additions import paste, repeat_factors
+from .additions import flip, paste, repeat_factors
 from .exporter import DetectorExporter
 from .files import DetectorFiles
 from .predictor import DetectorPredictor
@@ -42,7 +42,7 @@ class Detector(Family):
         "pyramid": (MODELS, "LightPyramid"),
         "fixed_ap": (HOOKS, "FixedAPHook"),
     }
-    additions: ClassVar = {"repeat_factors": repeat_factors, "paste": paste}
+    additions: ClassVar = {"repeat_factors": repeat_factors, "flip": flip, "paste": paste}
     headlines = (
         *([f"{kind}_{item}" for item in SHOWN] for kind in ("segm", "bbox")),
         ("segm_mAP", "bbox_mAP"),

@@ -9,10 +9,10 @@ from reot_mm.data.counts import MIXING_FAULT, MIXING_WRAPPER
 from reot_mm.data.rarity import RARE_UP_TO
 from reot_mm.data.wrappers import layers, source_datasets
 from reot_mm.errors import BadValue
-from reot_mm.runtime.config_parts import type_name
+from reot_mm.runtime.config_parts import parts_of, type_name
 from reot_mm.runtime.configs import resamples
 
-from .recipe import load_masks_as_bitmaps
+from .recipe import add_flips, load_masks_as_bitmaps
 
 
 def repeat_factors(cfg: Config, threshold: float | None = None) -> None:
@@ -25,6 +25,13 @@ def repeat_factors(cfg: Config, threshold: float | None = None) -> None:
     endless = type_name(loader.get("sampler")) == "InfiniteSampler"
     threshold = threshold if threshold is None else check_range("threshold", threshold, 0, 1)
     loader.sampler = {"type": "RepeatFactorSampler", "threshold": threshold, "endless": endless}
+
+
+def flip(cfg: Config) -> None:
+    """Mirrors half of the training images, left to right."""
+    if "RandomFlip" in map(type_name, parts_of([cfg.train_dataloader.dataset])):
+        raise BadValue("The config already flips its training images. Leave out flip.")
+    add_flips(cfg)
 
 
 def paste(cfg: Config, copies: int = 5, rare_up_to: int = RARE_UP_TO) -> None:

@@ -138,10 +138,16 @@ class DetectorRecipe(Recipe):
         swap_metric(cfg, split, metric, f"{'lvis' if lvis else 'coco'}/bbox_AP")
 
 
+def add_flips(cfg: Config) -> None:
+    for part in parts_of([cfg.train_dataloader.dataset]):
+        if (steps := part.get("pipeline")) and type_name(steps[-1]) == "PackDetInputs":
+            part["pipeline"] = [*steps[:-1], {"type": "RandomFlip", "prob": 0.5}, steps[-1]]
+
+
 def fit_to_freezing(cfg: Config, frozen: bool) -> None:
     """A frozen backbone is cached. One that trains gets flips, which would double the cache."""
     if not frozen:
-        cfg.train_dataloader.dataset.pipeline.insert(-1, {"type": "RandomFlip", "prob": 0.5})
+        add_flips(cfg)
         return
     cfg.default_hooks.feature_cache = {"type": "FeatureCacheHook"}
     for name in LOADERS:  # loading is then a small part of a step, and workers only cost memory

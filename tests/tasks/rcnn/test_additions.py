@@ -130,3 +130,19 @@ def test_a_faulty_row_is_refused_before_any_trains(detector, tmp_path, capsys, r
     command = ["compare", saved(detector, tmp_path), "--work-dir", str(tmp_path)]
     assert main([*command, "--losses", "stock", row]) == 1
     assert message in capsys.readouterr().err and not (tmp_path / "runs").exists()
+
+
+@pytest.mark.parametrize("row", ["stock+flip+paste", "stock+paste+flip"])
+def test_flips_mirror_an_image_with_its_boxes(detector, row):
+    steps = detector.train_dataloader.dataset.pipeline
+    steps[:] = [step for step in steps if step["type"] != "RandomFlip"]
+    plain = training_set(with_method(detector, "stock+paste"))[0]
+    np.random.seed(0)
+    flipping = training_set(cfg := with_method(detector, row))
+    draws = {(each := flipping[0])["data_samples"].flip: each for _ in range(20)}
+    assert torch.equal(draws[False]["inputs"], plain["inputs"])
+    assert torch.equal(draws[True]["inputs"], plain["inputs"].flip(2))
+    boxes, mirrored = (x["data_samples"].gt_instances.bboxes.tensor for x in (plain, draws[True]))
+    torch.testing.assert_close(mirrored[:, [2, 0]], plain["inputs"].shape[2] - boxes[:, [0, 2]])
+    with pytest.raises(ValueError, match="already flips"):
+        with_method(cfg, "stock+flip")
