@@ -62,8 +62,9 @@ def draft(
         uses_names = fit_prototypes(
             model, known, weights, photos[given], texts, added, pool=pool
         ).uses_names
-        logits = torch.cat(list(map(model.logits, pool.vectors.split(ROWS_AT_ONCE))))
-        chances, unknown = logits.softmax(1), model.familiarity(logits) < 0
+        logits = list(map(model.logits, parts := pool.vectors.split(ROWS_AT_ONCE)))
+        chances = torch.cat(logits).softmax(1)
+        unknown = torch.cat(list(map(model.familiarity, parts, logits))) < 0
     else:
         chances, unknown = _by_names(pool, widths, texts, known, labels[given], photos[given])
     best, second, scores = labels.copy(), np.full(len(labels), NO_LABEL), np.ones(len(labels))

@@ -12,15 +12,14 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from scipy.optimize import minimize
-from scipy.stats import rankdata
 from torch import Tensor
 
 from .discriminant import FOLDS, ROWS_AT_ONCE, Discriminants
 from .prototypes import NEVER, SCALE, Prototypes
 from .trials import Labelled, Learn, Trial, labelled, roughness
+from .unknown import Bar
 from .unlabelled import Pool, self_trained
 
-KEPT = 0.95  # of the known samples, by `unknown`
 POOL_TRIED = 10_000  # samples are enough to tell whether a pool helps
 DOUBT = 0.5  # the deviation of a weight around its start, before any photo is seen
 CLEAR_GAIN = 3.0  # in log-likelihood: less can be luck
@@ -100,16 +99,16 @@ def fit_prototypes(
             learn, quick, known, mix = better
     left_out = data.left_out(quick)
     lone_name = _lone_name(left_out, mix) if uses_names else torch.tensor(UNCHECKED_NAME)
-    bar, slope = _bar(known, mix)
+    bar = Bar.best(known, left_out, mix) if uses_names else Bar.fit(known, mix)
 
     fitted = learn(weights, photos).parts
     (*of_networks, of_rough, of_name, of_rough_name), rough = mix, roughness(photos)
     name_weights, offsets = of_name + of_rough_name * rough, of_rough * rough + absent
     by_name = [label for label in added if not photos[label]]
     name_weights[by_name], offsets[by_name] = lone_name if examples else (alone, 0.0)
-    bars = bar + slope * rough
+    bars = bar.of_classes(photos)
     if uses_names and examples:
-        bars[by_name] = bars[by_name].clamp(min=_lone_bar(left_out, lone_name))
+        bars[by_name] = bars[by_name].clamp(min=bar.for_lone_names(left_out, lone_name))
     state = {
         "centre": torch.cat([each.centre for each in fitted]),
         "whitening": torch.block_diag(*(each.whitening for each in fitted)),
@@ -117,25 +116,21 @@ def fit_prototypes(
             [weight * each.directions for weight, each in zip(of_networks, fitted, strict=True)], 1
         ),
         "counts": torch.zeros_like(photos).index_add_(0, weights.indices()[1], weights.values()),
-        "bars": bars,
-        "texts": 0 * prototypes.texts,
-    }
-    if data.texts is not None:
+        "bars": bars + bar.of_likeness * data.usual_fits(np.ones(len(vectors), bool)),
+    } | dict.fromkeys(("texts", "likeness"), 0 * prototypes.texts)
+    if data.texts is not None and data.plain_texts is not None:
+        state["likeness"] = bar.of_likeness * data.plain_texts
         state["texts"] = name_weights[:, None] * data.texts
         offsets = offsets - state["texts"] @ data.middle
     for name, values in (state | {"offsets": offsets, "format": torch.tensor(2)}).items():
         getattr(prototypes, name).copy_(values)
-
-    def familiarity(trial: Trial) -> Tensor:
-        return (trial.logits(mix) - slope * roughness(trial.photos)).amax(1) - bar
-
     return Fit(
         (mix[:-3] / mix[:-3].sum().clamp(min=1e-6)).tolist(),
         uses_names,
         scores[0],
         None if texts is None else held.accuracy(held.names + absent),
         scores[1],
-        *_unknown_scores(familiarity(left_out), left_out.had_examples),
+        *bar.scores(left_out, mix),
         tried,
     )
 
@@ -155,8 +150,9 @@ def _try_pool(
     data: Labelled, pool: Pool, known: Trial, mix: Tensor, names_alone: float | None
 ) -> tuple[PoolTrial, tuple[Learn, Learn, Trial, Tensor] | None]:
     """If it helps, also how to learn from all of it and from a part; that trial; and its mix."""
-    photos, (bar, slope) = data.photos(np.ones(len(data.labels), bool)), _bar(known, mix)
-    model, bars = data.learn(data.weights, photos), bar + slope * roughness(photos)
+    photos = data.photos(np.ones(len(data.labels), bool))
+    # By the logits alone: the likeness gets its weight only once the pool's part is decided.
+    model, bars = data.learn(data.weights, photos), Bar.fit(known, mix).of_classes(photos)
     parts = (_logits(data, mix, photos, model, x) for x in pool.vectors.split(ROWS_AT_ONCE))
     is_known = torch.cat([(logits >= bars).any(1) for logits in parts]).numpy()
     pool, sizes = pool.take(np.flatnonzero(is_known)), (int(is_known.sum()), int((~is_known).sum()))
@@ -228,39 +224,8 @@ def _lone_name(left_out: Trial, mix: Tensor) -> Tensor:
     return _fitted(_in_proportion(left_out), evidence, given, UNCHECKED_NAME, signed=[1])[0]
 
 
-def _lone_bar(left_out: Trial, lone_name: Tensor) -> float:
-    """What a class's own pictures reach by its name alone, which is on another scale."""
-    if not len((lone := left_out.where(~left_out.had_examples)).labels):
-        return NEVER
-    own = lone.names.gather(1, lone.labels[:, None])[:, 0]
-    return float((lone_name[0] * own + lone_name[1]).quantile(1 - KEPT))
-
-
 def _in_proportion(left_out: Trial) -> Trial:
     """A left-out class was judged on all its photos at once, and a known one on a fifth."""
     return left_out._replace(
         weights=left_out.weights / torch.where(left_out.had_examples, 1, FOLDS)
     )
-
-
-def _bar(known: Trial, mix: Tensor) -> tuple[float, float]:
-    """The logit below which a sample is unknown, and how it falls with a class's roughness."""
-    if not len(known.labels):
-        return NEVER, 0.0
-    logits, rough, fair = known.logits(mix), roughness(known.photos), known.fair_weights
-    own = rough.gather(1, known.labels[:, None])[:, 0]
-    own = own - fair @ own / fair.sum()
-    slope = min(0.0, float(fair @ (own * logits.amax(1)) / (fair @ own.square() + 1)))
-    best, order = (logits - slope * rough).amax(1).sort()
-    # It holds over all samples, and over the classes, so it does not fall on the rare ones.
-    shares = (each[order].cumsum(0) / each.sum() for each in (fair, torch.ones_like(fair)))
-    lost = min(int((each <= 1 - KEPT).sum()) for each in shares)
-    return float(best[max(lost - 1, 0)]), slope
-
-
-def _unknown_scores(familiarity: Tensor, is_known: Tensor) -> tuple[float | None, float | None]:
-    known, unseen = int(is_known.sum()), int((~is_known).sum())
-    if not (known and unseen):
-        return None, None
-    wins = rankdata(familiarity.numpy())[is_known.numpy()].sum() - known * (known + 1) / 2
-    return float(wins / known / unseen), float((familiarity[~is_known] < 0).float().mean())

@@ -32,6 +32,7 @@ class Prototypes(nn.Module):
     format: Tensor
     texts: Tensor  # [K, T]: each class's text vector, times the weight of its name
     offsets: Tensor  # [K]
+    likeness: Tensor  # [K, T]: the text vectors as `unknown` weighs them
     bars: Tensor  # [K]: what reaches no class's is unknown
 
     def __init__(self, classes: int, widths: Sequence[int], text_width: int = 0) -> None:
@@ -51,7 +52,7 @@ class Prototypes(nn.Module):
     def _since_format_2(self, text_width: int) -> dict[str, Tensor]:
         zeros = torch.zeros(len(self.counts))
         texts = torch.zeros(len(zeros), text_width)
-        return {"texts": texts, "offsets": zeros, "bars": zeros + NEVER}
+        return {"texts": texts, "likeness": texts.clone(), "offsets": zeros, "bars": zeros + NEVER}
 
     def _load_from_state_dict(self, weights: dict, prefix: str, *rest: Any) -> None:
         """Format 1 has neither names nor ``unknown``, and all networks share one direction."""
@@ -85,10 +86,14 @@ class Prototypes(nn.Module):
         """``[N, K]``. ``directions`` that were trained further may take the place of its own."""
         directions = self.directions if directions is None else directions
         logits = SCALE * self.whitened(vectors) @ directions.T + self.offsets
-        if width := int(self.texts.shape[1]):
-            return logits + vectors[:, -width:].float() @ self.texts.T
-        return logits
+        return _with_texts(logits, vectors, self.texts)
 
-    def familiarity(self, logits: Tensor) -> Tensor:
-        """``[N]``, of its own ``logits``: below 0 for a sample that is like no class."""
-        return (logits - self.bars).max(dim=1).values
+    def familiarity(self, vectors: Tensor, logits: Tensor) -> Tensor:
+        """``[N]``, with its own ``logits``: below 0 for a sample that is like no class."""
+        return (_with_texts(logits, vectors, self.likeness) - self.bars).max(dim=1).values
+
+
+def _with_texts(logits: Tensor, vectors: Tensor, texts: Tensor) -> Tensor:
+    if width := int(texts.shape[1]):
+        return logits + vectors[:, -width:].float() @ texts.T
+    return logits

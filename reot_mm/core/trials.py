@@ -26,6 +26,7 @@ class Trial(NamedTuple):
     weights: Tensor  # [N]
     cosines: Tensor  # [N, K, B]
     names: Tensor  # [N, K]: how well each class's name fits
+    likeness: Tensor  # [N, K]: how much better it fits than it fits that class's own samples
     photos: Tensor  # [N, K]: how many each class had in that fit
 
     def where(self, kept: Tensor) -> "Trial":
@@ -65,7 +66,8 @@ class Labelled(NamedTuple):
     weights: Tensor
     labels: np.ndarray
     groups: np.ndarray
-    texts: Tensor | None  # [K, T], around their mean
+    plain_texts: Tensor | None  # [K, T], of length TEXT_SCALE
+    texts: Tensor | None  # the same, around their mean
     middle: Tensor | None  # [T]: the classes' mean picture, which some names fit better than others
 
     def photos(self, fitted: np.ndarray) -> Tensor:
@@ -77,6 +79,22 @@ class Labelled(NamedTuple):
         if self.texts is None or self.middle is None:
             return torch.zeros(len(vectors), self.weights.shape[1])
         return (vectors[:, -len(self.middle) :].float() - self.middle) @ self.texts.T
+
+    def usual_fits(self, fitted: np.ndarray) -> Tensor:
+        """``[K]``: of each name to its own class's samples; for a class without any, their mean."""
+        classes = self.weights.shape[1]
+        if self.plain_texts is None or not fitted.any():
+            return torch.zeros(classes)
+        shares = only_rows(self.weights, torch.from_numpy(fitted)).t()
+        totals = (shares @ torch.ones(len(fitted), 1))[:, 0]
+        sums = shares @ self.vectors[:, -self.plain_texts.shape[1] :].float()
+        fits = (sums * self.plain_texts).sum(1) / totals
+        return torch.where(totals > 0, fits, fits[totals > 0].mean())
+
+    def _likeness(self, vectors: Tensor, fitted: np.ndarray) -> Tensor:
+        if (texts := self.plain_texts) is None:
+            return torch.zeros(len(vectors), self.weights.shape[1])
+        return vectors[:, -texts.shape[1] :] @ texts.T - self.usual_fits(fitted)
 
     def learn(self, weights: Tensor, photos: Tensor) -> Discriminants:
         return Discriminants.fit(self.vectors, self.widths, weights)
@@ -112,9 +130,9 @@ class Labelled(NamedTuple):
                 cosines = learn(own, photos).cosines(vectors)
             else:
                 photos = 0 * photos
-            names = self.names(vectors)
+            names = self.names(vectors), self._likeness(vectors, fitted)
             labels = torch.from_numpy(self.labels)[rows]
-            parts.append((labels, sums[rows, 0], cosines, names, photos.expand(len(rows), -1)))
+            parts.append((labels, sums[rows, 0], cosines, *names, photos.expand(len(rows), -1)))
         return Trial(*map(torch.cat, zip(*parts, strict=True)))
 
 
@@ -129,9 +147,9 @@ def labelled(
     labels, order = np.zeros(len(vectors), int), values.argsort(stable=True)
     labels[rows[order]] = classes[order]  # the last one written, and so the heaviest, stays
     if texts is None:
-        return Labelled(vectors, widths, weights, labels, groups, None, None)
+        return Labelled(vectors, widths, weights, labels, groups, None, None, None)
     totals = classes.bincount(values)
     shares = torch.zeros(len(vectors)).index_add_(0, rows, values / totals[classes].float())
     middle = shares @ vectors[:, -texts.shape[1] :].float() / shares.sum()
-    texts = TEXT_SCALE * (texts - texts[classes.unique()].mean(0))
-    return Labelled(vectors, widths, weights, labels, groups, texts, middle)
+    centred = TEXT_SCALE * (texts - texts[classes.unique()].mean(0))
+    return Labelled(vectors, widths, weights, labels, groups, TEXT_SCALE * texts, centred, middle)

@@ -10,8 +10,9 @@ from torch import Tensor
 from reot_mm.checks import some_of, tell, warn
 from reot_mm.core.discriminant import label_weights, photo_weights
 from reot_mm.core.exemplars import capped
-from reot_mm.core.prototype_fit import KEPT, Fit, fit_prototypes
+from reot_mm.core.prototype_fit import Fit, fit_prototypes
 from reot_mm.core.prototypes import Prototypes
+from reot_mm.core.unknown import KEPT
 from reot_mm.core.unlabelled import Pool
 from reot_mm.data.annotation_file import AnnotationFile
 from reot_mm.data.samples import Sample, labels_and_groups

@@ -12,6 +12,8 @@ from sklearn.metrics import roc_auc_score
 from reot_mm.core.discriminant import fit_discriminant, label_weights, photo_folds
 from reot_mm.core.prototype_fit import fit_prototypes
 from reot_mm.core.prototypes import Prototypes
+from reot_mm.core.trials import Trial
+from reot_mm.core.unknown import Bar
 
 WIDTH = 48
 TAIL = [80] * 8 + [20] * 8 + [3] * 14
@@ -40,6 +42,9 @@ class World:
         )
         weights = label_weights(labels.numpy(), photos, len(self.counts))
         return prototypes, fit_prototypes(prototypes, vectors, weights, photos, texts, **more)
+
+    def familiarity(self, prototypes):
+        return prototypes.familiarity(self.test[0], prototypes.logits(self.test[0]))
 
     def recalls(self, prototypes):
         right = prototypes.logits(self.test[0]).argmax(1) == self.test[1]
@@ -112,7 +117,7 @@ def test_names_help_where_each_class_has_one_photo():
 def test_unknown_keeps_rare_classes_too_and_its_estimate_holds():
     world, unseen = World([80] * 10 + TAIL, noise=0.9), list(range(10))
     prototypes, fit = world.fitted(world.texts, without=unseen)
-    familiarity = prototypes.familiarity(prototypes.logits(world.test[0]))
+    familiarity = world.familiarity(prototypes)
     flagged = (familiarity < 0).view(40, -1).float().mean(1)
     assert flagged[10:].mean() < 0.06 and flagged[26:].mean() < 0.08 and flagged[:10].mean() > 0.7
     auroc = roc_auc_score(world.test[1] >= 10, familiarity)
@@ -122,9 +127,44 @@ def test_unknown_keeps_rare_classes_too_and_its_estimate_holds():
 def test_a_good_name_alone_is_not_judged_as_leniently_as_a_few_photos():
     world = World([8] * 10 + [30, 20, 8, 5, 3, 3], noise=0.4)
     prototypes, _ = world.fitted(world.texts, without=range(10), added=[7, 8, 9])
-    familiarity = prototypes.familiarity(prototypes.logits(world.test[0]))
+    familiarity = world.familiarity(prototypes)
     flagged = (familiarity < 0).view(16, -1).float().mean(1)
     assert flagged[:7].mean() > 0.8 and flagged[7:10].mean() < 0.05
+
+
+def test_the_names_likeness_does_not_turn_against_a_class_whose_name_is_a_code(monkeypatch):
+    world, flagged = World([40] * 40, noise=1.0), []
+    world.texts = F.normalize(world.points)
+    world.texts[0] = F.normalize(torch.randn(WIDTH), dim=0)
+    for weight in (0.0, 2.0):
+        monkeypatch.setattr("reot_mm.core.unknown.LIKENESS_WEIGHTS", [weight])
+        prototypes, _ = world.fitted(world.texts, without=range(30, 40))
+        flagged.append((world.familiarity(prototypes) < 0).view(40, -1).float().mean(1))
+    before, after = flagged
+    assert prototypes.likeness.any() and after[:30].mean() < 0.07 and after[0] <= before[0]
+
+
+def test_the_names_likeness_counts_only_where_it_tells_unseen_classes():
+    labels, photos = torch.arange(400) % 4, torch.tensor([9.0, 9, 0, 0]).expand(400, -1)
+    is_own, none = F.one_hot(labels).float(), torch.zeros(400, 4)
+    cosines, mix = (is_own + torch.randn(400, 4))[..., None] / 15, torch.tensor([1.0, 0, 0, 0])
+    for likeness, is_used in ((is_own, True), (9 * torch.randn(400, 4), False)):
+        trial = Trial(labels, torch.ones(400), cosines, none, likeness, photos)
+        bar = Bar.best(trial.where(labels < 2), trial, mix)
+        assert (bar.of_likeness > 0) == is_used
+
+
+def test_the_estimate_counts_each_class_equally():
+    labels, logits = torch.tensor([0] * 50 + [1] * 3 + [2] * 40 + [3] * 2), torch.randn(95).round()
+    photos = torch.tensor([1.0, 1, 0, 0]).expand(95, -1)
+    cosines, none = logits[:, None, None].expand(-1, 4, 1), torch.zeros(95, 4)
+    trial = Trial(labels, torch.ones(95), cosines, none, none, photos)
+    auroc, found = Bar(0.0, 0.0, 0.0).scores(trial, torch.tensor([1.0, 0, 0, 0]))
+    weights = 1 / labels.bincount()[labels]
+    assert auroc == pytest.approx(roc_auc_score(labels < 2, logits, sample_weight=weights))
+    assert found == pytest.approx(
+        np.mean([(logits[labels == x] < 0).float().mean() for x in (2, 3)])
+    )
 
 
 def test_the_estimate_tells_when_unknown_fails():

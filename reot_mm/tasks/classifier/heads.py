@@ -95,7 +95,8 @@ class CosineClsHead(LinearClsHead):
         if not (self.prototypes and self.prototypes.tells_unknown):
             return None
         with without_autocast(feats[-1].device):
-            return self.prototypes.familiarity(self.prototypes.logits(self.pre_logits(feats)))
+            vectors = self.pre_logits(feats)
+            return self.prototypes.familiarity(vectors, self.prototypes.logits(vectors))
 
     def predict(self, feats: tuple[Tensor, ...], data_samples: list | None = None) -> list:
         return self._flagged(feats, super().predict(feats, data_samples))

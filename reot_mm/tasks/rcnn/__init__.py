@@ -58,7 +58,8 @@ class RCNN(Detector):
     } | methods_of(*(loss for loss in LOSSES if loss.has_background))
     second_stages: ClassVar = {"retrain": retrain}
     corrections: ClassVar = {"norcal": norcal}
-    recipe, predictor, naming = RCNNRecipe, RCNNPredictor, RCNNNaming()
+    recipe, predictor = RCNNRecipe, RCNNPredictor
+    naming: RCNNNaming = RCNNNaming()
     exporter, fitting_hook = RCNNExporter, "namer"
 
     def recognises(self, cfg: Config) -> bool:

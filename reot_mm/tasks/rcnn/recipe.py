@@ -1,7 +1,7 @@
 """The default detector: a light Mask or Faster R-CNN, with a namer."""
 
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mmengine.config import Config
 
@@ -13,10 +13,14 @@ from reot_mm.tasks.encoder_choice import EncoderChoice, choose_encoder, refuse_n
 from reot_mm.tasks.family import NamerSettings
 from reot_mm.tasks.image_recipes import timm_probe
 
-from .naming import BACKBONES, CROP_SIZE, CROPS_A_CLASS, WITH_ENCODER, RCNNNaming
+from .naming import BACKBONES, CROP_SIZE, CROPS_A_CLASS, WITH_ENCODER
+
+if TYPE_CHECKING:
+    from . import RCNN
 
 
 class RCNNRecipe(DetectorRecipe):
+    family: "RCNN"
     name = "rcnn"
     takes = (*DetectorRecipe.takes, "no_namer", "encoder", "about", "add_class", "unlabelled")
 
@@ -46,7 +50,7 @@ class RCNNRecipe(DetectorRecipe):
             )
             return super().fit_model(cfg)
         notes = super().fit_model(cfg)
-        for key, value in RCNNNaming().attach(cfg, self._namer).to_dict().items():
+        for key, value in self.family.naming.attach(cfg, self._namer).to_dict().items():
             cfg[key] = value
         return notes + self._encoder.notes
 
@@ -68,7 +72,7 @@ class RCNNRecipe(DetectorRecipe):
             given["encoder"] = self._encoder.setting
         given |= {"max_objects": self.most_objects} if self.most_objects else {}
         namer = None if earlier is None else NamerSettings(dict(earlier) | {"names": {}}, {})
-        return RCNNNaming().with_settings(namer, given | self.names)
+        return self.family.naming.with_settings(namer, given | self.names)
 
     def _crops(self, a_class: float) -> int:
         """Those that it is fitted to, and those that validation finds: two for each label."""

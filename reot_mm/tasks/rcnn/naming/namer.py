@@ -90,7 +90,7 @@ class Namer(Prototypes):
         """Logits ``[N, K]`` and familiarity ``[N]``. A weaker prior adds the class sizes back."""
         logits = self.logits(descriptions)
         sizes = self.counts.clamp(min=1).log()
-        return logits + (1 - self.strength) * sizes, self.familiarity(logits)
+        return logits + (1 - self.strength) * sizes, self.familiarity(descriptions, logits)
 
     def rescored(
         self, photo: np.ndarray, boxes: Tensor, scores: Tensor, lowest: float = 0
