@@ -3,7 +3,7 @@
 Shapes: N samples, K classes, B networks, T numbers in a text vector, F kinds of evidence.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -78,7 +78,7 @@ def fit_prototypes(
         pool: Unlabelled samples. They are learnt from only if that helps on held-out photos.
     """
     data = labelled(vectors, prototypes.widths, weights, groups, texts)
-    photos = data.photos(np.ones(len(vectors), bool))
+    photos = data.photos(everything := np.ones(len(vectors), bool))
     learn: Learn = data.learn
     held = data.held_out(learn)
     known = held.where(held.had_examples)
@@ -90,7 +90,7 @@ def fit_prototypes(
     if uses_names:
         mix = _mix(known, float(alone))
     if not examples:
-        mix = F.pad(alone[None], (len(mix) - 2, 1))
+        mix = F.pad(alone[None], (len(mix) - 3, 2))
     scores = [known.accuracy(known.logits(each)) for each in (plain, mix)]
     tried, quick = None, learn
     if pool and examples:
@@ -101,9 +101,10 @@ def fit_prototypes(
     lone_name = _lone_name(left_out, mix) if uses_names else torch.tensor(UNCHECKED_NAME)
     bar = Bar.best(known, left_out, mix) if uses_names else Bar.fit(known, mix)
 
-    fitted = learn(weights, photos).parts
-    (*of_networks, of_rough, of_name, of_rough_name), rough = mix, roughness(photos)
+    fitted = learn(everything).parts
+    (*of_networks, of_rough, of_name, of_rough_name, of_lead), rough = mix, roughness(photos)
     name_weights, offsets = of_name + of_rough_name * rough, of_rough * rough + absent
+    offsets -= of_lead * data.leads(everything)
     by_name = [label for label in added if not photos[label]]
     name_weights[by_name], offsets[by_name] = lone_name if examples else (alone, 0.0)
     bars = bar.of_classes(photos)
@@ -116,7 +117,7 @@ def fit_prototypes(
             [weight * each.directions for weight, each in zip(of_networks, fitted, strict=True)], 1
         ),
         "counts": torch.zeros_like(photos).index_add_(0, weights.indices()[1], weights.values()),
-        "bars": bars + bar.of_likeness * data.usual_fits(np.ones(len(vectors), bool)),
+        "bars": bars + bar.of_likeness * data.usual_fits(everything),
     } | dict.fromkeys(("texts", "likeness"), 0 * prototypes.texts)
     if data.texts is not None and data.plain_texts is not None:
         state["likeness"] = bar.of_likeness * data.plain_texts
@@ -125,7 +126,7 @@ def fit_prototypes(
     for name, values in (state | {"offsets": offsets, "format": torch.tensor(2)}).items():
         getattr(prototypes, name).copy_(values)
     return Fit(
-        (mix[:-3] / mix[:-3].sum().clamp(min=1e-6)).tolist(),
+        (mix[:-4] / mix[:-4].sum().clamp(min=1e-6)).tolist(),
         uses_names,
         scores[0],
         None if texts is None else held.accuracy(held.names + absent),
@@ -136,32 +137,38 @@ def fit_prototypes(
 
 
 def _logits(
-    data: Labelled, mix: Tensor, photos: Tensor, model: Discriminants, vectors: Tensor
-) -> Tensor:
+    data: Labelled, mix: Tensor, fitted: np.ndarray
+) -> Callable[[Discriminants, Tensor], Tensor]:
     """As ``Trial.logits``, without holding each kind of evidence."""
-    rough, (of_rough, of_name, of_rough_name) = roughness(photos), mix[-3:]
-    logits = SCALE * model.cosines(vectors) @ mix[:-3] + of_rough * rough
-    if of_name or of_rough_name:
-        logits += (of_name + of_rough_name * rough) * data.names(vectors)
-    return logits.masked_fill_(photos == 0, NEVER)
+    photos, (of_rough, of_name, of_rough_name, of_lead) = data.photos(fitted), mix[-4:]
+    rough = roughness(photos)
+    offsets = of_rough * rough - of_lead * data.leads(fitted)
+
+    def of(model: Discriminants, vectors: Tensor) -> Tensor:
+        logits = SCALE * model.cosines(vectors) @ mix[:-4] + offsets
+        if of_name or of_rough_name:
+            logits += (of_name + of_rough_name * rough) * data.names(vectors)
+        return logits.masked_fill_(photos == 0, NEVER)
+
+    return of
 
 
 def _try_pool(
     data: Labelled, pool: Pool, known: Trial, mix: Tensor, names_alone: float | None
 ) -> tuple[PoolTrial, tuple[Learn, Learn, Trial, Tensor] | None]:
     """If it helps, also how to learn from all of it and from a part; that trial; and its mix."""
-    photos = data.photos(np.ones(len(data.labels), bool))
+    everything = np.ones(len(data.labels), bool)
     # By the logits alone: the likeness gets its weight only once the pool's part is decided.
-    model, bars = data.learn(data.weights, photos), Bar.fit(known, mix).of_classes(photos)
-    parts = (_logits(data, mix, photos, model, x) for x in pool.vectors.split(ROWS_AT_ONCE))
+    model, bars = data.learn(everything), Bar.fit(known, mix).of_classes(data.photos(everything))
+    parts = map(partial(_logits(data, mix, everything), model), pool.vectors.split(ROWS_AT_ONCE))
     is_known = torch.cat([(logits >= bars).any(1) for logits in parts]).numpy()
     pool, sizes = pool.take(np.flatnonzero(is_known)), (int(is_known.sum()), int((~is_known).sum()))
     if not (len(known.labels) and sizes[0]):
         return PoolTrial(*sizes, None, None, False), None
 
     def learner(own: Pool) -> Learn:
-        return lambda weights, photos: self_trained(
-            data.vectors, data.widths, weights, own, partial(_logits, data, mix, photos)
+        return lambda fitted: self_trained(
+            data.vectors, data.widths, data.weights_of(fitted), own, _logits(data, mix, fitted)
         )
 
     quick = learner(pool.take(np.random.RandomState(0).permutation(sizes[0])[:POOL_TRIED]))
@@ -209,10 +216,11 @@ def _fitted(
 def _mix(known: Trial, names_alone: float | None) -> Tensor:
     """The weights of ``evidence``. ``names_alone`` is what names get without examples."""
     blocks = known.cosines.shape[2]
-    start = [1 / blocks] * blocks + [0.0] + ([] if names_alone is None else [names_alone / 4] * 2)
+    of_names = [] if names_alone is None else [names_alone / part for part in (4, 4, 8)]
+    start = [1 / blocks] * blocks + [0.0, *of_names]
     evidence = known.evidence()[..., : len(start)]
     weights, _ = _fitted(known, evidence, NEVER * (known.photos == 0), start, signed=[blocks])
-    return F.pad(weights, (0, blocks + 3 - len(start)))
+    return F.pad(weights, (0, blocks + 4 - len(start)))
 
 
 def _lone_name(left_out: Trial, mix: Tensor) -> Tensor:

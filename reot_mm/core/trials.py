@@ -4,7 +4,7 @@ Shapes: N samples, K classes, B networks, T numbers in a text vector.
 """
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import torch
@@ -16,7 +16,7 @@ from .prototypes import NEVER, SCALE
 
 JUDGED = 5000  # samples are enough to fit a few weights
 TEXT_SCALE = 100.0  # of the texts' cosines, so that their weight is about 1
-Learn = Callable[[Tensor, Tensor], Discriminants]  # from sparse weights, and each class's photos
+Learn = Callable[[np.ndarray], Discriminants]  # from the samples where ``[N]`` booleans are true
 
 
 class Trial(NamedTuple):
@@ -26,6 +26,7 @@ class Trial(NamedTuple):
     weights: Tensor  # [N]
     cosines: Tensor  # [N, K, B]
     names: Tensor  # [N, K]: how well each class's name fits
+    leads: Tensor  # [N, K]: as `Labelled.leads` gives them in that fit
     likeness: Tensor  # [N, K]: how much better it fits than it fits that class's own samples
     photos: Tensor  # [N, K]: how many each class had in that fit
 
@@ -43,9 +44,9 @@ class Trial(NamedTuple):
         return fair * (fair.sum() / fair.square().sum()).clamp(max=self.weights.sum() / fair.sum())
 
     def evidence(self) -> Tensor:
-        """``[N, K, B + 3]``. With few photos, a class's mean is rough and its name counts more."""
+        """``[N, K, B + 4]``. With few photos, a class's mean is rough and its name counts more."""
         rough = roughness(self.photos)
-        more = torch.stack([rough, self.names, rough * self.names], 2)
+        more = torch.stack([rough, self.names, rough * self.names, -self.leads], 2)
         return torch.cat([SCALE * self.cosines, more], 2)
 
     def logits(self, weights: Tensor) -> Tensor:
@@ -70,6 +71,9 @@ class Labelled(NamedTuple):
     texts: Tensor | None  # the same, around their mean
     middle: Tensor | None  # [T]: the classes' mean picture, which some names fit better than others
 
+    def weights_of(self, fitted: np.ndarray) -> Tensor:
+        return only_rows(self.weights, torch.from_numpy(fitted))
+
     def photos(self, fitted: np.ndarray) -> Tensor:
         counts = photo_counts(self.labels[fitted], self.groups[fitted], self.weights.shape[1])
         return torch.from_numpy(counts).float()
@@ -80,24 +84,39 @@ class Labelled(NamedTuple):
             return torch.zeros(len(vectors), self.weights.shape[1])
         return (vectors[:, -len(self.middle) :].float() - self.middle) @ self.texts.T
 
+    def leads(self, fitted: np.ndarray) -> Tensor:
+        """``[K]``: how much better a name fits its class's samples than the others fit theirs.
+
+        Without a handicap for that, a class with a code for a name would lose to the well named.
+        """
+        if self.texts is None or self.middle is None:
+            return torch.zeros(self.weights.shape[1])
+        fits, photos = (
+            ((self._means(fitted) - self.middle) * self.texts).sum(1),
+            self.photos(fitted),
+        )
+        return (fits - fits.nanmean()).nan_to_num() * photos / (photos + 1)
+
     def usual_fits(self, fitted: np.ndarray) -> Tensor:
         """``[K]``: of each name to its own class's samples; for a class without any, their mean."""
-        classes = self.weights.shape[1]
-        if self.plain_texts is None or not fitted.any():
-            return torch.zeros(classes)
-        shares = only_rows(self.weights, torch.from_numpy(fitted)).t()
-        totals = (shares @ torch.ones(len(fitted), 1))[:, 0]
-        sums = shares @ self.vectors[:, -self.plain_texts.shape[1] :].float()
-        fits = (sums * self.plain_texts).sum(1) / totals
-        return torch.where(totals > 0, fits, fits[totals > 0].mean())
+        if self.plain_texts is None:
+            return torch.zeros(self.weights.shape[1])
+        fits = (self._means(fitted) * self.plain_texts).sum(1)
+        return fits.nan_to_num(float(fits.nanmean().nan_to_num()))
+
+    def _means(self, fitted: np.ndarray) -> Tensor:
+        """``[K, T]``, with NaN for a class without samples."""
+        shares = self.weights_of(fitted).t()
+        sums = shares @ self.vectors[:, -len(cast(Tensor, self.middle)) :].float()
+        return sums / (shares @ torch.ones(len(fitted), 1))
 
     def _likeness(self, vectors: Tensor, fitted: np.ndarray) -> Tensor:
         if (texts := self.plain_texts) is None:
             return torch.zeros(len(vectors), self.weights.shape[1])
         return vectors[:, -texts.shape[1] :] @ texts.T - self.usual_fits(fitted)
 
-    def learn(self, weights: Tensor, photos: Tensor) -> Discriminants:
-        return Discriminants.fit(self.vectors, self.widths, weights)
+    def learn(self, fitted: np.ndarray) -> Discriminants:
+        return Discriminants.fit(self.vectors, self.widths, self.weights_of(fitted))
 
     def held_out(self, learn: Learn) -> Trial:
         """With a fifth of the photos held out in turn."""
@@ -126,11 +145,11 @@ class Labelled(NamedTuple):
             rows, photos = torch.from_numpy(np.flatnonzero(judged)), self.photos(fitted)
             vectors, cosines = self.vectors[rows].float(), torch.zeros(len(rows), classes, blocks)
             if len(rows) and (photos > 0).sum() > 1:
-                own = only_rows(self.weights, torch.from_numpy(fitted))
-                cosines = learn(own, photos).cosines(vectors)
+                cosines = learn(fitted).cosines(vectors)
             else:
                 photos = 0 * photos
-            names = self.names(vectors), self._likeness(vectors, fitted)
+            leads = self.leads(fitted).expand(len(rows), -1)
+            names = self.names(vectors), leads, self._likeness(vectors, fitted)
             labels = torch.from_numpy(self.labels)[rows]
             parts.append((labels, sums[rows, 0], cosines, *names, photos.expand(len(rows), -1)))
         return Trial(*map(torch.cat, zip(*parts, strict=True)))

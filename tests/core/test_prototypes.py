@@ -98,6 +98,17 @@ def test_wrong_names_do_no_harm(kind, seed):
     assert named > plain - 0.005
 
 
+def test_classes_with_codes_for_names_do_not_lose_to_the_well_named():
+    world, coded = World([8] * 40), slice(0, None, 4)
+    world.texts[coded] = F.normalize(
+        0.15 * F.normalize(torch.randn(10, WIDTH)) + F.normalize(torch.ones(1, WIDTH))
+    )
+    (plain, _), (named, fit) = world.fitted(), world.fitted(world.texts)
+    before, after = world.recalls(plain), world.recalls(named)
+    assert fit.uses_names and after.mean() > before.mean()
+    assert after[coded].mean() > before[coded].mean() - 0.05
+
+
 def test_a_name_alone_adds_a_class_and_a_listed_one_is_never_predicted():
     world = World()
     before = world.recalls(world.fitted(world.texts, without=[0, 1, 2])[0])
@@ -147,9 +158,9 @@ def test_the_names_likeness_does_not_turn_against_a_class_whose_name_is_a_code(m
 def test_the_names_likeness_counts_only_where_it_tells_unseen_classes():
     labels, photos = torch.arange(400) % 4, torch.tensor([9.0, 9, 0, 0]).expand(400, -1)
     is_own, none = F.one_hot(labels).float(), torch.zeros(400, 4)
-    cosines, mix = (is_own + torch.randn(400, 4))[..., None] / 15, torch.tensor([1.0, 0, 0, 0])
+    cosines, mix = (is_own + torch.randn(400, 4))[..., None] / 15, torch.tensor([1.0, 0, 0, 0, 0])
     for likeness, is_used in ((is_own, True), (9 * torch.randn(400, 4), False)):
-        trial = Trial(labels, torch.ones(400), cosines, none, likeness, photos)
+        trial = Trial(labels, torch.ones(400), cosines, none, none, likeness, photos)
         bar = Bar.best(trial.where(labels < 2), trial, mix)
         assert (bar.of_likeness > 0) == is_used
 
@@ -158,8 +169,8 @@ def test_the_estimate_counts_each_class_equally():
     labels, logits = torch.tensor([0] * 50 + [1] * 3 + [2] * 40 + [3] * 2), torch.randn(95).round()
     photos = torch.tensor([1.0, 1, 0, 0]).expand(95, -1)
     cosines, none = logits[:, None, None].expand(-1, 4, 1), torch.zeros(95, 4)
-    trial = Trial(labels, torch.ones(95), cosines, none, none, photos)
-    auroc, found = Bar(0.0, 0.0, 0.0).scores(trial, torch.tensor([1.0, 0, 0, 0]))
+    trial = Trial(labels, torch.ones(95), cosines, none, none, none, photos)
+    auroc, found = Bar(0.0, 0.0, 0.0).scores(trial, torch.tensor([1.0, 0, 0, 0, 0]))
     weights = 1 / labels.bincount()[labels]
     assert auroc == pytest.approx(roc_auc_score(labels < 2, logits, sample_weight=weights))
     assert found == pytest.approx(
