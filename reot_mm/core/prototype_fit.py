@@ -119,10 +119,10 @@ def fit_prototypes(
         "counts": torch.zeros_like(photos).index_add_(0, weights.indices()[1], weights.values()),
         "bars": bars + bar.of_likeness * data.usual_fits(everything),
     } | dict.fromkeys(("texts", "likeness"), 0 * prototypes.texts)
-    if data.texts is not None and data.plain_texts is not None:
-        state["likeness"] = bar.of_likeness * data.plain_texts
-        state["texts"] = name_weights[:, None] * data.texts
-        offsets = offsets - state["texts"] @ data.middle
+    if data.texts:
+        state["likeness"] = bar.of_likeness * data.texts.plain
+        state["texts"] = name_weights[:, None] * data.texts.centred
+        offsets = offsets - state["texts"] @ data.texts.middle
     for name, values in (state | {"offsets": offsets, "format": torch.tensor(2)}).items():
         getattr(prototypes, name).copy_(values)
     return Fit(

@@ -4,7 +4,7 @@ Shapes: N samples, K classes, B networks, T numbers in a text vector.
 """
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -61,15 +61,22 @@ def roughness(photos: Tensor) -> Tensor:
     return photos.clamp(min=1) ** -0.5
 
 
+class Texts(NamedTuple):
+    plain: Tensor  # [K, T], of length TEXT_SCALE
+    centred: Tensor  # the same, around their mean
+    middle: Tensor  # [T]: the classes' mean picture, which some names fit better than others
+
+    def part_of(self, vectors: Tensor) -> Tensor:
+        return vectors[:, -len(self.middle) :].float()
+
+
 class Labelled(NamedTuple):
     vectors: Tensor
     widths: Sequence[int]
     weights: Tensor
     labels: np.ndarray
     groups: np.ndarray
-    plain_texts: Tensor | None  # [K, T], of length TEXT_SCALE
-    texts: Tensor | None  # the same, around their mean
-    middle: Tensor | None  # [T]: the classes' mean picture, which some names fit better than others
+    texts: Texts | None
 
     def weights_of(self, fitted: np.ndarray) -> Tensor:
         return only_rows(self.weights, torch.from_numpy(fitted))
@@ -80,40 +87,37 @@ class Labelled(NamedTuple):
 
     def names(self, vectors: Tensor) -> Tensor:
         """``[N, K]``: how well each class's name fits them."""
-        if self.texts is None or self.middle is None:
+        if not (texts := self.texts):
             return torch.zeros(len(vectors), self.weights.shape[1])
-        return (vectors[:, -len(self.middle) :].float() - self.middle) @ self.texts.T
+        return (texts.part_of(vectors) - texts.middle) @ texts.centred.T
 
     def leads(self, fitted: np.ndarray) -> Tensor:
         """``[K]``: how much better a name fits its class's samples than the others fit theirs.
 
         Without a handicap for that, a class with a code for a name would lose to the well named.
         """
-        if self.texts is None or self.middle is None:
+        if not (texts := self.texts):
             return torch.zeros(self.weights.shape[1])
-        fits, photos = (
-            ((self._means(fitted) - self.middle) * self.texts).sum(1),
-            self.photos(fitted),
-        )
+        fits = ((self._means(texts, fitted) - texts.middle) * texts.centred).sum(1)
+        photos = self.photos(fitted)
         return (fits - fits.nanmean()).nan_to_num() * photos / (photos + 1)
 
     def usual_fits(self, fitted: np.ndarray) -> Tensor:
         """``[K]``: of each name to its own class's samples; for a class without any, their mean."""
-        if self.plain_texts is None:
+        if not (texts := self.texts):
             return torch.zeros(self.weights.shape[1])
-        fits = (self._means(fitted) * self.plain_texts).sum(1)
+        fits = (self._means(texts, fitted) * texts.plain).sum(1)
         return fits.nan_to_num(float(fits.nanmean().nan_to_num()))
 
-    def _means(self, fitted: np.ndarray) -> Tensor:
+    def _means(self, texts: Texts, fitted: np.ndarray) -> Tensor:
         """``[K, T]``, with NaN for a class without samples."""
         shares = self.weights_of(fitted).t()
-        sums = shares @ self.vectors[:, -len(cast(Tensor, self.middle)) :].float()
-        return sums / (shares @ torch.ones(len(fitted), 1))
+        return shares @ texts.part_of(self.vectors) / (shares @ torch.ones(len(fitted), 1))
 
     def _likeness(self, vectors: Tensor, fitted: np.ndarray) -> Tensor:
-        if (texts := self.plain_texts) is None:
+        if not (texts := self.texts):
             return torch.zeros(len(vectors), self.weights.shape[1])
-        return vectors[:, -texts.shape[1] :] @ texts.T - self.usual_fits(fitted)
+        return texts.part_of(vectors) @ texts.plain.T - self.usual_fits(fitted)
 
     def learn(self, fitted: np.ndarray) -> Discriminants:
         return Discriminants.fit(self.vectors, self.widths, self.weights_of(fitted))
@@ -166,9 +170,10 @@ def labelled(
     labels, order = np.zeros(len(vectors), int), values.argsort(stable=True)
     labels[rows[order]] = classes[order]  # the last one written, and so the heaviest, stays
     if texts is None:
-        return Labelled(vectors, widths, weights, labels, groups, None, None, None)
+        return Labelled(vectors, widths, weights, labels, groups, None)
     totals = classes.bincount(values)
     shares = torch.zeros(len(vectors)).index_add_(0, rows, values / totals[classes].float())
     middle = shares @ vectors[:, -texts.shape[1] :].float() / shares.sum()
     centred = TEXT_SCALE * (texts - texts[classes.unique()].mean(0))
-    return Labelled(vectors, widths, weights, labels, groups, TEXT_SCALE * texts, centred, middle)
+    own = Texts(TEXT_SCALE * texts, centred, middle)
+    return Labelled(vectors, widths, weights, labels, groups, own)
