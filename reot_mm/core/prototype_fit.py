@@ -15,8 +15,8 @@ from scipy.optimize import minimize
 from torch import Tensor
 
 from .discriminant import FOLDS, ROWS_AT_ONCE, Discriminants
-from .prototypes import NEVER, SCALE, Prototypes
-from .trials import Labelled, Learn, Trial, labelled, roughness
+from .prototypes import NEVER, Prototypes
+from .trials import Labelled, Learn, Mix, Trial, labelled
 from .unknown import Bar
 from .unlabelled import Pool, self_trained
 
@@ -90,7 +90,7 @@ def fit_prototypes(
     if uses_names:
         mix = _mix(known, float(alone))
     if not examples:
-        mix = F.pad(alone[None], (len(mix) - 3, 2))
+        mix = Mix(0 * mix.networks, name=float(alone))
     scores = [known.accuracy(known.logits(each)) for each in (plain, mix)]
     tried, quick = None, learn
     if pool and examples:
@@ -102,9 +102,8 @@ def fit_prototypes(
     bar = Bar.best(known, left_out, mix) if uses_names else Bar.fit(known, mix)
 
     fitted = learn(everything).parts
-    (*of_networks, of_rough, of_name, of_rough_name, of_lead), rough = mix, roughness(photos)
-    name_weights, offsets = of_name + of_rough_name * rough, of_rough * rough + absent
-    offsets -= of_lead * data.leads(everything)
+    name_weights = mix.of_names(photos)
+    offsets = mix.offsets(photos, data.leads(everything)) + absent
     by_name = [label for label in added if not photos[label]]
     name_weights[by_name], offsets[by_name] = lone_name if examples else (alone, 0.0)
     bars = bar.of_classes(photos)
@@ -114,7 +113,7 @@ def fit_prototypes(
         "centre": torch.cat([each.centre for each in fitted]),
         "whitening": torch.block_diag(*(each.whitening for each in fitted)),
         "directions": torch.cat(
-            [weight * each.directions for weight, each in zip(of_networks, fitted, strict=True)], 1
+            [weight * each.directions for weight, each in zip(mix.networks, fitted, strict=True)], 1
         ),
         "counts": torch.zeros_like(photos).index_add_(0, weights.indices()[1], weights.values()),
         "bars": bars + bar.of_likeness * data.usual_fits(everything),
@@ -126,7 +125,7 @@ def fit_prototypes(
     for name, values in (state | {"offsets": offsets, "format": torch.tensor(2)}).items():
         getattr(prototypes, name).copy_(values)
     return Fit(
-        (mix[:-4] / mix[:-4].sum().clamp(min=1e-6)).tolist(),
+        (mix.networks / mix.networks.sum().clamp(min=1e-6)).tolist(),
         uses_names,
         scores[0],
         None if texts is None else held.accuracy(held.names + absent),
@@ -137,25 +136,20 @@ def fit_prototypes(
 
 
 def _logits(
-    data: Labelled, mix: Tensor, fitted: np.ndarray
+    data: Labelled, mix: Mix, fitted: np.ndarray
 ) -> Callable[[Discriminants, Tensor], Tensor]:
-    """As ``Trial.logits``, without holding each kind of evidence."""
-    photos, (of_rough, of_name, of_rough_name, of_lead) = data.photos(fitted), mix[-4:]
-    rough = roughness(photos)
-    offsets = of_rough * rough - of_lead * data.leads(fitted)
+    photos, leads = data.photos(fitted), data.leads(fitted)
 
     def of(model: Discriminants, vectors: Tensor) -> Tensor:
-        logits = SCALE * model.cosines(vectors) @ mix[:-4] + offsets
-        if of_name or of_rough_name:
-            logits += (of_name + of_rough_name * rough) * data.names(vectors)
-        return logits.masked_fill_(photos == 0, NEVER)
+        names = data.names(vectors) if mix.name or mix.rough_name else torch.zeros(())
+        return mix.logits(model.cosines(vectors), names, photos, leads)
 
     return of
 
 
 def _try_pool(
-    data: Labelled, pool: Pool, known: Trial, mix: Tensor, names_alone: float | None
-) -> tuple[PoolTrial, tuple[Learn, Learn, Trial, Tensor] | None]:
+    data: Labelled, pool: Pool, known: Trial, mix: Mix, names_alone: float | None
+) -> tuple[PoolTrial, tuple[Learn, Learn, Trial, Mix] | None]:
     """If it helps, also how to learn from all of it and from a part; that trial; and its mix."""
     everything = np.ones(len(data.labels), bool)
     # By the logits alone: the likeness gets its weight only once the pool's part is decided.
@@ -213,17 +207,17 @@ def _fitted(
     return torch.from_numpy(best.x).float(), loss(np.array(start))[0] - float(best.fun)
 
 
-def _mix(known: Trial, names_alone: float | None) -> Tensor:
-    """The weights of ``evidence``. ``names_alone`` is what names get without examples."""
+def _mix(known: Trial, names_alone: float | None) -> Mix:
+    """``names_alone`` is what names get without examples."""
     blocks = known.cosines.shape[2]
     of_names = [] if names_alone is None else [names_alone / part for part in (4, 4, 8)]
     start = [1 / blocks] * blocks + [0.0, *of_names]
     evidence = known.evidence()[..., : len(start)]
     weights, _ = _fitted(known, evidence, NEVER * (known.photos == 0), start, signed=[blocks])
-    return F.pad(weights, (0, blocks + 4 - len(start)))
+    return Mix(weights[:blocks], *weights[blocks:].tolist())
 
 
-def _lone_name(left_out: Trial, mix: Tensor) -> Tensor:
+def _lone_name(left_out: Trial, mix: Mix) -> Tensor:
     """The weight and the offset that let a name alone compete fairly with examples."""
     lone = left_out.photos == 0
     lone &= torch.isin(torch.arange(lone.shape[1]), left_out.labels)

@@ -19,6 +19,26 @@ TEXT_SCALE = 100.0  # of the texts' cosines, so that their weight is about 1
 Learn = Callable[[np.ndarray], Discriminants]  # from the samples where ``[N]`` booleans are true
 
 
+class Mix(NamedTuple):
+    """The weight of each kind of evidence, in the order of ``Trial.evidence``."""
+
+    networks: Tensor  # [B]
+    rough: float = 0.0
+    name: float = 0.0
+    rough_name: float = 0.0
+    lead: float = 0.0
+
+    def of_names(self, photos: Tensor) -> Tensor:
+        return self.name + self.rough_name * roughness(photos)
+
+    def offsets(self, photos: Tensor, leads: Tensor) -> Tensor:
+        return self.rough * roughness(photos) - self.lead * leads
+
+    def logits(self, cosines: Tensor, names: Tensor, photos: Tensor, leads: Tensor) -> Tensor:
+        logits = SCALE * cosines @ self.networks + self.offsets(photos, leads)
+        return (logits + self.of_names(photos) * names).masked_fill_(photos == 0, NEVER)
+
+
 class Trial(NamedTuple):
     """Samples as they looked to discriminants that had not seen them."""
 
@@ -49,8 +69,8 @@ class Trial(NamedTuple):
         more = torch.stack([rough, self.names, rough * self.names, -self.leads], 2)
         return torch.cat([SCALE * self.cosines, more], 2)
 
-    def logits(self, weights: Tensor) -> Tensor:
-        return (self.evidence() @ weights).masked_fill(self.photos == 0, NEVER)
+    def logits(self, mix: Mix) -> Tensor:
+        return mix.logits(self.cosines, self.names, self.photos, self.leads)
 
     def accuracy(self, logits: Tensor) -> float | None:
         right, fair = logits.argmax(1) == self.labels, self.fair_weights

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from .prototypes import NEVER
-from .trials import Trial, roughness
+from .trials import Mix, Trial, roughness
 
 KEPT = 0.95  # of the known samples
 LIKENESS_WEIGHTS = 0.0, 1.0, 2.0  # that are tried
@@ -23,7 +23,7 @@ class Bar(NamedTuple):
     of_likeness: float
 
     @classmethod
-    def fit(cls, known: Trial, mix: Tensor, of_likeness: float = 0.0) -> "Bar":
+    def fit(cls, known: Trial, mix: Mix, of_likeness: float = 0.0) -> "Bar":
         if not len(known.labels):
             return cls(NEVER, 0.0, 0.0)
         claims = known.logits(mix) + of_likeness * known.likeness
@@ -38,7 +38,7 @@ class Bar(NamedTuple):
         return cls(float(best[max(lost - 1, 0)]), slope, of_likeness)
 
     @classmethod
-    def best(cls, known: Trial, left_out: Trial, mix: Tensor) -> "Bar":
+    def best(cls, known: Trial, left_out: Trial, mix: Mix) -> "Bar":
         """The names' likeness helps on some data and misleads on other, so it is tried."""
         bars = (cls.fit(known, mix, weight) for weight in LIKENESS_WEIGHTS)
         return max(bars, key=lambda bar: bar.scores(left_out, mix)[0] or 0)
@@ -53,7 +53,7 @@ class Bar(NamedTuple):
         claims = lone_name[0] * lone.names + lone_name[1] + self.of_likeness * lone.likeness
         return float(claims.gather(1, lone.labels[:, None]).quantile(1 - KEPT))
 
-    def scores(self, left_out: Trial, mix: Tensor) -> tuple[float | None, float | None]:
+    def scores(self, left_out: Trial, mix: Mix) -> tuple[float | None, float | None]:
         """The AUROC, and the flagged share of the unseen samples. Each class counts equally."""
         if (is_known := left_out.had_examples).all() or not is_known.any():
             return None, None

@@ -12,7 +12,7 @@ from sklearn.metrics import roc_auc_score
 from reot_mm.core.discriminant import fit_discriminant, label_weights, photo_folds
 from reot_mm.core.prototype_fit import fit_prototypes
 from reot_mm.core.prototypes import Prototypes
-from reot_mm.core.trials import Trial
+from reot_mm.core.trials import Mix, Trial
 from reot_mm.core.unknown import Bar
 
 WIDTH = 48
@@ -158,7 +158,7 @@ def test_the_names_likeness_does_not_turn_against_a_class_whose_name_is_a_code(m
 def test_the_names_likeness_counts_only_where_it_tells_unseen_classes():
     labels, photos = torch.arange(400) % 4, torch.tensor([9.0, 9, 0, 0]).expand(400, -1)
     is_own, none = F.one_hot(labels).float(), torch.zeros(400, 4)
-    cosines, mix = (is_own + torch.randn(400, 4))[..., None] / 15, torch.tensor([1.0, 0, 0, 0, 0])
+    cosines, mix = (is_own + torch.randn(400, 4))[..., None] / 15, Mix(torch.ones(1))
     for likeness, is_used in ((is_own, True), (9 * torch.randn(400, 4), False)):
         trial = Trial(labels, torch.ones(400), cosines, none, none, likeness, photos)
         bar = Bar.best(trial.where(labels < 2), trial, mix)
@@ -170,7 +170,7 @@ def test_the_estimate_counts_each_class_equally():
     photos = torch.tensor([1.0, 1, 0, 0]).expand(95, -1)
     cosines, none = logits[:, None, None].expand(-1, 4, 1), torch.zeros(95, 4)
     trial = Trial(labels, torch.ones(95), cosines, none, none, none, photos)
-    auroc, found = Bar(0.0, 0.0, 0.0).scores(trial, torch.tensor([1.0, 0, 0, 0, 0]))
+    auroc, found = Bar(0.0, 0.0, 0.0).scores(trial, Mix(torch.ones(1)))
     weights = 1 / labels.bincount()[labels]
     assert auroc == pytest.approx(roc_auc_score(labels < 2, logits, sample_weight=weights))
     assert found == pytest.approx(
