@@ -29,9 +29,18 @@ def repeat_factors(cfg: Config, threshold: float | None = None) -> None:
 
 def flip(cfg: Config) -> None:
     """Mirrors half of the training images, left to right."""
-    if "RandomFlip" in map(type_name, parts_of([cfg.train_dataloader.dataset])):
+    if _flips(cfg):
         raise BadValue("The config already flips its training images. Leave out flip.")
     add_flips(cfg)
+    if not _flips(cfg):
+        raise BadValue(
+            "flip needs a training pipeline that ends in PackDetInputs. Leave it out, and add "
+            "RandomFlip to the config."
+        )
+
+
+def _flips(cfg: Config) -> bool:
+    return "RandomFlip" in map(type_name, parts_of([cfg.train_dataloader.dataset]))
 
 
 def paste(cfg: Config, copies: int = 5, rare_up_to: int = RARE_UP_TO) -> None:

@@ -146,3 +146,6 @@ def test_flips_mirror_an_image_with_its_boxes(detector, row):
     torch.testing.assert_close(mirrored[:, [2, 0]], plain["inputs"].shape[2] - boxes[:, [0, 2]])
     with pytest.raises(ValueError, match="already flips"):
         with_method(cfg, "stock+flip")
+    steps.pop()
+    with pytest.raises(ValueError, match="ends in PackDetInputs"):
+        with_method(detector, row)
