@@ -29,9 +29,10 @@ model = dict(
     ),
 )
 
-objects = dict(type="LoadAnnotations")
-train_dataloader = dict(dataset=dict(pipeline=[_base_.load, objects, _base_.resize, _base_.pack]))
+load, resize, pack = _base_.val_dataloader.dataset.pipeline
+train_dataloader = dict(dataset=dict(pipeline=[load, dict(type="LoadAnnotations"), resize, pack]))
 train_cfg = dict(max_epochs=4, val_interval=4)
 optim_wrapper = dict(
     optimizer=dict(lr=4e-3), paramwise_cfg=dict(custom_keys=dict(conv_looks=dict(lr_mult=0.25)))
 )
+del width, load, resize, pack

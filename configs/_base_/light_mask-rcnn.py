@@ -61,3 +61,4 @@ param_scheduler = [
     dict(type="CosineAnnealingLR", convert_to_iter_based=True),
 ]
 default_hooks = dict(checkpoint=dict(max_keep_ckpts=1))
+del width, load, objects, resize, pack  # or `reot init` would write them

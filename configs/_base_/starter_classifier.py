@@ -26,3 +26,4 @@ optim_wrapper = dict(
 )
 param_scheduler = [dict(type="CosineAnnealingLR", convert_to_iter_based=True)]
 default_hooks = dict(logger=dict(interval=20))
+del load, crop, pack

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from reot_mm.cli import main
 from reot_mm.data.counts import class_labels, distinct_counts
 from reot_mm.runtime.config_source import source
+from reot_mm.runtime.configs import load_base
 from reot_mm.tasks.image_recipes import resize
 from reot_mm.workflows.methods import with_method
 from reot_mm.workflows.runners import build_runner
@@ -176,3 +177,10 @@ def test_weights_of_another_model_and_an_unusable_backbone_are_refused(coco, det
     ):
         assert main(["init", str(coco), "--out", "mine.py", *flags]) == 1
         assert message in capsys.readouterr().err and not Path("mine.py").exists()
+
+
+@pytest.mark.parametrize("flags", [(), ("--family", "dense")])
+def test_a_written_config_has_no_setting_that_nothing_reads(coco, flags):
+    stock = load_base("mmdet::mask_rcnn/mask-rcnn_r50_fpn_1x_coco.py")
+    ours = {"custom_imports", "metainfo", "on_gpu"}
+    assert set(drafted(coco, *BACKBONE, *flags)) - {"work_dir"} == set(stock) | ours
