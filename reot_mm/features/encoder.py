@@ -24,6 +24,7 @@ from .language import image_weights
 from .names import SIGLIP2, SIGLIP2_NETWORK, SIGLIP2_SIDE
 
 PICTURES_AT_ONCE = 16
+ON_A_CPU = 4  # of those; with more, a large network outgrows the processor's cache and slows down
 
 
 class ImageNetwork(BaseModule):
@@ -58,8 +59,10 @@ class ImageNetwork(BaseModule):
     def forward(self, pictures: Tensor) -> Tensor:
         if pictures.shape[2:] != (self.side, self.side):
             pictures = F.interpolate(pictures, (self.side, self.side), mode="bicubic").clamp(0, 255)
+        is_split = pictures.is_cpu and not torch.jit.is_tracing()
+        parts = pictures.split(ON_A_CPU) if is_split else [pictures]
         with fast_products(pictures.device, self.is_fast):
-            vectors = self.timm_model(pictures / 127.5 - 1)
+            vectors = torch.cat([self.timm_model(part / 127.5 - 1) for part in parts])
         return F.normalize(vectors.float())
 
 
