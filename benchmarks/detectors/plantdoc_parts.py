@@ -128,11 +128,3 @@ def run_seeds(name: str, title: str, doc: str | None, measured: Callable[[int, P
 
 def mean_of(aps: Mapping[str, float], names: Iterable[str]) -> float:
     return float(np.mean([aps[name] for name in names]))
-
-
-def print_table(rows: Mapping[int, Mapping[str, float]]) -> None:
-    """``rows`` holds each seed's figures."""
-    for title in next(iter(rows.values())):
-        values = [row[title] for row in rows.values()]
-        spread, each = np.std(values, ddof=len(values) > 1), ", ".join(f"{x:.1f}" for x in values)
-        print(f"{title}: {np.mean(values):.1f} ± {spread:.1f} ({each})", flush=True)

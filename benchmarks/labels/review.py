@@ -18,6 +18,7 @@ import torch
 import reot_mm
 from benchmarks.detectors import plantdoc_parts as parts
 from benchmarks.labels.audit import changed_at_random
+from benchmarks.tables import mean_and_sd
 from reot_mm.data.decisions import label_id
 from reot_mm.data.manifest import file_digest
 from reot_mm.data.samples import corners_of
@@ -73,8 +74,9 @@ def main() -> None:
     parser.add_argument("--seeds", nargs="+", type=int, default=[0])
     arguments, folder = parser.parse_args(), Path("work_dirs/review")
     torch.set_num_threads(1)
-    rows = {x: measured(x, folder / f"seed{x}", arguments.detector) for x in arguments.seeds}
-    parts.print_table(rows)
+    rows = [measured(x, folder / f"seed{x}", arguments.detector) for x in arguments.seeds]
+    for title in rows[0]:
+        print(f"{title}: {mean_and_sd([row[title] for row in rows])}")
 
 
 if __name__ == "__main__":

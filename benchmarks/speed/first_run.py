@@ -79,6 +79,12 @@ def measured(
     return row | {"predict, ms a photo": [1000 * float(printed.split()[-1])]}
 
 
+def box_aps(folder: Path) -> list[float]:
+    """Of the first run, and of the second if there is one."""
+    logs = sorted(folder.glob("*/*/vis_data/scalars.json"))
+    return [100 * json.loads(x.read_text().splitlines()[-1])["coco/bbox_AP"] for x in logs]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("before", type=Path)
@@ -102,8 +108,9 @@ def main() -> None:
         stored = WORK / f"{given.every}-{number}.json"
         if not stored.exists() and number in (given.only or [number]):
             stored.write_text(json.dumps(measured(stored.with_suffix(""), *own, photos)))
-        rows |= {title: json.loads(stored.read_bytes())} if stored.exists() else {}
-    keep("first_run", "", rows, digits=0, every=given.every)
+        if stored.exists():
+            rows[title] = json.loads(stored.read_bytes()) | {"AP": box_aps(stored.with_suffix(""))}
+    keep("first_run", "", rows, every=given.every)
 
 
 if __name__ == "__main__":
