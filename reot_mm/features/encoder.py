@@ -61,7 +61,7 @@ class ImageNetwork(BaseModule):
             pictures = F.interpolate(pictures, (self.side, self.side), mode="bicubic").clamp(0, 255)
         is_split = pictures.is_cpu and not torch.jit.is_tracing()
         parts = pictures.split(ON_A_CPU) if is_split else [pictures]
-        with fast_products(pictures.device, self.is_fast):
+        with fast_products(pictures.device, self.is_fast, in_attention=True):
             vectors = torch.cat([self.timm_model(part / 127.5 - 1) for part in parts])
         return F.normalize(vectors.float())
 

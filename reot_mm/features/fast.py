@@ -65,20 +65,28 @@ def in_float32() -> Iterator[None]:
 
 
 @contextmanager
-def fast_products(device: torch.device, wanted: bool = True) -> Iterator[None]:
-    """For this thread, and without gradients. The results may be bfloat16."""
+def fast_products(
+    device: torch.device, wanted: bool = True, in_attention: bool = False
+) -> Iterator[None]:
+    """For this thread, and without gradients. The results may be bfloat16.
+
+    Args:
+        in_attention: Rounds attention's logits too. SigLIP bears that; DINOv2's are so large that
+            its error would more than double.
+    """
     if not (wanted and _has_onednn(device)) or torch.jit.is_tracing():
         yield
         return
     kind = precision_on(device)
-    with torch.no_grad(), torch.autocast("cpu", enabled=kind != torch.float32), _Products(kind):
+    products = _Products(kind, in_attention)
+    with torch.no_grad(), torch.autocast("cpu", enabled=kind != torch.float32), products:
         yield
 
 
 class _Products(TorchFunctionMode):
-    def __init__(self, kind: torch.dtype) -> None:
+    def __init__(self, kind: torch.dtype, in_attention: bool) -> None:
         super().__init__()
-        self.kind = kind
+        self.kind, self.in_attention = kind, in_attention
 
     def __torch_function__(self, function: Any, _: Any, given: Any = (), named: Any = None) -> Any:
         named = named or {}
@@ -86,8 +94,10 @@ class _Products(TorchFunctionMode):
             return self._linear(*given, **named)
         if function is F.scaled_dot_product_attention and self.kind != torch.float32:
             settings = *given[3:], *named.values()  # such as a mask
-            if not any(torch.is_tensor(each) or each for each in settings):
+            if self.in_attention and not any(torch.is_tensor(each) or each for each in settings):
                 return self._attention(*given[:3])
+            with torch.autocast("cpu", enabled=False):
+                return function(*map(_widened, given), **{x: _widened(named[x]) for x in named})
         return function(*given, **named)
 
     def _linear(self, rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -104,3 +114,7 @@ class _Products(TorchFunctionMode):
         queries, keys, values = (each.to(self.kind) for each in parts)
         scaled = queries * queries.shape[-1] ** -0.5
         return (scaled @ keys.transpose(-1, -2)).softmax(-1) @ values
+
+
+def _widened(value: Any) -> Any:
+    return value.float() if torch.is_tensor(value) and value.is_floating_point() else value

@@ -72,3 +72,19 @@ def test_a_mask_in_attention_is_obeyed():
     with fast.fast_products(CPU):
         attended = F.scaled_dot_product_attention(*parts, attn_mask=mask)
     torch.testing.assert_close(attended.float(), parts[2], atol=0.02, rtol=0)
+
+
+@needs_bfloat16
+@pytest.mark.parametrize("is_masked", [False, True])
+def test_large_attention_logits_are_not_rounded(is_masked):
+    torch.manual_seed(0)
+    queries, keys, values = torch.randn(3, 1, 2, 50, 16).bfloat16()
+    keys, mask = keys + 30, torch.randn(50, 50).bfloat16()
+    logits = queries.double() @ keys.double().mT / 4 + is_masked * mask
+    with fast.fast_products(CPU):
+        mixed = F.scaled_dot_product_attention(
+            queries, keys, values, attn_mask=mask if is_masked else None
+        )
+    torch.testing.assert_close(
+        mixed.double(), logits.softmax(-1) @ values.double(), atol=1e-4, rtol=0
+    )
