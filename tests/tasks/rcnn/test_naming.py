@@ -254,5 +254,5 @@ def test_each_object_has_one_label_and_its_runner_up():
 def test_what_came_with_an_encoder_goes_with_it():
     naming = RCNNNaming()
     namer = naming.with_settings(None, dict(weight=0.6))
-    assert namer.model["min_objectness"] == 0.3 and isinstance(namer.model["backbone"], str)
+    assert namer.model["min_objectness"] == 0.2 and isinstance(namer.model["backbone"], str)
     assert naming.with_settings(namer, dict(encoder=None)).model == dict(encoder=None, weight=0.6)

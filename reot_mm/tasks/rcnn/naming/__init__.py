@@ -31,7 +31,7 @@ CROP_SIZE, CROPS_A_CLASS = 128, 300
 WITH_ENCODER: dict[str, Any] = {
     "backbone": BACKBONES[1],
     "weight": 0.75,
-    "min_objectness": 0.3,
+    "min_objectness": 0.2,
     "crops_a_class": 60,
 }
 
