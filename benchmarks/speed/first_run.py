@@ -76,7 +76,7 @@ def measured(
         *photos,
     ]
     printed = subprocess.check_output(command, cwd=folder, env=own)
-    return row | {"predict, ms a photo": [1000 * float(printed.split()[-1])]}
+    return row | {"predict, ms a photo": [1000 * float(printed.split()[-1])], "AP": box_aps(folder)}
 
 
 def box_aps(folder: Path) -> list[float]:
@@ -109,7 +109,7 @@ def main() -> None:
         if not stored.exists() and number in (given.only or [number]):
             stored.write_text(json.dumps(measured(stored.with_suffix(""), *own, photos)))
         if stored.exists():
-            rows[title] = json.loads(stored.read_bytes()) | {"AP": box_aps(stored.with_suffix(""))}
+            rows[title] = json.loads(stored.read_bytes())
     keep("first_run", "", rows, every=given.every)
 
 

@@ -24,7 +24,7 @@ from .language import image_weights
 from .names import SIGLIP2, SIGLIP2_NETWORK, SIGLIP2_SIDE
 
 PICTURES_AT_ONCE = 16
-ON_A_CPU = 4  # of those; with more, a large network outgrows the processor's cache and slows down
+ON_A_CPU = 4  # of those: there, a picture takes longer in a larger batch
 
 
 class ImageNetwork(BaseModule):

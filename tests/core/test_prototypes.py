@@ -165,6 +165,14 @@ def test_the_names_likeness_counts_only_where_it_tells_unseen_classes():
         assert (bar.of_likeness > 0) == is_used
 
 
+def test_a_mix_is_used_as_it_was_fitted():
+    names, leads, likeness = torch.randn(3, 9, 4)
+    cosines, photos, weights = torch.randn(9, 4, 2), torch.randint(1, 50, (9, 4)), torch.randn(6)
+    trial = Trial(torch.zeros(9), torch.ones(9), cosines, names, leads, likeness, photos.float())
+    used = trial.logits(Mix(weights[:2], *weights[2:].tolist()))
+    assert torch.allclose(used, trial.evidence() @ weights, atol=1e-4)
+
+
 def test_the_estimate_counts_each_class_equally():
     labels, logits = torch.tensor([0] * 50 + [1] * 3 + [2] * 40 + [3] * 2), torch.randn(95).round()
     photos = torch.tensor([1.0, 1, 0, 0]).expand(95, -1)

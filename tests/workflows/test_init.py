@@ -1,6 +1,7 @@
 import json
 import shutil
 from collections import Counter
+from inspect import signature
 from pathlib import Path
 
 import numpy as np
@@ -8,11 +9,12 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from mmengine.runner import Runner
 
 from reot_mm.cli import main
 from reot_mm.data.counts import class_labels, distinct_counts
 from reot_mm.runtime.config_source import source
-from reot_mm.runtime.configs import load_base
+from reot_mm.runtime.configs import SHIPPED, load_base
 from reot_mm.tasks.image_recipes import resize
 from reot_mm.workflows.methods import with_method
 from reot_mm.workflows.runners import build_runner
@@ -184,3 +186,11 @@ def test_a_written_config_has_no_setting_that_nothing_reads(coco, flags):
     stock = load_base("mmdet::mask_rcnn/mask-rcnn_r50_fpn_1x_coco.py")
     ours = {"custom_imports", "metainfo", "on_gpu"}
     assert set(drafted(coco, *BACKBONE, *flags)) - {"work_dir"} == set(stock) | ours
+
+
+@pytest.mark.parametrize("flags", [(), ("--adapt",), ("--fine-tune",)])
+def test_nor_has_a_classifiers(tmp_path, flags):
+    write_class_folders(tmp_path / "photos", dict(a=20, b=10))
+    runtime = load_base(str(SHIPPED / "_base_/classifier_runtime.py"))
+    written = set(drafted(tmp_path / "photos", *BACKBONE, *flags)) - set(runtime)
+    assert written - set(signature(Runner).parameters) == {"metainfo", "on_gpu"}
