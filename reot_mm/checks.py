@@ -5,13 +5,14 @@ import math
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from numbers import Integral, Real
-from typing import Any
+from typing import TypeVar
 
 from mmengine.logging import MMLogger, print_log
 
 from .errors import BadValue
 
 SECONDS_BETWEEN_LOGS = 30
+Step = TypeVar("Step")
 
 
 def is_number(value: object) -> bool:
@@ -59,7 +60,7 @@ def tell(message: str) -> None:
     MMLogger.get_current_instance().info(message)
 
 
-def logged(steps: Iterable[Any], total: int, say: Callable[[str], None]) -> Iterator[Any]:
+def logged(steps: Iterable[Step], total: int, say: Callable[[str], None]) -> Iterator[Step]:
     """Says now and then how far reading has got."""
     started = last = time.monotonic()
     for done, step in enumerate(steps):
@@ -70,7 +71,7 @@ def logged(steps: Iterable[Any], total: int, say: Callable[[str], None]) -> Iter
         yield step
 
 
-def some_of(names: Sequence[Any]) -> str:
+def some_of(names: Sequence[object]) -> str:
     """For a message: the first few."""
     more = f" and {len(names) - 5} more" if len(names) > 5 else ""
     return ", ".join(map(repr, names[:5])) + more

@@ -12,7 +12,7 @@ from reot_mm.files import refuse_existing
 from reot_mm.reports.contact_sheet import write_picks
 from reot_mm.tasks import family_of
 from reot_mm.tasks.prediction_files import PredictionFiles, Written
-from reot_mm.tasks.predictor import Prediction, PredictOptions, Predictor, Reporter
+from reot_mm.tasks.predictor import Inputs, Prediction, PredictOptions, Predictor, Reporter
 from reot_mm.workflows.export import Export, export
 from reot_mm.workflows.find_rare import RareImages, Search, find_rare
 from reot_mm.workflows.progress import TerminalReporter
@@ -39,7 +39,7 @@ class Model:
 
     def predict(
         self,
-        inputs: Any,
+        inputs: Inputs,
         *,
         threshold: float | None = None,
         thresholds: PathLike | None = None,
@@ -66,7 +66,7 @@ class Model:
         options = {"threshold": threshold, "thresholds": thresholds, "all_classes": all_classes}
         return list(self.stream(inputs, batch_size=batch_size, tile=tile, every=every, **options))
 
-    def stream(self, inputs: Any, **options: Any) -> Iterator[Prediction]:
+    def stream(self, inputs: Inputs, **options: Any) -> Iterator[Prediction]:
         """As ``predict``, but it yields each when ready, so that masks do not fill the memory.
 
         It reads an iterator, such as a camera's frames, only one input ahead.

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from mmengine.config import Config
 
     from reot_mm.api import Model
+    from reot_mm.api.testing import Evaluation
 
 LOSS_HELP = (
     "NAME or NAME:key=value,key=value, such as reot, balanced_softmax, or `stock` for the model's "
@@ -120,7 +121,7 @@ def flags(arguments: Namespace, *left_out: str) -> dict[str, Any]:
     return {key: x for key, x in vars(arguments).items() if key not in (*left_out, "device")}
 
 
-def print_summary(scored: Any) -> None:
+def print_summary(scored: "Evaluation") -> None:
     if scored.report:
         print(*scored.summary, f"See the mistakes in {os.path.relpath(scored.report)}.", sep="\n")
 

@@ -199,8 +199,8 @@ def _fitted(
             own = torch.tensor(weights, dtype=torch.float32, requires_grad=True)
             each = F.cross_entropy(given + evidence @ own, trial.labels, reduction="none")
             total = fair.double() @ each.double() + ((own - first) / doubts).square().sum() / 2
-            total.backward()
-        return total.item(), np.array(own.grad, float)
+            (gradient,) = torch.autograd.grad(total, own)
+        return total.item(), gradient.double().numpy()
 
     bounds = [(None if place in signed else 0, None) for place in range(len(start))]
     best = minimize(loss, start, jac=True, bounds=bounds, options={"ftol": 1e-6})

@@ -14,6 +14,7 @@ from reot_mm.choices import CHOICES
 from reot_mm.errors import BadType, BadValue
 
 from .copies import Look
+from .decisions import Decision
 from .ledger import Ledger
 from .rarity import rare_limit
 from .text import loosely
@@ -115,7 +116,7 @@ class Scan:
 class Review(NamedTuple):
     """What ``--decisions`` has done."""
 
-    rows: list[Any]  # each ``Decision`` about a sample that was applied, with its class in the end
+    rows: list[Decision]  # those about a sample that were applied, each with its last class
     classes: dict[str, str | None]  # what has become of each
     decided: set[tuple[str, str]]  # each such sample's path and id
     changed: Counter[tuple[str, str]]  # how many labels, by split and image

@@ -11,7 +11,7 @@ from reot_mm.checks import some_of
 from reot_mm.errors import BadValue
 
 from .annotation_file import IMAGE_FOLDER, AnnotationFile, image_name, is_trained_on, read_json
-from .drafts import LABELLED_BY, UNKNOWN
+from .drafts import LABELLED_BY, UNKNOWN, Draft
 from .folders import is_image
 from .formats.coco import add_split
 from .image_loading import LoadImage
@@ -41,7 +41,7 @@ class ToLabel:
     def _names(self) -> dict[Any, str]:
         return {x["id"]: x["name"] for x in self.file["categories"]} if self.file else {}
 
-    def given_classes(self, field: str = GIVEN) -> list[Any]:
+    def given_classes(self, field: str = GIVEN) -> list[str | None]:
         names = self._names
         return [names.get(each.get(field)) for each in self.annotations]
 
@@ -49,7 +49,7 @@ class ToLabel:
         samples, annotations = (list(compress(x, kept)) for x in (self.samples, self.annotations))
         return replace(self, samples=samples, annotations=annotations)  # type: ignore[arg-type]
 
-    def as_coco(self, drafts: Sequence[Any], classes: Sequence[str]) -> dict[str, Any] | None:
+    def as_coco(self, drafts: Sequence[Draft], classes: Sequence[str]) -> dict[str, Any] | None:
         if self.file is None:
             return None
         ids = {name: key for key, name in enumerate(classes, 1)}

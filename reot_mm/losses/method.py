@@ -33,7 +33,7 @@ class Method:
     built_on: Callable[[dict[str, Any]], dict[str, Any]] | None = None
 
 
-def methods_of(*losses: Any) -> dict[str, Method]:
+def methods_of(*losses: type["Declared"]) -> dict[str, Method]:
     """From what each class declares: its ``names``, with the settings that each name fixes."""
     return {
         name: Method(

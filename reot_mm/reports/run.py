@@ -85,7 +85,7 @@ def _figure(scores: RunScores, name: str) -> str:
 
 def write_report(path: Path, scores: RunScores, model: str) -> None:
     """``model`` says which one was scored."""
-    mistakes: Any = scores.mistakes
+    mistakes = dict(scores.mistakes)
     loader = with_test_set(scores.cfg).get(f"{scores.split}_dataloader") or {}
     write_html(
         path,

@@ -17,7 +17,7 @@ from reot_mm.data.samples import as_rgb
 from reot_mm.data.video import Video, VideoWriter
 from reot_mm.files import written_whole
 
-from .image_inputs import Pictures, common_folder
+from .image_inputs import Pictures
 from .predictor import Prediction
 
 SHOWN_SIDE = 224  # at least, so that a classifier's text fits
@@ -56,7 +56,7 @@ def saved_drawings(
     results: Iterable[tuple[Prediction, np.ndarray]], inputs: Pictures, folder: Path
 ) -> Iterator[Prediction]:
     """Each is drawn below ``folder`` as its image lies below the others' folder."""
-    root, videos = common_folder(inputs.sources), [x for x in inputs.films if isinstance(x, Video)]
+    root, videos = inputs.folder, [x for x in inputs.films if isinstance(x, Video)]
     stems = Counter(os.path.splitext(each.path)[0] for each in videos)
     for path, own in groupby(results, lambda each: str(each[0].path)):
         inner = folder / Path(os.path.abspath(path)).relative_to(root)

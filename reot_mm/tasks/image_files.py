@@ -1,12 +1,11 @@
 """Lists the images that a user has named for a predictor, and has its answers drawn."""
 
 import os
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
-from PIL import Image
 
 from reot_mm.data.unlabelled import images_named_by, other_files
 from reot_mm.data.wrappers import source_datasets
@@ -15,24 +14,23 @@ from reot_mm.runtime.config_parts import in_data_root
 from reot_mm.runtime.configs import LOADERS
 
 from .drawing import saved_drawings
-from .image_inputs import ImageFile, Pictures, frames_of, opened
+from .image_inputs import Film, ImageFile, Pictures, Still, frames_of, opened
 from .image_predictor import ImagePredictor
 from .prediction_files import PredictionFiles
-from .predictor import Prediction, PredictOptions, Reporter
+from .predictor import Input, Inputs, Prediction, PredictOptions, Reporter
 
 
 class ImageFiles(PredictionFiles):
     predictor: ImagePredictor
 
-    def listed(self, inputs: Any, options: PredictOptions) -> Any:
-        is_batch = isinstance(inputs, np.ndarray) and inputs.ndim == 4
+    def listed(self, inputs: Inputs, options: PredictOptions) -> Iterable[Still]:
         if isinstance(inputs, str | os.PathLike):
             return self.inputs_of(Path(inputs), options, Reporter())
-        if isinstance(inputs, np.ndarray | Image.Image | bytes) and not is_batch:
-            inputs = [inputs]
-        if isinstance(inputs, Collection):
-            return Pictures(inputs, options.every, Reporter())
-        return (frame for each in inputs for frame in frames_of(opened(each, options.every)))
+        is_one = inputs.ndim != 4 if isinstance(inputs, np.ndarray) else isinstance(inputs, Input)
+        several = cast(Iterable[Input], [inputs] if is_one else inputs)
+        if isinstance(several, Collection):
+            return Pictures(several, options.every, Reporter())
+        return (frame for each in several for frame in frames_of(opened(each, options.every)))
 
     def inputs_of(self, source: Path, options: PredictOptions, reporter: Reporter) -> Pictures:
         files = self.files_named_by(source, options.image_column, reporter)
@@ -52,7 +50,7 @@ class ImageFiles(PredictionFiles):
     ) -> list[ImageFile]:
         """For a command that reads one picture of each file."""
         files = [opened(each, None) for each in self.files_named_by(source, image_column, reporter)]
-        for film in (each for each in files if not isinstance(each, ImageFile)):
+        for film in (each for each in files if isinstance(each, Film)):
             reporter.skipped(FileFault(f"{film.path} has several frames. Save each as an image."))
         return [each for each in files if isinstance(each, ImageFile)]
 
@@ -67,7 +65,7 @@ class ImageFiles(PredictionFiles):
         return None
 
     def predictions_of(
-        self, inputs: Any, options: PredictOptions, reporter: Reporter
+        self, inputs: Pictures, options: PredictOptions, reporter: Reporter
     ) -> Iterator[Prediction]:
         """With ``show_dir``, each is drawn too."""
         if not options.show_dir:

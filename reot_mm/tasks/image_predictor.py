@@ -25,7 +25,7 @@ from reot_mm.data.wrappers import source_datasets
 from reot_mm.errors import BadType, BadValue, FileFault
 from reot_mm.runtime.configs import with_test_set
 
-from .image_inputs import ImageFile, opened
+from .image_inputs import ImageFile, frames_of, opened
 from .pool import images_of
 from .predictor import PredictOptions, Predictor, Reporter
 
@@ -50,17 +50,20 @@ class Prepared(NamedTuple):
 
 
 class ClassScores(NamedTuple):
-    path: Any
+    path: str
     scores: np.ndarray  # [K + 1]: how likely the image is to hold each class, and what is of none
     boxes: np.ndarray | None = None  # [K + 1, 4]: where, as x1, y1, x2 and y2
 
 
-def _pixels(load: LoadImage, source: Any, path: str | None, declared: Any) -> np.ndarray:
+def _pixels(
+    load: LoadImage, source: object, path: str | None, declared: Sequence[int]
+) -> np.ndarray:
     return load.pixels(source if path is None else file_bytes(path), declared, path, strict=True)
 
 
 def _frame_pixels(load: LoadImage, path: str, number: int) -> np.ndarray:
-    frame = next(each for each in opened(path, None) if each.number == number)
+    frames = frames_of(opened(path, None))
+    frame = next(x for x in frames if isinstance(x, Frame) and x.number == number)
     return load.pixels(frame.rgb, (), path, True)
 
 
@@ -71,7 +74,7 @@ def scored_dataset(cfg: Config) -> Any:
     return source_datasets(loader.dataset)[0]
 
 
-class ImagePredictor(Predictor):
+class ImagePredictor(Predictor[Prepared]):
     unit = "images"  # what it classifies
     wants_rgb = False  # whether the pipeline was given RGB arrays, where files are loaded as BGR
 
@@ -145,7 +148,7 @@ class ImagePredictor(Predictor):
             self.pipeline  # noqa: B018
         return super().outputs(*arguments, **named)
 
-    def preprocess(self, source: Any) -> Prepared:
+    def preprocess(self, source: object) -> Prepared:
         if isinstance(source, Frame):
             prepared = self.prepared(
                 self.load.pixels(source.rgb, (), source.path, True), source.path

@@ -1,11 +1,11 @@
 """A family's part in ``reot predict``: what a user's inputs name, and the file of its answers."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from .predictor import PredictOptions, Predictor, Reporter
+from .predictor import Inputs, PredictOptions, Predictor, Reporter
 
 
 @dataclass(frozen=True)
@@ -28,9 +28,9 @@ class PredictionFiles(ABC):
     def __init__(self, predictor: Predictor) -> None:
         self.predictor = predictor
 
-    def listed(self, inputs: Any, options: PredictOptions) -> Any:
+    def listed(self, inputs: Inputs, options: PredictOptions) -> Iterable[object]:
         """One input, or several. An iterator is read only as far as it has to be."""
-        return [inputs] if isinstance(inputs, str) else inputs
+        return inputs if isinstance(inputs, Iterable) and not isinstance(inputs, str) else [inputs]
 
     @abstractmethod
     def write(

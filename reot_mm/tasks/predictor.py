@@ -1,16 +1,17 @@
 """A trained model without a Runner and without its data: preprocess, forward, postprocess."""
 
 import copy
+import os
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, fields
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
 import torch
@@ -20,7 +21,7 @@ from mmengine.model import revert_sync_batchnorm
 from mmengine.registry import MODELS, DefaultScope
 from PIL import Image
 
-from reot_mm.checks import check_integer, logged, some_of, warn
+from reot_mm.checks import Step, check_integer, logged, some_of, warn
 from reot_mm.environment import require
 from reot_mm.errors import BadValue, FileFault
 from reot_mm.runtime.checkpoints import load_weights, read_checkpoint
@@ -28,6 +29,10 @@ from reot_mm.runtime.record import ModelRecord
 
 if TYPE_CHECKING:
     from .family import Family
+
+Input = str | os.PathLike | bytes | np.ndarray | Image.Image  # a string is a path, or a SMILES
+Inputs = Input | Iterable[Input]
+Ready = TypeVar("Ready")  # an input as the model takes it
 
 
 @dataclass(frozen=True, repr=False)
@@ -58,7 +63,7 @@ class Prediction:
     scores: np.ndarray
     labels: np.ndarray
     boxes: np.ndarray | None = None
-    masks: Any = None
+    masks: np.ndarray | Sequence[np.ndarray] | None = None
     second_names: list[str | None] | None = None
     second_scores: np.ndarray | None = None
     path: str | None = None
@@ -122,18 +127,17 @@ class Reporter:
         """Of a folder: those that are neither images nor films."""
         warn(f"{len(files):,} files are no images, and are left out: {some_of(files)}.")
 
-    def progress(self, inputs: Sequence[Any]) -> Iterable[Any]:
+    def progress(self, inputs: Iterable[Step], total: int) -> Iterable[Step]:
         """Lines and not a bar, which threads could not share."""
-        say = partial(print, file=sys.stderr)
-        return logged(inputs, len(inputs), say) if isinstance(inputs, Sized) else inputs
+        return logged(inputs, total, partial(print, file=sys.stderr))
 
 
-def _kept(source: Any) -> Any:
+def _kept(source: object) -> object:
     """A camera may fill the same buffer again while its frame waits."""
     return source.copy() if isinstance(source, np.ndarray) else source
 
 
-class Predictor(ABC):
+class Predictor(ABC, Generic[Ready]):
     """Args:
     checkpoint: A file, or its contents.
     model: The config's model, if it has been built already. It gets the checkpoint's weights.
@@ -170,32 +174,33 @@ class Predictor(ABC):
         return next((name for name in given if name not in (*cls.takes, "batch_size")), None)
 
     @abstractmethod
-    def preprocess(self, source: Any) -> Any:
+    def preprocess(self, source: object) -> Ready:
         """Raises a ``FileFault`` for an input that cannot be read."""
 
     @abstractmethod
-    def forward(self, batch: list[Any]) -> list[Any]: ...
+    def forward(self, batch: list[Ready]) -> list[Any]: ...
 
     @abstractmethod
-    def postprocess(self, prepared: Any, output: Any) -> Prediction: ...
+    def postprocess(self, prepared: Ready, output: Any) -> Prediction: ...
 
     def outputs(
         self,
-        inputs: Sequence[Any],
+        inputs: Iterable[object],
         options: PredictOptions,
         reporter: Reporter,
-        forward: Callable[[list[Any]], list[Any]] | None = None,
-    ) -> Iterator[tuple[Any, Any]]:
+        forward: Callable[[list[Ready]], list[Any]] | None = None,
+    ) -> Iterator[tuple[Ready, Any]]:
         """Each preprocessed input with its output. The next batch loads during this one."""
-        # A camera's frames are answered as they come.
-        usual = self.batch_size if isinstance(inputs, Sized) else 1
+        usual = 1  # a camera's frames are answered as they come
+        if isinstance(inputs, Sized):
+            usual, inputs = self.batch_size, reporter.progress(inputs, len(inputs))
         size = usual if options.batch_size is None else options.batch_size
-        size, remaining = check_integer("batch_size", size, 1), iter(reporter.progress(inputs))
+        size, remaining = check_integer("batch_size", size, 1), iter(inputs)
         forward = forward or self.forward
         fault, predicted = None, 0
         with ThreadPoolExecutor(1) as pool:
 
-            def loading() -> list[Any]:
+            def loading() -> list[Future[Ready]]:
                 return [
                     pool.submit(self.preprocess, _kept(each)) for each in islice(remaining, size)
                 ]
@@ -216,7 +221,7 @@ class Predictor(ABC):
             raise FileFault(f"Nothing could be read: {fault}")
 
     def predictions(
-        self, inputs: Sequence[Any], options: PredictOptions, reporter: Reporter
+        self, inputs: Iterable[object], options: PredictOptions, reporter: Reporter
     ) -> Iterator[Prediction]:
         return (self.postprocess(*each) for each in self.outputs(inputs, options, reporter))
 

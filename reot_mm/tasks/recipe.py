@@ -16,6 +16,8 @@ from reot_mm.runtime.record import ModelRecord
 from .pool import pool_files
 
 if TYPE_CHECKING:
+    from reot_mm.features.encoder import Encoder
+
     from .family import Family
 
 
@@ -113,8 +115,8 @@ class Recipe(ABC):
         splits = self.survey.splits
         return splits["train"], splits.get("val") or splits["test"]
 
-    def reader(self) -> Any:
-        """The ``Encoder`` that its default model describes samples with, if it has one."""
+    def reader(self) -> "Encoder | None":
+        """What its default model describes samples with."""
         return None
 
     def work(self, cfg: Config) -> float | None:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from mmengine.device import get_device
@@ -25,6 +25,9 @@ from reot_mm.tasks import FAMILIES
 from reot_mm.tasks.recipe import RecipeOptions
 
 from .progress import with_bar
+
+if TYPE_CHECKING:
+    from reot_mm.features.encoder import Encoder
 
 EXAMPLES = 8  # of a class
 WORTH_A_LOOK = 0.3  # the chance that a label is wrong
@@ -121,14 +124,14 @@ class Described(NamedTuple):
     texts: Tensor | None  # [K, T], if there is an encoder that reads the classes' names
 
 
-def default_reader(survey: Survey, options: RecipeOptions) -> Any:
+def default_reader(survey: Survey, options: RecipeOptions) -> "Encoder":
     """That of the default model of ``reot init``, so that each finds what the other has read."""
     family = next(x for x in FAMILIES if x.recipe and x.recipe.unit == survey.unit)
     return family.recipe(family, survey, options).reader() or family.refuse("An audit")  # type: ignore[misc]
 
 
 def embedded(
-    reader: Any, samples: list[Sample], classes: Sequence[str], about: str | None
+    reader: "Encoder", samples: list[Sample], classes: Sequence[str], about: str | None
 ) -> Described:
     from reot_mm.features.embedding import Embedder
     from reot_mm.features.recogniser import class_phrases

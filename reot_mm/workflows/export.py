@@ -161,14 +161,15 @@ def _on_cpu(predictor: Predictor) -> Any:
     return twin
 
 
-def _test_images(trained: ImagePredictor, most: int) -> list[Any]:
+def _test_images(trained: ImagePredictor, most: int) -> list[str]:
     paths = []
     # The data need not be at hand, nor be what it was.
     with suppress(OSError, KeyError, ValueError, RuntimeError, AssertionError):
         dataset = DATASETS.build(scored_dataset(trained.cfg))
         for index in range(0, len(dataset), 1 + len(dataset) // most):
             with suppress(FileFault):
-                paths.append(trained.preprocess(dataset.get_data_info(index)["img_path"]).path)
+                trained.preprocess(path := dataset.get_data_info(index)["img_path"])
+                paths.append(str(path))
     return paths
 
 

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from reot_mm.core.discriminant import ranks_within
 from reot_mm.core.drafting import NO_LABEL, Drafted, draft
 from reot_mm.core.exemplars import capped
 from reot_mm.data.decisions import ClassChanges, Decision, check_agreement, label_id, nearest
-from reot_mm.data.drafts import MODEL, REVIEWER
+from reot_mm.data.drafts import MODEL, REVIEWER, Draft
 from reot_mm.data.samples import Sample, labels_and_groups, samples_of_survey
 from reot_mm.data.scan import scan_for_training
 from reot_mm.data.survey import Review, Survey, spelt_twice, union
@@ -40,16 +40,6 @@ from .audit import (
 from .progress import TerminalReporter, with_bar
 
 OBJECTS_A_CLASS = 60  # of the examples, as many as a namer reads
-
-
-class Draft(NamedTuple):
-    path: str
-    label: str
-    score: float
-    unknown: bool
-    labelled_by: str  # "model" or "reviewer"
-    box: tuple[float, ...]  # left, top, width and height; empty for a whole image
-    id: str
 
 
 @dataclass(frozen=True, repr=False)
@@ -235,7 +225,7 @@ def _examples(survey: Survey, unit: str, classes: list[str]) -> list[Sample]:
 
 
 def _as_detected(data: ToLabel, decided: np.ndarray, classes: list[str]) -> Drafted:
-    numbers = {name: label for label, name in enumerate(classes)}
+    numbers: dict[str | None, int] = {name: label for label, name in enumerate(classes)}
     own, second = (
         np.array([numbers.get(name, NO_LABEL) for name in names])
         for names in (data.given_classes(), data.given_classes("second_category_id"))

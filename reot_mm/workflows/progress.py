@@ -2,12 +2,11 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
 
 from rich.console import Console
 from rich.progress import track
 
-from reot_mm.checks import logged
+from reot_mm.checks import Step, logged
 from reot_mm.errors import FileFault
 from reot_mm.tasks.predictor import Reporter
 
@@ -20,7 +19,7 @@ def plain_console(stderr: bool = False) -> Console:
     return Console(stderr=stderr, highlight=False, markup=False, emoji=False, soft_wrap=True)
 
 
-def with_bar(steps: Iterable[Any], total: int) -> Iterable[Any]:
+def with_bar(steps: Iterable[Step], total: int) -> Iterable[Step]:
     console = plain_console(stderr=True)
     if console.is_terminal or console.is_jupyter:
         return track(steps, "Reading the images", total, console=console, transient=True)
@@ -40,12 +39,12 @@ class TerminalReporter(Reporter):
         for path in files:
             self.skipped(FileFault(f"{path} is not a known kind of image."))
 
-    def progress(self, inputs: Sequence[Any]) -> Iterator[Any]:
+    def progress(self, inputs: Iterable[Step], total: int) -> Iterator[Step]:
         if self.console.is_terminal:
-            yield from track(inputs, "Predicting", console=self.console)
+            yield from track(inputs, "Predicting", total, console=self.console)
             return
-        step = max(WORTH_REPORTING, math.ceil(len(inputs) / REPORTS_IN_A_LOG))
+        step = max(WORTH_REPORTING, math.ceil(total / REPORTS_IN_A_LOG))
         for done, each in enumerate(inputs):  # a log shows no bar
             if done and done % step == 0:
-                self.console.print(f"{done / len(inputs):.0%} of {len(inputs):,}")
+                self.console.print(f"{done / total:.0%} of {total:,}")
             yield each

@@ -3,9 +3,9 @@
 import copy
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -34,6 +34,9 @@ from reot_mm.tasks.image_predictor import scored_dataset
 from reot_mm.tasks.pool import NEEDS_PROTOTYPES, usable_pool
 
 from .heads import CosineClsHead
+
+if TYPE_CHECKING:
+    from reot_mm.features.embedding import Embedder
 
 
 class HeadStartHook(Hook):
@@ -150,7 +153,7 @@ class HeadStartHook(Hook):
                 schedule.step()
 
 
-def _pool(cfg: Config, embedder: Any, load: Any) -> Pool | None:
+def _pool(cfg: Config, embedder: "Embedder", load: Callable) -> Pool | None:
     from reot_mm.features.recogniser import embedded_by_all
 
     if not (paths := usable_pool(cfg)):

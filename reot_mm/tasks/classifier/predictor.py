@@ -68,7 +68,9 @@ class ClassifierPredictor(ImagePredictor):
     ) -> Iterator[ClassScores]:
         for prepared, sample in self.outputs(files, options, reporter):
             unknown = strangeness(torch.tensor(sample.get("familiarity", 0.0)))
-            yield ClassScores(prepared.path, np.append(sample.pred_score.float().cpu(), unknown))
+            yield ClassScores(
+                str(prepared.path), np.append(sample.pred_score.float().cpu(), unknown)
+            )
 
     @contextmanager
     def storing_vectors(self) -> Iterator[ImagePredictor]:

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from mmengine.config import Config
@@ -25,6 +25,9 @@ from reot_mm.tasks.image_recipes import (
 )
 from reot_mm.tasks.recipe import Recipe, RecipeOptions
 from reot_mm.tasks.weights import start_from_weights
+
+if TYPE_CHECKING:
+    from reot_mm.features.encoder import Encoder
 
 FINE_TUNED_BACKBONE = "resnet18.a1_in1k"
 # These two were chosen with benchmarks/classifiers/backbone_choice.py.
@@ -105,7 +108,7 @@ class ClassifierRecipe(Recipe):
         backbone = {"model_name": name} | _sized(name, probe, side)
         return {"backbones": [backbone], "side": side, "encoder": self._encoder.setting}
 
-    def reader(self) -> Any:
+    def reader(self) -> "Encoder":
         settings = self._reading
         _width(settings["backbones"][0], settings["side"])  # refuses a size that it cannot take
         from reot_mm.features.encoder import ImageEncoder

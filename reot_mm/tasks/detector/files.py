@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from reot_mm.tasks.image_files import ImageFiles
-from reot_mm.tasks.image_inputs import ImageFile, common_folder
+from reot_mm.tasks.image_inputs import ImageFile
 from reot_mm.tasks.prediction_files import Written
 from reot_mm.tasks.predictor import PredictOptions, Reporter
 
@@ -37,6 +37,6 @@ class DetectorFiles(ImageFiles):
         _, origin = self.predictor.lowest_scores(options)
         inputs = self.inputs_of(source, options, reporter)
         found = self.predictions_of(inputs, options, reporter)
-        counts = write_coco_file(out, found, self.predictor.classes, common_folder(inputs.sources))
+        counts = write_coco_file(out, found, self.predictor.classes, inputs.folder)
         with_objects = sum(map(bool, counts))
         return Written(len(inputs), len(counts), "", sum(counts), with_objects, origin, inputs.unit)

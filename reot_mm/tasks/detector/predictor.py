@@ -3,7 +3,7 @@
 import copy
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from mmengine.config import Config
 from mmengine.device import get_device
+from mmengine.structures import InstanceData
 
 from reot_mm.checks import check_integer, check_range, warn
 from reot_mm.data.limits import SMALLEST_TILE
@@ -39,7 +40,8 @@ if TYPE_CHECKING:
 
 DEFAULT_THRESHOLD = 0.3
 FAR_LARGER = 2.5  # times the longer side of the training photos
-Select = Callable[[Any], Any]
+Select = Callable[[InstanceData], InstanceData]
+Forward = Callable[[list[Prepared]], list[Any]]
 
 
 def _limits_in(module: Any) -> list[Any]:
@@ -131,7 +133,11 @@ class DetectorPredictor(ImagePredictor):
         return None
 
     def outputs(
-        self, inputs: Any, options: PredictOptions, reporter: Reporter, forward: Any = None
+        self,
+        inputs: Iterable[object],
+        options: PredictOptions,
+        reporter: Reporter,
+        forward: Forward | None = None,
     ) -> Iterator[tuple[Prepared, Any]]:
         if forward is None:  # so that a file of thresholds is read once
             lowest, _ = self.lowest_scores(options)
@@ -147,7 +153,7 @@ class DetectorPredictor(ImagePredictor):
         tile = self.cfg.get("tile") if options.tile is None else options.tile
         return None if tile is None else check_integer("--tile", tile, SMALLEST_TILE)
 
-    def _whole(self, forward: Callable, batch: list[Prepared]) -> list[Any]:
+    def _whole(self, forward: Forward, batch: list[Prepared]) -> list[Any]:
         for each in batch:
             usual = self.record.train_side or max(each.inputs["inputs"].shape[1:])
             if (side := max(each.pixels.shape[:2])) > FAR_LARGER * usual:
@@ -165,8 +171,8 @@ class DetectorPredictor(ImagePredictor):
             warn(message)
 
     def _in_windows(
-        self, forward: Callable, photo: Prepared, windows: Sequence[Window], tile: int
-    ) -> Iterator[tuple[Window, np.ndarray, Any]]:
+        self, forward: Forward, photo: Prepared, windows: Sequence[Window], tile: int
+    ) -> Iterator[tuple[Window, np.ndarray, InstanceData]]:
         """Each with the factors of its boxes, and its output."""
         for start in range(0, len(windows), self.batch_size):
             some = windows[start : start + self.batch_size]
@@ -175,9 +181,9 @@ class DetectorPredictor(ImagePredictor):
             yield from zip(some, factors, outputs, strict=True)
 
     def _by_tiles(
-        self, forward: Callable, tile: int, all_classes: bool, batch: list[Prepared]
+        self, forward: Forward, tile: int, all_classes: bool, batch: list[Prepared]
     ) -> list[Any]:
-        def instances(parts: list[Prepared]) -> list[Any]:
+        def instances(parts: list[Prepared]) -> list[InstanceData]:
             return [each.pred_instances for each in forward(parts)]
 
         samples = [each.inputs["data_samples"].new() for each in batch]
@@ -189,11 +195,11 @@ class DetectorPredictor(ImagePredictor):
     def _detect(self, batch: list[Prepared], lowest: np.ndarray, all_classes: bool) -> list[Any]:
         most = min((x.get("max_per_img", math.inf) for x in self.score_limits), default=math.inf)
 
-        def reaching(found: Any) -> np.ndarray:
+        def reaching(found: InstanceData) -> np.ndarray:
             needed = lowest[found.labels.long().cpu().numpy()]
             return np.flatnonzero(found.scores.cpu().double().numpy() >= needed)
 
-        def select(found: Any) -> Any:
+        def select(found: InstanceData) -> InstanceData:
             if found.scores.isnan().any():
                 raise BadValue("The model predicts NaN. It has diverged: lower the learning rate.")
             if lowest.min() > 0 and len(reaching(found)) >= most > 0:
@@ -250,12 +256,12 @@ class DetectorPredictor(ImagePredictor):
         """From below every threshold and limit, since that is where rare classes score."""
         tile = self.tile_side(options)
 
-        def without_limits(batch: list[Prepared]) -> list[Any]:
+        def without_limits(batch: list[Prepared]) -> list[InstanceData]:
             model = keeping_from(self.model, NEVER)  # or what passed would get a mask
             model = variant(model, predict=self.unlimited(model))
             return [each.unlimited_instances for each in self.forward(batch, model)]
 
-        def at_input_size(batch: list[Prepared]) -> list[Any]:
+        def at_input_size(batch: list[Prepared]) -> list[InstanceData]:
             """So that masks are not enlarged to the photo's size."""
             samples = [each.inputs["data_samples"] for each in batch]
             scales = [each.scale_factor for each in samples]
@@ -278,7 +284,7 @@ class DetectorPredictor(ImagePredictor):
                 boxes[labels[leading]] = (
                     found.bboxes.float().numpy()[leading] * factors + window[:2] * 2
                 )
-            return ClassScores(photo.path, best, boxes)
+            return ClassScores(str(photo.path), best, boxes)
 
         def each_best(batch: list[Prepared]) -> list[ClassScores]:
             return list(map(best_objects, batch))

@@ -1,15 +1,18 @@
 """Scores new SMILES."""
 
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from reot_mm.errors import BadValue
 from reot_mm.tasks.predictor import Prediction, Predictor
 
+if TYPE_CHECKING:
+    from torch_geometric.data import Data
 
-class MoleculePredictor(Predictor):
+
+class MoleculePredictor(Predictor["Data"]):
     takes = ("smiles_column",)
     batch_size = 256
 
@@ -19,22 +22,22 @@ class MoleculePredictor(Predictor):
         named = self.meta.get("dataset_meta", {}).get("tasks")
         return list(named or (f"task{each.task}" for each in self.model.head.tasks))
 
-    def preprocess(self, source: Any) -> Any:
+    def preprocess(self, source: object) -> "Data":
         """A SMILES. A graph is ready as it is."""
         try:
             return graph_of(source) if isinstance(source, str) else source
         except ValueError as error:
             raise BadValue(f"The molecule {source!r} {error}") from None
 
-    def forward(self, batch: list[Any]) -> list[np.ndarray]:
+    def forward(self, batch: list["Data"]) -> list[np.ndarray]:
         logits = (each["logits"] for each in self.model.test_step(batch))
         return [each.cpu().double().softmax(-1)[:, 1].numpy() for each in logits]
 
-    def postprocess(self, prepared: Any, output: np.ndarray) -> Prediction:
+    def postprocess(self, prepared: "Data", output: np.ndarray) -> Prediction:
         return self.ranked(output)
 
 
-def graph_of(smiles: str) -> Any:
+def graph_of(smiles: str) -> "Data":
     from reot_mm.data.molecules import featurise
 
     from .graphs import as_graph

@@ -16,6 +16,8 @@ from reot_mm.tasks.image_recipes import timm_probe
 from .naming import BACKBONES, CROP_SIZE, CROPS_A_CLASS, WITH_ENCODER
 
 if TYPE_CHECKING:
+    from reot_mm.features.encoder import Encoder
+
     from . import RCNN
 
 
@@ -83,7 +85,7 @@ class RCNNRecipe(DetectorRecipe):
             int(sum(min(count, a_class) for count in train.counts.values()) + unlabelled) + scored
         )
 
-    def reader(self) -> Any:
+    def reader(self) -> "Encoder":
         require("timm", purpose="An audit")
         from reot_mm.features.encoder import CropEncoder
 

@@ -178,7 +178,7 @@ def run_plans(
     return Comparison(runs, split)
 
 
-def _refuse_repeats(kind: str, values: Sequence[Any]) -> None:
+def _refuse_repeats(kind: str, values: Sequence[object]) -> None:
     for value in values:
         if values.count(value) > 1:
             raise BadValue(f"The {kind} {value} is given twice. Give each once.")

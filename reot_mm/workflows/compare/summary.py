@@ -60,9 +60,9 @@ def summarise(scores: Scores, resampled: Resampled | None = None) -> list[Row]:
     return rows
 
 
-def _with_images(row: Any, base: list[Any], own: list[Any]) -> Row:
+def _with_images(row: Row, base: list[Any], own: list[Any]) -> Row:
     """Widens the seeds' interval by the images': on each side, the root of the sum of squares."""
-    if None in base + own or len(set(map(len, base + own))) > 1:
+    if row.difference is None or None in base + own or len(set(map(len, base + own))) > 1:
         return row
     gains = (np.array(own, float) - np.array(base, float)).mean(axis=0)
     if (ends := image_interval(gains, CONFIDENCE)) is None:
