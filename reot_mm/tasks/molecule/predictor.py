@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from reot_mm.errors import BadValue
+from reot_mm.errors import BadType, BadValue
 from reot_mm.tasks.predictor import Prediction, Predictor
 
 if TYPE_CHECKING:
@@ -24,6 +24,10 @@ class MoleculePredictor(Predictor["Data"]):
 
     def preprocess(self, source: object) -> "Data":
         """A SMILES. A graph is ready as it is."""
+        from torch_geometric.data import Data
+
+        if not isinstance(source, str | Data):
+            raise BadType(f"A molecule is a SMILES string, got {source!r}. Leave out empty cells.")
         try:
             return graph_of(source) if isinstance(source, str) else source
         except ValueError as error:

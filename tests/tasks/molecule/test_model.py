@@ -12,7 +12,7 @@ from mmengine.registry import MODELS
 from sklearn.metrics import roc_auc_score
 from torch_geometric.data import Batch
 
-from reot_mm import MoleculeGCN, MoleculeMetric
+from reot_mm import MoleculeGCN, MoleculeMetric, Refusal, load
 from reot_mm.cli import main
 from reot_mm.data.molecules import featurise
 from reot_mm.runtime.checkpoints import read_checkpoint
@@ -157,6 +157,14 @@ def test_predict_writes_a_row_for_each_row(gcn, tmp_path, capsys):
     runner.test_evaluator.metrics[0].taskwise = True
     assert auc == pytest.approx(runner.test()["molecule/roc_auc/amine"])
     assert main([*command, str(tmp_path / "new.csv")]) == 1  # its output exists
+
+    model = load(*command[1:])
+    (found,) = model.predict(tested[0][0])
+    assert found.scores[found.names.index("amine")] == pytest.approx(
+        float(rows[0]["probability_amine"]), abs=1e-5
+    )
+    with pytest.raises(Refusal, match="SMILES string, got nan"):  # as pandas reads an empty cell
+        model.predict(["CCO", math.nan])
 
 
 def test_training_needs_no_image_toolkit(gcn, tmp_path):
