@@ -201,6 +201,7 @@ def test_detectors_lower_each_foreground_bias_and_leave_background(
     torch.testing.assert_close(shifts, [-0.6 * counts.log()] * stages)
 
 
+@pytest.mark.one_stack
 def test_a_detectors_strength_is_the_best_on_the_named_file(detector, scenes, tmp_path):
     cfg, told = with_method(detector, "softmax"), []
     cfg.train_cfg.max_iters = cfg.train_cfg.val_interval = 40

@@ -9,6 +9,7 @@ from reot_mm.workflows.runners import build_runner
 from tests.helpers import ROOT, logged, run, saved
 
 
+@pytest.mark.one_stack
 @pytest.mark.parametrize("family", ["detector", "classifier"])
 def test_training_is_brief_and_its_last_line_is_the_next_command(request, tmp_path, family):
     cfg = request.getfixturevalue(family)
@@ -28,6 +29,7 @@ def test_verbose_prints_the_log(classifier, tmp_path, capsys):
     assert "train_dataloader=dict(" in capsys.readouterr().out
 
 
+@pytest.mark.one_stack
 def test_an_ascii_terminal_gets_escaped_names(coco):
     (coco / "train.json").write_text(
         (coco / "train.json").read_text("utf-8-sig").replace("colour0", "caf\\u00e9")

@@ -40,6 +40,7 @@ def test_a_class_is_read_as_its_phrases_or_synonyms_or_name(tmp_path):
         class_phrases(["SKU114"], names)
 
 
+@pytest.mark.one_stack
 @pytest.mark.parametrize("kind", ["objects", "images"])
 def test_an_audit_and_a_training_read_each_picture_once(
     kind, coco, squares, tiny_encoder, monkeypatch

@@ -157,6 +157,7 @@ def test_a_finished_classifier_goes_on_to_all_labels_but_not_to_its_test_set():
     assert reot_mm.load("work_dirs/mine/earlier/1/validated").classes == ["a", "b", "c"]
 
 
+@pytest.mark.one_stack
 def test_all_labels_keeps_repeat_factors(detector, tmp_path):
     inner = detector.train_dataloader.dataset
     detector.train_dataloader.dataset = dict(

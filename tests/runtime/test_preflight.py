@@ -48,6 +48,7 @@ def test_a_field_that_a_stock_dataset_needs_is_named(detector, coco, tmp_path, c
     assert f"has no `{field}`" in refusal(capsys, "train", saved(detector, tmp_path))
 
 
+@pytest.mark.one_stack
 def test_an_unsorted_test_folder_is_found_before_a_comparison_trains(
     classifier, squares, tmp_path, capsys
 ):

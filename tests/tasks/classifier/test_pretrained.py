@@ -94,6 +94,7 @@ def served(cfg):
     return count
 
 
+@pytest.mark.one_stack
 def test_a_second_run_loads_only_a_few_images_and_meets_nothing_stale(squares):
     cfg = recipe(shutil.copytree(squares, "data"), "--freeze")
     assert served(cfg) > 140 and served(cfg) < 30
@@ -140,6 +141,7 @@ def test_adapters_are_merged_into_a_checkpoint_of_the_frozen_model(squares, back
     assert logged("work", "accuracy/top1")[0] > 70
 
 
+@pytest.mark.one_stack
 def test_adapting_starts_from_the_frozen_solution_and_shares_its_cache(squares):
     cfg = with_method(plain_frozen(squares, epochs=10), "reot")
     cfg.train_dataloader.batch_size, cfg.param_scheduler = 128, cfg.param_scheduler[1:]
@@ -184,6 +186,7 @@ def test_a_resumed_run_ends_as_an_unbroken_one(squares, flag, hooks):
     torch.testing.assert_close(build_runner(cfg).train().state_dict(), whole, atol=0, rtol=0)
 
 
+@pytest.mark.one_stack
 @pytest.mark.parametrize(("flag", "loss"), [("--freeze", "logit_adjustment"), ("--adapt", "reot")])
 def test_a_rebalanced_model_exports(squares, flag, loss):
     write_config(Path("mine.py"), cfg := with_method(recipe(squares, flag, epochs=1), loss))

@@ -23,6 +23,7 @@ CONFIGS = sorted(path.stem for path in SHIPPED.glob("*_lt/*.py"))
 MIXES = dict(augments=[dict(type="Mixup", alpha=1.0), dict(type="CutMix", alpha=1.0)])
 
 
+@pytest.mark.one_stack
 @pytest.mark.parametrize("method", Classifier.methods)
 def test_every_method_learns_and_tests_without_the_training_set(classifier, method):
     cfg = with_method(classifier, method)
