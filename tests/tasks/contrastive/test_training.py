@@ -133,7 +133,6 @@ def test_a_probe_keeps_its_backbone_and_refuses_other_weights(classifier, tmp_pa
 
 
 @pytest.mark.one_stack
-@pytest.mark.one_stack
 def test_compare_runs_both_stages_and_shares_the_first(pretraining, classifier, tmp_path):
     classifier.model.type = "LinearProbe"
     folder = tmp_path / "comparison"
